@@ -1,0 +1,20 @@
+"""The certificates, as pure formulas on losses in [0, 1]."""
+
+from riskcert.bounds.anytime import Anytime
+from riskcert.bounds.base import Bound, Stats
+from riskcert.bounds.baselines import CesaBianchi2004, CesaBianchi2008, Hoeffding
+from riskcert.bounds.bercu_touati import BercuTouati31, BercuTouati32, excess_risk_bound
+from riskcert.bounds.recent import Recent
+
+__all__ = [
+    "Anytime",
+    "BercuTouati31",
+    "BercuTouati32",
+    "Bound",
+    "CesaBianchi2004",
+    "CesaBianchi2008",
+    "Hoeffding",
+    "Recent",
+    "Stats",
+    "excess_risk_bound",
+]

@@ -1,0 +1,75 @@
+"""The table behind the anytime bounds: planes in (V₂, V₃, V₄) that all lie above M_n.
+
+Every distribution ρ over bets κ gives a valid plane (docs/proofs.md), so the way a plane is
+picked affects width and never validity.
+"""
+
+import functools
+import math
+from bisect import bisect
+
+import numpy as np
+
+from riskcert._numeric import Floats
+
+# The prior's log density, piecewise linear in logit κ. Changing it changes `anytime.VERSION`.
+_LOGITS = np.linspace(-16, 6, 111)
+_KNOTS = (-16, -9, -6, -4, -2.5, -1, 1, 3, 6), (-11.1, -7.7, -5.1, -2.8, -0.8, 0, -1, -1.8, -3)
+
+_OCTAVES = np.arange(-4, 40, 0.25)
+_EDGES = 2.0 ** _OCTAVES[1:]
+_EDGE_LIST: list[float] = _EDGES.tolist()
+_SHAPES = 5  # √(V₄/V₂) in quarters; the fifth catches exactly 1
+
+
+def bets() -> tuple[Floats, Floats, Floats]:
+    """The bets κ, their log prior weights, and what each pays per unit of V₂, V₃ and V₄."""
+    kappa = 1 / (1 + np.exp(-_LOGITS))
+    density = np.interp(_LOGITS, *_KNOTS)
+    # h(κ) cancels for small κ; there the series is bounded by a geometric one.
+    direct = -np.log1p(-kappa) - kappa - kappa**2 / 2 - kappa**3 / 3
+    h = np.where(kappa < 0.01, kappa**4 / (4 * (1 - kappa)), direct)
+    return kappa, density - np.logaddexp.reduce(density), np.stack([kappa**2 / 2, kappa**3 / 3, h])
+
+
+class Planes:
+    """One plane for each quarter octave of V₂ and each shape of the losses, at one δ."""
+
+    def __init__(self, delta: float) -> None:
+        level = -math.log(delta)
+        kappa, log_prior, costs = bets()
+        v2 = np.repeat(2.0 ** (_OCTAVES + 0.125), _SHAPES)
+        shape = np.tile(np.minimum((np.arange(_SHAPES) + 0.5) / 4, 1) ** 2, len(_OCTAVES))
+        base = log_prior - np.column_stack([v2, v2 * shape, v2 * shape]) @ costs
+
+        # Newton's method from above, for the deviation at which the mixture reaches 1/δ.
+        deviation = ((level - base) / kappa).min(axis=1)
+        for _ in range(5):
+            log_rho = base + np.outer(deviation, kappa)
+            top = log_rho.max(axis=1)
+            rho = np.exp(np.maximum(log_rho - top[:, None], -60))
+            total = rho.sum(axis=1)
+            rho /= total[:, None]
+            deviation -= (top + np.log(total) - level) / (rho @ kappa)
+
+        divergence = (rho * (np.log(rho) - log_prior)).sum(axis=1)
+        terms = np.vstack([level + divergence, costs @ rho.T, np.ones(len(rho))])
+        self._columns = terms / (rho @ kappa)
+        self._rows: list[list[float]] = self._columns.T.tolist()
+
+    def deviation(self, v2: float, v3: float, v4: float, extra: float = 0.0) -> float:
+        """An upper bound on M_n that is wrong with probability at most δ·exp(-extra)."""
+        shape = int(4.0 * math.sqrt(v4 / v2)) if v4 < v2 else _SHAPES - 1
+        c0, c2, c3, c4, price = self._rows[bisect(_EDGE_LIST, v2) * _SHAPES + shape]
+        return c0 + c2 * v2 + c3 * v3 + c4 * v4 + price * extra
+
+    def deviations(self, v2: Floats, v3: Floats, v4: Floats, extra: Floats | float = 0.0) -> Floats:
+        """`deviation` for arrays."""
+        ratio = np.divide(v4, v2, out=np.ones_like(v2), where=v4 < v2)
+        index = _EDGES.searchsorted(v2, side="right") * _SHAPES + (4 * np.sqrt(ratio)).astype(int)
+        c0, c2, c3, c4, price = self._columns.take(index, axis=1)
+        result: Floats = c0 + c2 * v2 + c3 * v3 + c4 * v4 + price * extra
+        return result
+
+
+planes = functools.lru_cache(maxsize=32)(Planes)

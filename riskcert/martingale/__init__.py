@@ -1,0 +1,75 @@
+"""Concentration inequalities for self-normalised martingales: the paper's sections 1 and 2."""
+
+from riskcert.martingale.classical import (
+    azuma_hoeffding_bound,
+    azuma_hoeffding_radius,
+    bercu_touati_2008_bound,
+    bercu_touati_2008_radius,
+    de_la_pena_pang_bound,
+    de_la_pena_pang_radius,
+    delyon_bound,
+    delyon_radius,
+    equal_weight_bound,
+    equal_weight_radius,
+    freedman_bound,
+    freedman_radius,
+)
+from riskcert.martingale.laplace import (
+    laplace_predictable_bound,
+    laplace_predictable_radius,
+    laplace_ratio_bound,
+    laplace_ratio_radius,
+)
+from riskcert.martingale.theorems import (
+    deviation_bound,
+    deviation_radius,
+    moment_bound,
+    moment_exponent,
+    moment_radius,
+    predictable_ratio_bound,
+    predictable_ratio_radius,
+    ratio_bound,
+    ratio_radius,
+)
+from riskcert.martingale.tracker import Martingale
+from riskcert.martingale.weights import (
+    best_a,
+    hermite_coefficient,
+    inverse_weight,
+    weight,
+    weighted_variation,
+)
+
+__all__ = [
+    "Martingale",
+    "azuma_hoeffding_bound",
+    "azuma_hoeffding_radius",
+    "bercu_touati_2008_bound",
+    "bercu_touati_2008_radius",
+    "best_a",
+    "de_la_pena_pang_bound",
+    "de_la_pena_pang_radius",
+    "delyon_bound",
+    "delyon_radius",
+    "deviation_bound",
+    "deviation_radius",
+    "equal_weight_bound",
+    "equal_weight_radius",
+    "freedman_bound",
+    "freedman_radius",
+    "hermite_coefficient",
+    "inverse_weight",
+    "laplace_predictable_bound",
+    "laplace_predictable_radius",
+    "laplace_ratio_bound",
+    "laplace_ratio_radius",
+    "moment_bound",
+    "moment_exponent",
+    "moment_radius",
+    "predictable_ratio_bound",
+    "predictable_ratio_radius",
+    "ratio_bound",
+    "ratio_radius",
+    "weight",
+    "weighted_variation",
+]
