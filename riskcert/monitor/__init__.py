@@ -1,0 +1,18 @@
+"""State over time: sums, history, reports, alarms and logs. Nothing here knows a learner."""
+
+from riskcert.monitor.alarm import RiskAlarm
+from riskcert.monitor.logs import MlflowSink
+from riskcert.monitor.paired import PairedMonitor
+from riskcert.monitor.report import Certificate, Report
+from riskcert.monitor.risk_monitor import RiskMonitor
+from riskcert.monitor.trajectory import trajectory
+
+__all__ = [
+    "Certificate",
+    "MlflowSink",
+    "PairedMonitor",
+    "Report",
+    "RiskAlarm",
+    "RiskMonitor",
+    "trajectory",
+]

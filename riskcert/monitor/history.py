@@ -1,0 +1,60 @@
+"""Past rows: all of a short run, and a bounded selection of a long one."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert._numeric import checked
+from riskcert.monitor.columns import Columns, Table, join, pick
+from riskcert.monitor.ledger import Frame
+
+Length: TypeAlias = int | Literal["all"]
+
+
+class History:
+    """Keeps every step up to ``length``; past that, at most ``length`` steps.
+
+    The steps kept are evenly spaced, with a denser start for logarithmic axes. They depend only on
+    the run's length, not on how its losses arrived.
+    """
+
+    def __init__(self, columns: Columns, length: Length) -> None:
+        if length != "all":
+            length = int(checked("history", length, lambda v: v >= 200, 'at least 200, or "all"'))
+        self.length: Length = length
+        self.tables: list[Table] = []
+        self._columns = columns
+
+    def kept(self, steps: NDArray[Any], n: int) -> NDArray[np.bool_]:
+        """Which of ``steps`` stay in a run of ``n``."""
+        if self.length == "all" or n <= self.length:
+            return np.ones(len(steps), bool)
+        stride = 1 << (2 * n // self.length).bit_length()
+        per_octave = max(self.length // 100, 1).bit_length()
+        if len(steps) and steps[0] >> per_octave >= stride:
+            return np.equal(steps & (stride - 1), 0)
+        early = np.left_shift(1, np.maximum(np.frexp(steps)[1] - per_octave, 0), dtype=np.int64)
+        return np.equal(steps & (np.minimum(early, stride) - 1), 0)
+
+    def add(self, frame: Frame) -> None:
+        """Store the rows worth keeping from a full block."""
+        n = int(frame.n[-1])
+        index = np.flatnonzero(self.kept(frame.n, n))
+        if len(index):
+            self.tables.append(self._columns.row(frame.take(index)))
+        if (
+            self.length != "all"
+            and n > self.length
+            and (n < 4 * self.length or len(self.tables) > 32)
+        ):
+            self.tables = [self.read(n, [], list(self.tables[0]))]
+
+    def read(self, n: int, frames: list[Frame], names: list[str]) -> Table:
+        """The stored rows, then those of ``frames``, as thinned for a run of ``n``."""
+        fresh = [self._columns.row(f.take(self.kept(f.n, n) | (f.n == n))) for f in frames]
+        stored = join(self.tables, names)
+        return join([pick(stored, self.kept(stored["n"], n)), *fresh], names)
+
+    def rewind(self, n: int) -> None:
+        self.tables = [pick(table, table["n"] <= n) for table in self.tables]
