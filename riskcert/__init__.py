@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from riskcert.hosts import certify, holdout
     from riskcert.monitor import PairedMonitor, RiskAlarm, RiskMonitor, trajectory
     from riskcert.plots import plot
+    from riskcert.scoring import ReferenceSample
 
 __all__ = [
     "Comparison",
     "LogWarning",
     "PairedMonitor",
+    "ReferenceSample",
     "ReplayWarning",
     "RiskAlarm",
     "RiskMonitor",
@@ -38,6 +40,7 @@ _HOMES = {
     "hosts": ("certify", "holdout"),
     "monitor": ("PairedMonitor", "RiskAlarm", "RiskMonitor", "trajectory"),
     "plots": ("plot",),
+    "scoring": ("ReferenceSample",),
 }
 _MODULES = (
     *("bounds", "experiments", "losses", "martingale", "monitor"),

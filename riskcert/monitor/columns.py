@@ -40,6 +40,20 @@ def pick(table: Table, index: Any) -> Table:
     return {name: values[index] for name, values in table.items()}
 
 
+def unit_moments(risk: Any, second_moment: Any, low: float, high: float) -> tuple[Floats, Floats]:
+    """E[loss] and E[loss²] on the [0, 1] scale, if some loss in the range can have them."""
+    mean, width = np.asarray(risk, float), high - low
+    first = (mean - low) / width
+    second = (np.asarray(second_moment, float) - low * (2 * mean - low)) / width**2
+    slack = 1e-9 * (1 + (low / width) ** 2)
+    if not np.all((first * first <= second + slack) & (second <= first + slack)):
+        raise ValueError(
+            f"No loss from {low:g} to {high:g} has risk {risk} and second moment {second_moment}. "
+            "An oracle returns (E[loss], E[loss²]), after any cap."
+        )
+    return first, second
+
+
 @dataclass
 class Columns:
     """The settings that decide what a row holds."""
@@ -157,15 +171,7 @@ class Columns:
 
     def oracle_tallies(self, losses: Floats, risks: Any, second_moments: Any) -> dict[str, Floats]:
         """What each row adds to the sums behind the oracle's columns."""
-        mean, square = np.asarray(risks, float), np.asarray(second_moments, float)
-        risk = (mean - self.low) / self.width
-        moment = (square - self.low * (2 * mean - self.low)) / self.width**2
-        slack = 1e-9 * (1 + (self.low / self.width) ** 2)
-        if not np.all((risk * risk <= moment + slack) & (moment <= risk + slack)):
-            raise ValueError(
-                f"No loss from {self.low:g} to {self.high:g} has risk {risks} and second moment "
-                f"{second_moments}. An oracle returns (E[loss], E[loss²]), after any cap."
-            )
+        risk, moment = unit_moments(risks, second_moments, self.low, self.high)
         zeros = np.zeros_like(losses)
         return {
             "risk": risk + zeros,

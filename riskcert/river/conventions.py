@@ -1,0 +1,155 @@
+"""How river's models are recognised and called."""
+
+import ast
+import functools
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from river import base, compose
+
+from riskcert._numeric import Floats
+from riskcert.losses import Probabilities
+from riskcert.scoring.fingerprints import Keys, digest, encode, label_key, row_keys
+from riskcert.scoring.judge import Judge
+
+_OWN_LOSSES = "compute its losses yourself and pass them to riskcert.RiskMonitor"
+# By class name, as importing each of these packages would slow every start.
+_UNSUPPORTED = {
+    "Certified": "is already certified; read its .monitor",
+    "Forecaster": f"is a forecaster, which has no (x, y) rows to score; {_OWN_LOSSES}",
+    "AnomalyDetector": f"is an anomaly detector, which predicts no label; {_OWN_LOSSES}",
+    "SupervisedAnomalyDetector": f"is an anomaly detector, which predicts no label; {_OWN_LOSSES}",
+    "AnomalyFilter": f"is an anomaly detector's filter, which predicts no label; {_OWN_LOSSES}",
+    "MultiLabelClassifier": f"is multi-output; certify one model for each output, or {_OWN_LOSSES}",
+    "MultiTargetRegressor": f"is multi-output; certify one model for each output, or {_OWN_LOSSES}",
+    "ActiveLearningClassifier": (
+        "is an active learner, which picks rows by their content and so biases the score; "
+        "certify the classifier alone, on every row"
+    ),
+}
+
+
+def is_classifier(model: Any) -> bool:
+    """Whether ``model`` is a classifier rather than a regressor. Any other kind is refused."""
+    last = base.unwrap_estimator(model)
+    name = type(last).__name__
+    for kind in type(last).__mro__:
+        if kind.__name__ in _UNSUPPORTED:
+            raise TypeError(f"{name} {_UNSUPPORTED[kind.__name__]}.")
+    if not isinstance(last, base.Classifier | base.Regressor):
+        raise TypeError(
+            f"{name} is neither a river.base.Classifier nor a river.base.Regressor. Certify one "
+            "of those, or a pipeline that ends in one."
+        )
+    return isinstance(last, base.Classifier)
+
+
+def inherits(model: Any, method: str) -> bool:
+    """Whether the last step leaves ``method`` as `river.base.Classifier` defines it."""
+    return getattr(type(base.unwrap_estimator(model)), method, None) is getattr(
+        base.Classifier, method
+    )
+
+
+def most_likely(probabilities: dict[Any, float]) -> Any:
+    return max(probabilities, key=probabilities.__getitem__) if probabilities else None
+
+
+@functools.cache
+def _parameters(kind: type, method: str) -> frozenset[str] | None:
+    parameters = inspect.signature(getattr(kind, method)).parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return None if takes_any else frozenset(parameters)
+
+
+def accepted(model: Any, method: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that the method takes. river would filter them, but it sees only the wrapper."""
+    if not kwargs:
+        return kwargs
+    names = _parameters(type(model), method)  # type: ignore[arg-type]
+    return {
+        key: value
+        for key, value in kwargs.items()
+        if (names is None or key in names) and (key != "w" or method.startswith("learn"))
+    }
+
+
+def try_predict(model: Any, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
+    """The prediction, or ``None`` if it fails: a row that can be learned must still count."""
+    try:
+        return getattr(model, method)(x, **accepted(model, method, kwargs))
+    except Exception as error:
+        if "proba" in method and isinstance(error, NotImplementedError | AttributeError):
+            raise no_probabilities(model) from error
+        return None
+
+
+def no_probabilities(model: Any) -> TypeError:
+    name = type(base.unwrap_estimator(model)).__name__
+    return TypeError(f'{name} gives no probabilities, which this loss needs; use loss="zero_one".')
+
+
+def predict_aside(model: Any, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
+    """`try_predict` that changes neither ``x`` nor, under ``learn_during_predict``, a pipeline."""
+    x = x.copy() if type(x) is dict else x
+    if not compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT:
+        return try_predict(model, method, x, kwargs)
+    compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT = False
+    try:
+        return try_predict(model, method, x, kwargs)
+    finally:
+        compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT = True
+
+
+def frame_keys(X: Any) -> Keys:
+    """The same keys that the rows would get one at a time."""
+    frame = nw.from_native(X, allow_series=True, pass_through=True)
+    if isinstance(frame, nw.Series):
+        return row_keys(frame.to_list())
+    if not isinstance(frame, nw.DataFrame):
+        raise TypeError(f"river takes batches as pandas or polars frames; got {type(X).__name__}.")
+    names, columns = frame.columns, [column.to_list() for column in frame.iter_columns()]
+    return row_keys(dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True))
+
+
+def _label(name: Any) -> Any:
+    try:
+        return ast.literal_eval(name)
+    except (ValueError, SyntaxError):
+        return name
+
+
+def as_batch(answer: Any, probabilities: bool, text_labels: bool) -> Any:
+    """What ``predict_many`` or ``predict_proba_many`` returned, as the judge takes it."""
+    if answer is None:
+        return None
+    values = np.asarray(answer)
+    if not values.size:
+        return None
+    if not probabilities:
+        return values.ravel()
+    # polars names its columns with strings, whatever the labels are.
+    classes = [c if text_labels or not isinstance(c, str) else _label(c) for c in answer.columns]
+    return Probabilities(classes, values.astype(float))
+
+
+def _pairs(data: Any) -> Iterator[tuple[Any, Any]]:
+    if not isinstance(data, tuple):
+        return iter(data)
+    frame = nw.from_native(data[0], eager_only=True, pass_through=True)
+    rows = frame.iter_rows(named=True) if isinstance(frame, nw.DataFrame) else data[0]
+    return zip(rows, data[1], strict=True)
+
+
+def sample_losses(judge: Judge, model: Any, data: Any) -> Floats:
+    """The raw losses of ``model`` on ``(x, y)`` pairs, or on a tuple ``(X, y)``."""
+    method = "predict_proba_one" if judge.loss.needs_probabilities else "predict_one"
+    rows = enumerate(_pairs(data))
+    return np.array([judge.one(predict_aside(model, method, x, {}), y, i) for i, (x, y) in rows])
+
+
+def sample_keys(data: Any) -> list[int]:
+    return [digest(encode(x)) ^ label_key(y) for x, y in _pairs(data)]

@@ -1,0 +1,252 @@
+"""river estimators that score each row before they learn it."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from river import base
+
+from riskcert.monitor import RiskMonitor
+from riskcert.river import conventions
+from riskcert.river.conventions import accepted, as_batch, frame_keys, predict_aside, try_predict
+from riskcert.scoring.certified import Certified
+from riskcert.scoring.fingerprints import digest, encode, label_key
+from riskcert.scoring.late_scorer import LateScorer
+
+
+@dataclass(repr=False, eq=False)
+class _Wrapper(Certified, base.Wrapper[Any]):
+    model: Any
+
+    _is_classifier: ClassVar[bool]
+
+    def __post_init__(self) -> None:
+        if conventions.is_classifier(self.model) != self._is_classifier:
+            name = type(self).__name__
+            raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
+        self.log = self._options()["log"]
+        self._scorer = scorer = self._new_scorer(self._is_classifier, conventions)
+        self._probabilistic = scorer.judge.loss.needs_probabilities
+        if self._probabilistic and conventions.inherits(self.model, "predict_proba_one"):
+            raise conventions.no_probabilities(self.model)
+        self._late = scorer if isinstance(scorer, LateScorer) else None
+        self._direct = not self._probabilistic and self._late is None
+        self._method = "predict_proba_one" if self._probabilistic else "predict_one"
+        self._label_is_most_likely = conventions.inherits(self.model, "predict_one")
+        self._text_labels = False
+        # The last row or batch served, as bytes so that later edits of it are noticed.
+        self._served: bytes | None = None
+        self._prediction: Any = None
+
+    @property
+    def monitor(self) -> RiskMonitor:
+        return self._scorer.monitor
+
+    @property
+    def _wrapped_model(self) -> Any:
+        return self.model
+
+    def predict_one(self, x: Any, **kwargs: Any) -> Any:
+        if kwargs or not self._direct:
+            return self._serve_one("predict_one", x, kwargs)
+        self._prediction = prediction = self.model.predict_one(x)
+        self._served = encode(x)
+        return prediction
+
+    def _signature(self, content: bytes, kwargs: dict[str, Any]) -> bytes:
+        passed = accepted(self.model, self._method, kwargs)
+        return content + encode(passed) if passed else content
+
+    def _serve_one(self, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
+        model, row_id, scored = self.model, kwargs.pop("row_id", None), None
+        # Where one call gives both the answer and what the loss needs, make only that one.
+        called = (
+            "predict_proba_one" if self._label_is_most_likely and self._probabilistic else method
+        )
+        try:
+            answer = getattr(model, called)(x, **accepted(model, called, kwargs))
+            if called == self._method:
+                scored = copy.copy(answer) if self._probabilistic else answer
+            elif self._label_is_most_likely:
+                scored = conventions.most_likely(answer)
+            else:
+                scored = predict_aside(model, self._method, x, kwargs)
+            return answer if called == method else conventions.most_likely(answer)
+        finally:
+            # A prediction that failed is one too: its label must count as the worst loss.
+            content = encode(x)
+            if self._late is None:
+                self._served, self._prediction = self._signature(content, kwargs), scored
+            elif self._late.is_new_request(content, method, row_id):
+                frozen = self._late.frozen_predictions(self._aside(x, kwargs))
+                self._late.hold(digest(content), row_id, scored, frozen)
+
+    def _aside(self, x: Any, kwargs: dict[str, Any]) -> Callable[[Any], Any]:
+        return lambda model: predict_aside(model, self._method, x, kwargs)
+
+    def _missed(self, served: bytes | None, predict: Callable[[], Any]) -> Any:
+        """The prediction for rows that were not the last ones served."""
+        if self._paused:
+            return None
+        if served is not None:
+            self.monitor.count("unmatched")
+        return predict()
+
+    def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
+        scorer, model = self._scorer, self.model
+        signature = content = encode(x)
+        row_id, passed = None, kwargs
+        if kwargs:
+            row_id = kwargs.pop("row_id", None)
+            signature = self._signature(content, kwargs)
+            passed = accepted(model, "learn_one", kwargs)
+        served, self._served = self._served, None
+        if self._late is not None and not self._paused:
+            train = partial(model.learn_one, x, y, **passed)
+            return self._late.learn(model, [digest(content)], [row_id], [y], train)
+
+        if served == signature:
+            prediction = self._prediction
+        else:
+            prediction = self._missed(served, partial(try_predict, model, self._method, x, kwargs))
+        raw = scorer.judge.one(prediction, y, scorer.rows)
+        key, extras = digest(content) ^ label_key(y), None
+        if scorer.has_extras:
+            extras = scorer.extras(model, self._aside(x, kwargs), y, [key], raw)
+        try:
+            model.learn_one(x, y, **passed) if passed else model.learn_one(x, y)
+        except Exception:
+            scorer.reject(1)
+            raise
+        scorer.record(model, key, raw, extras)
+
+    def _batch_method(self, method: str) -> Any:
+        last = base.unwrap_estimator(self.model)
+        if not hasattr(last, method):
+            raise AttributeError(f"{type(last).__name__} has no {method}; pass one row at a time.")
+        return getattr(self.model, method)
+
+    def _predict_batch(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool = True) -> Any:
+        method = self._method.replace("one", "many")
+        answer = (predict_aside if aside else try_predict)(model, method, X, kwargs)
+        return as_batch(answer, self._probabilistic, self._text_labels)
+
+    def _serve_many(self, method: str, X: Any, kwargs: dict[str, Any]) -> Any:
+        predict, ids, scored = self._batch_method(method), kwargs.pop("row_ids", None), None
+        keys = frame_keys(X)
+        try:
+            answer = predict(X, **accepted(self.model, method, kwargs))
+            if ("proba" in method) == self._probabilistic:
+                scored = copy.deepcopy(as_batch(answer, self._probabilistic, self._text_labels))
+            else:
+                scored = self._predict_batch(self.model, X, kwargs)
+            return answer
+        finally:
+            if self._late is None:
+                self._served, self._prediction = self._signature(keys.tobytes(), kwargs), scored
+            elif self._late.is_new_request(keys.tobytes(), method, ids):
+                aside = partial(self._predict_batch, X=X, kwargs=kwargs)
+                self._late.hold_many(keys.tolist(), ids, scored, aside)
+
+    def predict_many(self, X: Any, **kwargs: Any) -> Any:
+        return self._serve_many("predict_many", X, kwargs)
+
+    def learn_many(self, X: Any, y: Any, **kwargs: Any) -> None:
+        """Score every row with the model as it stands, then learn the batch."""
+        scorer, model, ids = self._scorer, self.model, kwargs.pop("row_ids", None)
+        learn = self._batch_method("learn_many")
+        train = partial(learn, X, y, **accepted(model, "learn_many", kwargs))
+        contents, labels = frame_keys(X), np.asarray(y)
+        if labels.shape != contents.shape:
+            raise ValueError(f"There are {len(contents)} rows but labels of shape {labels.shape}.")
+        if not len(labels):
+            return None
+        served, self._served = self._served, None
+        if self._text_labels != isinstance(labels[0], str):
+            served, self._text_labels = None, not self._text_labels
+        if self._late is not None and not self._paused:
+            return self._late.learn(model, contents.tolist(), ids, labels.tolist(), train)
+
+        predict = partial(self._predict_batch, X=X, kwargs=kwargs)
+        if served == self._signature(contents.tobytes(), kwargs):
+            predictions = self._prediction
+        else:
+            predictions = self._missed(served, partial(predict, model, aside=False))
+        scorer.learn_many(model, contents, labels, predictions, predict, train)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """A fresh wrapper or, with ``include_attributes``, one with this training and monitor."""
+        params = dict(new_params or {})
+        change = params.pop("model", {})
+        change = change[1] if isinstance(change, tuple) else change
+        if not include_attributes:
+            model = self.model.clone(change) if isinstance(change, dict) else change
+            return type(self)(**self._options() | params | {"model": model})
+        if params or not isinstance(change, dict):
+            raise ValueError(
+                "A monitor in use cannot change its options or its model; clone afresh."
+            )
+        twin = copy.deepcopy(self)
+        if change:
+            twin.model = twin.model.clone(change, include_attributes=True)
+        return twin
+
+    def mutate(self, new_attrs: dict[str, Any]) -> None:
+        """Change the model's parameters, as ``mutate({"model": {...}})``."""
+        if fixed := set(new_attrs) - {"model"}:
+            raise ValueError(f"{', '.join(sorted(fixed))} cannot change once a monitor is in use.")
+        if new_attrs:
+            self.model.mutate(new_attrs["model"])
+
+
+class CertifiedClassifier(_Wrapper, base.Classifier):
+    """A river classifier, or a pipeline that ends in one, with a `monitor` of its risk.
+
+    `riskcert.certify` lists the options.
+
+    Examples
+    --------
+    >>> from river import datasets, tree
+    >>> model = CertifiedClassifier(tree.HoeffdingTreeClassifier())
+    >>> for x, y in datasets.Phishing():
+    ...     model.learn_one(x, y)
+    >>> model.monitor
+    RiskMonitor(n=1,249, empirical risk 0.1201, anytime upper bound 0.1491 at delta=0.05)
+    """
+
+    _is_classifier = True
+
+    def predict_proba_one(self, x: Any, **kwargs: Any) -> Any:
+        return self._serve_one("predict_proba_one", x, kwargs)
+
+    def predict_proba_many(self, X: Any, **kwargs: Any) -> Any:
+        return self._serve_many("predict_proba_many", X, kwargs)
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from river import linear_model
+
+        yield {"model": linear_model.LogisticRegression()}
+
+
+class CertifiedRegressor(_Wrapper, base.Regressor):
+    """A river regressor, or a pipeline that ends in one, with a `monitor` of its risk.
+
+    It needs a bounded ``loss``. `riskcert.certify` lists the options.
+    """
+
+    _is_classifier = False
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from river import linear_model, preprocessing
+
+        from riskcert.losses import Absolute
+
+        model = preprocessing.StandardScaler() | linear_model.LinearRegression()
+        yield {"model": model, "loss": Absolute(cap=10)}

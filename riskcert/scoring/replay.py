@@ -1,0 +1,143 @@
+"""The replay guard: notices a second pass over the same rows, in bounded memory."""
+
+from collections import Counter
+
+import numpy as np
+
+from riskcert.scoring.census import Census, threshold
+from riskcert.scoring.fingerprints import Keys
+
+_CAPACITY = 8192  # distinct rows in a census
+_OVERLAP = 512
+_OPENING = 256
+_RECENT_MASK = 3  # the recent census takes one row in four
+
+
+class _Opening:
+    """Notices the stream's first rows coming again in order, however few distinct rows it has."""
+
+    def __init__(self) -> None:
+        self.keys: list[int] = []
+        self.counts: Counter[int] = Counter()
+        self.matched, self._surprise, self._start = 0, 1.0, 0
+        self.trigger: int | None = None
+        """The only key that matters now, or ``None`` if every key does."""
+
+    def see(self, key: int, now: int) -> int | None:
+        keys, found = self.keys, None
+        if self.matched and (self.matched == len(keys) or key != keys[self.matched]):
+            self.matched = 0
+        if keys and key == keys[self.matched]:
+            if not self.matched:
+                self._surprise, self._start = 1.0, max(now, 0)
+            self.matched += 1
+            self._surprise *= (len(keys) + 1) / (self.counts[key] + 1)
+            # Frequencies from so few rows are rough, hence the margin.
+            if self._surprise > 1e3 * threshold(max(now, 0)):
+                self.matched, found = 0, self._start
+        if len(keys) < _OPENING:
+            keys.append(key)
+            self.counts[key] += 1
+        else:
+            self.trigger = None if self.matched else keys[0]
+        return found
+
+
+class ReplayGuard:
+    """Watches row keys. ``now`` is the number of rows scored before the present one.
+
+    One census covers the whole stream, on a sample of rows that halves whenever it fills. Once that
+    sample is sparse, a second covers the latest rows more densely, for loops over a small batch.
+    """
+
+    def __init__(self) -> None:
+        self._opening, self._whole = _Opening(), Census(_CAPACITY)
+        self._censuses, self._mask, self._clock = [self._whole], 0, 0
+        self._replays_on_purpose = False
+
+    def see(self, key: int, now: int) -> int | None:
+        """Look at a scored row. If it shows a replay, return a step from before that began."""
+        trigger, clock = self._opening.trigger, self._clock
+        self._clock = clock + 1
+        found = self._opening.see(key, now) if trigger is None or key == trigger else None
+        if not key & self._mask:
+            for census in self._censuses:
+                if not key & census.mask:
+                    if (start := census.see(key, now, clock)) is not None:
+                        found = start if found is None else found
+                    if len(census.table) > census.limit:
+                        self._make_room(now + 1)
+        if found is not None:
+            self._forget_evidence()
+        return found
+
+    def see_many(self, keys: Keys, now: int) -> int | None:
+        """`see` for a batch. After a find, the rest of it is only remembered."""
+        for begin in range(0, len(keys), _CAPACITY // 4):
+            piece, first = keys[begin : begin + _CAPACITY // 4], now + begin
+            if len(piece) > 16 and self._add_if_new(piece, first):
+                continue
+            for row, key in enumerate(piece.tolist()):
+                if (found := self.see(key, first + row)) is not None:
+                    self.remember(keys[begin + row + 1 :].tolist(), found)
+                    return found
+        return None
+
+    def _add_if_new(self, keys: Keys, now: int) -> bool:
+        """The common case, in bulk: nothing in the batch has been seen before."""
+        trigger = self._opening.trigger
+        if trigger is None or (keys == np.uint64(trigger)).any():
+            return False
+        additions = []
+        for census in self._censuses:
+            rows = np.flatnonzero(keys & np.uint64(census.mask) == 0)
+            visits = dict(zip(keys[rows].tolist(), (rows + self._clock).tolist(), strict=True))
+            if len(visits) < len(rows) or not census.table.keys().isdisjoint(visits.keys()):
+                return False
+            if visits:
+                additions.append((census, visits, now + int(rows[-1]) + 1))
+        for census, visits, until in additions:
+            census.table.update(visits)
+            census.honest_until = until
+        self._clock += len(keys)
+        self._make_room(now + len(keys))
+        return True
+
+    def remember(self, keys: list[int], now: int) -> None:
+        """Look at unscored rows, so that scoring them later counts as a replay.
+
+        Their repeats are counted like any others until they amount to a replay. That one is the
+        user's own, so from then on they are ignored.
+        """
+        for key in keys:
+            if not (self._replays_on_purpose and any(key in c.table for c in self._censuses)):
+                self.see(key, now - 1)
+        self._opening.matched = 0
+
+    def _forget_evidence(self) -> None:
+        self._replays_on_purpose = True
+        for census in self._censuses:
+            census.forget_evidence()
+
+    def restart(self, now: int) -> None:
+        """Scoring resumes at step ``now``, which may be earlier than where it stopped."""
+        self._forget_evidence()
+        for census in self._censuses:
+            census.honest_until = now
+
+    def _make_room(self, now: int) -> None:
+        whole, *recent = self._censuses
+        while len(whole.table) > whole.limit:
+            whole.thin(2 * whole.mask + 1)
+        self._mask = min(whole.mask, _RECENT_MASK)
+        if whole.mask <= _RECENT_MASK or (recent and len(recent[-1].table) <= recent[-1].limit):
+            return
+        if len(recent) == 2:
+            recent[1].limit = _CAPACITY
+            self._censuses = [whole, recent[1]]
+        else:
+            # A young census is weak, so the full one stays on until its successor has grown.
+            for census in recent:
+                census.limit = 2 * _CAPACITY
+            young = Census(_OVERLAP if recent else _CAPACITY, _RECENT_MASK, now, self._clock)
+            self._censuses = [whole, *recent, young]

@@ -1,0 +1,213 @@
+"""Which rows count, and what happens to their losses.
+
+A host first asks the judge for a row's losses, which may raise and changes nothing; then trains
+the model; then records the row. Whether a row counts never depends on that row's own content.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert._numeric import Floats
+from riskcert._warnings import ReplayWarning
+from riskcert.monitor import RiskMonitor
+from riskcert.scoring.fingerprints import Keys, label_keys
+from riskcert.scoring.judge import Judge
+from riskcert.scoring.oracle import Oracle
+from riskcert.scoring.replay import ReplayGuard
+from riskcert.scoring.snapshots import Snapshots
+
+NOT_COUNTED = math.nan
+FORMAT_VERSION = 1
+
+
+class Extras(NamedTuple):
+    """What snapshots and an oracle add to a row or a batch."""
+
+    frozen: dict[int, list[float]]
+    """Each trial's raw losses."""
+    moments: tuple[float, float] | None = None
+
+
+class Scorer:
+    """Stands between a host and its monitor."""
+
+    pending = 0
+
+    def __init__(
+        self,
+        judge: Judge,
+        monitor: RiskMonitor,
+        guard: ReplayGuard | None,
+        snapshots: Snapshots | None,
+        oracle: Oracle | None,
+    ) -> None:
+        self.format_version = FORMAT_VERSION
+        self.judge, self.monitor, self._guard = judge, monitor, guard
+        self.snapshots, self._oracle, self._high = snapshots, oracle, judge.high
+        self.has_extras = snapshots is not None or oracle is not None
+        self.rows = 0
+        """Rows that the model has learned through the wrapper."""
+        self.trained_before = self.paused = self.stopped = False
+        self.withdrawn = 0
+        """Rows taken back from the monitor because of replays."""
+        self.tap: list[float | None] | None = None
+        """If a list, it gets each row's loss: ``None`` if unknown, `NOT_COUNTED` if left out."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format_version"] != FORMAT_VERSION:
+            raise ValueError("This model was saved by a later riskcert. Upgrade riskcert.")
+        # One at a time, as filling __dict__ at once would slow every later attribute read.
+        for name, value in state.items():
+            setattr(self, name, value)
+
+    @property
+    def cold(self) -> bool:
+        """Whether the model has never learned."""
+        return not (self.rows or self.trained_before)
+
+    def resume(self) -> None:
+        if self.stopped:
+            self.stopped = False
+            if self._guard is not None:
+                self._guard.restart(self.monitor.n)
+            self.monitor.notes["replay"] += f" It was resumed on request at n = {self.monitor.n:,}."
+
+    def frozen_predictions(self, predict: Callable[[Any], Any]) -> dict[int, Any]:
+        trials = self.snapshots.trials if self.snapshots and not self.stopped else ()
+        return {trial.number: predict(trial.model) for trial in trials}
+
+    def extras(
+        self, model: Any, predict: Callable[[Any], Any], y: Any, keys: Iterable[Any], raw: Any
+    ) -> Extras | None:
+        """Score the snapshots and ask the oracle, for a row or a batch with these raw losses."""
+        if self.paused or self.stopped or (self.cold and np.isnan(raw).all()):
+            return None
+        judge, done, is_batch = self.judge, self.rows, isinstance(raw, np.ndarray)
+        frozen = {
+            number: judge.many(p, y, done).tolist() if is_batch else [judge.one(p, y, done)]
+            for number, p in self.frozen_predictions(predict).items()
+        }
+        return Extras(frozen, self._oracle(model, map(int, keys)) if self._oracle else None)
+
+    def record(self, model: Any, key: int, raw: float, extras: Extras | None) -> None:
+        """Count a row that ``model`` has just learned."""
+        skip = self.paused or self.stopped or (raw != raw and self.cold)
+        self.rows += 1
+        if skip:
+            self._skip([key])
+        else:
+            self._score(key, raw, extras)
+        if self.has_extras:
+            self._consider_freezing(model)
+
+    def learn_many(
+        self,
+        model: Any,
+        contents: Keys,
+        y: NDArray[Any],
+        predictions: Any,
+        predict: Callable[[Any], Any],
+        train: Callable[[], Any],
+    ) -> None:
+        """Score a batch, call ``train`` and count the rows. ``predict`` serves the snapshots."""
+        raw = self.judge.many(predictions, y, self.rows)
+        keys = contents ^ label_keys(y)
+        extras = self.extras(model, predict, y, keys, raw) if self.has_extras else None
+        try:
+            train()
+        except Exception:
+            self.reject(len(raw))
+            raise
+        skip = self.paused or self.stopped or (self.cold and np.isnan(raw).all())
+        self.rows += len(raw)
+        if skip:
+            self._skip(keys.tolist())
+        else:
+            n = self.monitor.n
+            start = None if self._guard is None else self._guard.see_many(keys, n)
+            scored = len(raw) if start is None else max(start - n, 0)
+            if scored:
+                self._commit(raw[:scored], extras)
+            if start is not None:
+                self._withdraw(start, len(raw) - scored)
+        self._consider_freezing(model)
+
+    def reject(self, rows: int) -> None:
+        """The learner's update raised."""
+        self.monitor.count("rejected", rows)
+        self._leave_out(rows)
+
+    def _leave_out(self, rows: int) -> None:
+        if self.tap is not None and not self.paused:
+            self.tap += [NOT_COUNTED] * rows
+
+    def _consider_freezing(self, model: Any) -> None:
+        if self.snapshots is not None and not self.stopped:
+            self.snapshots.consider(model, self.pending)
+
+    def _remember(self, keys: list[int]) -> None:
+        if self._guard is not None:
+            self._guard.remember(keys, self.monitor.n)
+        self.monitor.count("unscored", len(keys))
+
+    def _skip(self, keys: list[int]) -> None:
+        self._remember(keys)
+        self._leave_out(len(keys))
+
+    def _score(self, key: int, raw: float, extras: Extras | None) -> None:
+        monitor = self.monitor
+        if self._guard is not None and (start := self._guard.see(key, monitor.n)) is not None:
+            return self._withdraw(start, 1)
+        if extras is not None:
+            if extras.moments is not None:
+                return self._commit(np.array([raw]), extras)
+            if self.snapshots is not None:
+                self.snapshots.add(extras.frozen, monitor.n + 1)
+        if not raw <= self._high:
+            for name, amount in self.judge.tallies(raw).items():
+                if amount:
+                    monitor.tally(name, amount)
+            raw = self._high
+        monitor.update(raw)
+        if self.tap is not None:
+            self.tap.append(raw)
+
+    def _commit(self, raw: Floats, extras: Extras | None) -> None:
+        moments = extras.moments if extras else None
+        if extras is None or self.snapshots is None:
+            return self._update(raw, moments)
+        # A snapshot's new bound rests on the whole batch, so only the last row may show it.
+        self._update(raw[:-1], moments)
+        frozen = {number: losses[: len(raw)] for number, losses in extras.frozen.items()}
+        self.snapshots.add(frozen, self.monitor.n + 1)
+        self._update(raw[-1:], moments)
+
+    def _update(self, raw: Floats, moments: tuple[float, float] | None) -> None:
+        losses, tallies = raw, None
+        if not raw.max(initial=self._high) <= self._high:
+            losses, tallies = self.judge.bounded(raw), self.judge.tallies(raw)
+        risk, second_moment = moments or (None, None)
+        self.monitor.update_many(losses, risks=risk, second_moments=second_moment, tallies=tallies)
+        if self.tap is not None:
+            self.tap += losses.tolist()
+
+    def _withdraw(self, start: int, unscored: int) -> None:
+        monitor, before = self.monitor, self.monitor.n
+        self.stopped = True
+        monitor.rewind(start)
+        self.withdrawn += before - monitor.n
+        monitor.count("unscored", before - monitor.n + unscored)
+        self._leave_out(unscored)
+        if self.snapshots is not None:
+            self.snapshots.rewind()
+        monitor.notes["replay"] = note = (
+            "A replay (a second pass over the same rows) was detected. The certificates went back "
+            f"to n = {monitor.n:,}, from before it, and scoring stopped while training went on."
+        )
+        advice = " Put further epochs inside `with model.unscored():`; see also resume_scoring()."
+        warnings.warn(note + advice, ReplayWarning, stacklevel=5)

@@ -1,0 +1,76 @@
+"""``partial_fit`` for an estimator or a pipeline, and the refusal of what has none."""
+
+from typing import Any
+
+from sklearn.base import is_classifier as has_classifier_tag
+from sklearn.base import is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from riskcert.scoring.certified import Certified
+
+
+def steps(estimator: Any) -> list[Any]:
+    if not isinstance(estimator, Pipeline):
+        return [estimator]
+    real = (step for _, step in estimator.steps if step is not None and step != "passthrough")
+    return [inner for step in real for inner in steps(step)]
+
+
+def is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(steps(estimator)[-1])
+    except NotFittedError:
+        return False
+    return True
+
+
+def _learns(step: Any) -> bool:
+    # A FrozenEstimator passes partial_fit on, which would change the model that it should freeze.
+    return hasattr(step, "partial_fit") and not isinstance(step, FrozenEstimator)
+
+
+def is_classifier(estimator: Any) -> bool:
+    """Whether ``estimator`` is a classifier rather than a regressor. Any other kind is refused."""
+    last = steps(estimator)[-1]
+    name, tags = type(last).__name__, get_tags(last)
+    if isinstance(last, Certified):
+        raise TypeError(f"{name} is already certified; read its .monitor_.")
+    if not (has_classifier_tag(last) or is_regressor(last)):
+        raise TypeError(
+            f"{name} is not a classifier or a regressor (its kind is {tags.estimator_type}, as for "
+            "a transformer, a clusterer or an anomaly detector). Certify one of those, or compute "
+            "its losses yourself and pass them to riskcert.RiskMonitor."
+        )
+    if not tags.target_tags.single_output:
+        raise TypeError(f"{name} is multi-output; certify one estimator for each output.")
+    return bool(has_classifier_tag(last))
+
+
+def check_incremental(estimator: Any) -> None:
+    *transformers, last = steps(estimator)
+    if not _learns(last):
+        raise TypeError(
+            f"{type(last).__name__} cannot learn incrementally: it has no partial_fit, or is "
+            "frozen. Use one that can, such as SGDClassifier or MLPRegressor, or certify a fitted "
+            "model on held-out rows with riskcert.holdout."
+        )
+    for step in transformers:
+        if not _learns(step) and not is_fitted(step):
+            raise TypeError(
+                f"The step {type(step).__name__} cannot learn incrementally: it has no partial_fit "
+                "and is not stateless. Use one that can, such as StandardScaler or "
+                "HashingVectorizer, or fit it on other rows and wrap it in FrozenEstimator."
+            )
+
+
+def partial_fit(estimator: Any, X: Any, y: Any, arguments: dict[str, Any]) -> None:
+    *transformers, last = steps(estimator)
+    for step in transformers:
+        if _learns(step):
+            step.partial_fit(X)
+        X = step.transform(X)
+    last.partial_fit(X, y, **arguments)
