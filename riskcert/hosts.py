@@ -8,10 +8,11 @@ import numpy as np
 from riskcert import losses
 from riskcert._numeric import check_delta
 from riskcert.bounds.frozen import IID_ROWS, betting_bound, clopper_pearson
-from riskcert.monitor import Certificate, RiskMonitor
+from riskcert.monitor import Certificate
 from riskcert.monitor.logs import Destinations
 from riskcert.scoring.certified import Certified
 from riskcert.scoring.judge import Judge
+from riskcert.scoring.scorer import Scorer
 
 
 def host_of(model: Any) -> str:
@@ -28,12 +29,12 @@ def host_of(model: Any) -> str:
     )
 
 
-def monitor_of(model: Any) -> RiskMonitor:
-    """A wrapper's monitor, for either host."""
-    if host_of(model) == "sklearn":
-        model._go_on()
-    monitor: RiskMonitor = model._scorer.monitor
-    return monitor
+def scorer_of(wrapper: Any) -> Scorer:
+    """A wrapper's scorer, which a scikit-learn one otherwise makes on its first batch."""
+    if host_of(wrapper) == "sklearn":
+        wrapper._go_on()
+    scorer: Scorer = wrapper._scorer
+    return scorer
 
 
 def certify(model: Any, loss: Any = None, delta: float = 0.05, **options: Any) -> Any:
