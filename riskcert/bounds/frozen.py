@@ -31,11 +31,17 @@ class Wager(NamedTuple):
     paid: float = 0.0
     upper: float = 1.0
 
+    @property
+    def guess(self) -> float:
+        return (self.total + 0.5) / (self.n + 1)
+
+    @property
+    def variance(self) -> float:
+        return (self.squares + 0.5) / (self.n + 1) - self.guess**2
+
     def after(self, losses: Floats) -> "Wager":
         """The wager after more losses. The bet and the guess depend only on earlier ones."""
-        guess = (self.total + 0.5) / (self.n + 1)
-        variance = (self.squares + 0.5) / (self.n + 1) - guess * guess
-        stake = _stake(variance, max(self.horizon, self.n), self.delta)
+        guess, stake = self.guess, _stake(self.variance, max(self.horizon, self.n), self.delta)
         staked = self.staked + stake * len(losses)
         wealth = float(np.log1p(stake * (guess - losses)).sum())
         paid = self.paid + stake * guess * len(losses) - wealth

@@ -8,7 +8,7 @@ from riskcert.scoring.fingerprints import label_key
 from riskcert.scoring.judge import is_usable
 from riskcert.scoring.late import Held, LateLabels
 from riskcert.scoring.scorer import Extras, Scorer
-from riskcert.scoring.snapshots import UNKNOWN_LOSS
+from riskcert.scoring.trial import UNKNOWN_LOSS
 
 _REJECTED = ()
 
@@ -108,7 +108,8 @@ class LateScorer(Scorer):
 
     def _unknown(self, held: Held) -> None:
         if self.snapshots is not None:
-            self.snapshots.add({n: [UNKNOWN_LOSS] for n in held.frozen}, self.monitor.n + 1)
+            unknown = [UNKNOWN_LOSS]
+            self.snapshots.add(dict.fromkeys(held.frozen, unknown), unknown, self.monitor.n + 1)
         self.monitor.update_unknown()
         if self.tap is not None:
             self.tap.append(None)

@@ -167,7 +167,7 @@ class Scorer:
             if extras.moments is not None:
                 return self._commit(np.array([raw]), extras)
             if self.snapshots is not None:
-                self.snapshots.add(extras.frozen, monitor.n + 1)
+                self.snapshots.add(extras.frozen, [raw], monitor.n + 1)
         if not raw <= self._high:
             for name, amount in self.judge.tallies(raw).items():
                 if amount:
@@ -184,7 +184,7 @@ class Scorer:
         # A snapshot's new bound rests on the whole batch, so only the last row may show it.
         self._update(raw[:-1], moments)
         frozen = {number: losses[: len(raw)] for number, losses in extras.frozen.items()}
-        self.snapshots.add(frozen, self.monitor.n + 1)
+        self.snapshots.add(frozen, raw.tolist(), self.monitor.n + 1)
         self._update(raw[-1:], moments)
 
     def _update(self, raw: Floats, moments: tuple[float, float] | None) -> None:

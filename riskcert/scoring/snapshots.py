@@ -1,24 +1,18 @@
 """Frozen copies of the learner, each scored on the rows that come after it."""
 
 import copy
-from collections import deque
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from riskcert.bounds.frozen import IID_ROWS, Wager
 from riskcert.monitor import Certificate, RiskMonitor
-from riskcert.monitor.alarm import AlarmRule
+from riskcert.scoring.trial import Trial
 
-_FIRST = 100  # rows before the first freeze, and the shortest trial
-_GROWTH = 0.75  # a trial's length, as a share of the rows before it
-_SPREAD = 6  # about half of δ goes to this many first snapshots
-_LOOK = 32  # rows between looks at a bound
-
-UNKNOWN_LOSS = -np.inf
-"""The worst loss for a bound, and the best as evidence against one."""
+_FIRST = 100  # rows before the first freeze
+_HORIZON = 0.4  # the length of trial that a bet is sized for, as a share of the rows before it
+_SOONEST = 0.1  # the least gap between freezes, as a share of the rows so far
+_SPREAD = 6  # half of δ goes to this many first snapshots
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,50 +29,10 @@ class Snapshot(Certificate):
         return copy.deepcopy(self._frozen)
 
 
-class Trial:
-    """One frozen model and the bet on its risk."""
-
-    def __init__(self, number: int, model: Any, frozen_at: int, wager: Wager) -> None:
-        self.number, self.model, self.frozen_at, self.wager = number, model, frozen_at, wager
-        self.waiting: list[float] = []
-        """Raw losses since the last look."""
-        self._trail: deque[tuple[int, Wager]] = deque(maxlen=1024)
-        self._alarm: AlarmRule | None = None
-        self._evidence: Any = ()
-
-    def watch(self, delta: float) -> None:
-        """From now on, test the bound against the losses that follow it."""
-        self._alarm = AlarmRule(self.wager.upper, delta, (0.0, 1.0))
-        self._evidence = self._alarm.start()
-
-    def look(self, now: int, low: float, high: float) -> bool:
-        """Take in the waiting losses, the last from step ``now``. Say if the bound still stands."""
-        raw, self.waiting = np.array(self.waiting), []
-        losses = (np.fmin(raw, high) - low) / (high - low)
-        if self._alarm is not None:
-            self._alarm.level = self.wager.upper
-            self._evidence = self._alarm.scan(self._evidence, np.maximum(losses, 0.0))[0]
-        losses[raw == UNKNOWN_LOSS] = 1.0
-        while len(losses):
-            # A long batch goes in pieces, so that the bet can adapt within it.
-            size = max(self.wager.n, _LOOK)
-            self.wager, losses = self.wager.after(losses[:size]), losses[size:]
-        self._trail.append((now, self.wager))
-        return not (self._evidence and self._evidence[0])
-
-    def rewind(self, n: int) -> bool:
-        """Go back to the last look at or before step ``n``. Say if it had a bound by then."""
-        self.waiting = []
-        while self._trail and self._trail[-1][0] > n:
-            self._trail.pop()
-        if self._trail:
-            self.wager = self._trail[-1][1]
-        return bool(self._trail) and self.wager.upper < 1
-
-
 class Snapshots:
     """Scores a candidate and the model being served, and serves the one with the lower bound.
 
+    A new candidate is frozen each time the rows double, and sooner if the live model pulls ahead.
     The j-th snapshot gets δ·s/((j + s - 1)(j + s)); these shares sum to δ.
     """
 
@@ -88,7 +42,7 @@ class Snapshots:
         self._candidate: Trial | None = None
         self._previous: Trial | None = None  # kept in case a replay undoes the served one
         self._count = self._origin = self._withdrawn = 0
-        self._next_freeze = _FIRST
+        self._last_freeze, self._next_freeze, self._look_every = 0, _FIRST, 32
         self.trials: list[Trial] = []
         """The frozen models that must predict each row."""
         self._changed()
@@ -114,12 +68,14 @@ class Snapshots:
         self.trials = [trial for trial in (self._served, self._candidate) if trial is not None]
         self._monitor.publish(self._certificate())
 
-    def add(self, losses: dict[int, list[float]], now: int) -> None:
-        """Take raw losses up to step ``now``, by the number of the trial that they belong to."""
+    def add(self, losses: dict[int, list[float]], live: list[float], now: int) -> None:
+        """Take raw losses up to step ``now``: each trial's by its number, and the live model's."""
         due = False
         for trial in self.trials:
-            trial.waiting += losses.get(trial.number, ())
-            due = due or len(trial.waiting) >= _LOOK
+            if trial.number in losses:
+                trial.waiting += losses[trial.number]
+                trial.live += live
+                due = due or len(trial.waiting) >= self._look_every
         if due:
             self._look(now)
 
@@ -140,6 +96,15 @@ class Snapshots:
         ):
             self._previous, self._served, self._candidate = self._served, self._candidate, None
             self._served.watch(self._monitor.delta)
+        age = now - self._origin
+        self._look_every = min(max(age // 48, 32), 256)
+        newest = self._candidate or self._served
+        if (
+            newest is not None
+            and now - self._last_freeze >= _SOONEST * age
+            and newest.is_outrun(_HORIZON * age, keeps_its_rows=newest is self._served)
+        ):
+            self._next_freeze = now
         self._changed()
 
     def consider(self, model: Any, waiting: int) -> None:
@@ -149,10 +114,11 @@ class Snapshots:
             return
         self._count += 1
         share = _SPREAD / ((self._count + _SPREAD - 1) * (self._count + _SPREAD))
-        horizon = max(round(_GROWTH * (now - self._origin)), _FIRST)
-        wager = Wager(self._monitor.delta * share, horizon)
+        age = now - self._origin
+        wager = Wager(self._monitor.delta * share, max(round(_HORIZON * age), _FIRST))
         self._candidate = Trial(self._count, copy.deepcopy(model), now, wager)
-        self._next_freeze = now + waiting + horizon
+        self._last_freeze = now + waiting
+        self._next_freeze = self._last_freeze + max(age, _FIRST)
         self._changed()
 
     def rewind(self) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sklearn.base import is_classifier as has_classifier_tag
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -26,6 +26,15 @@ def is_fitted(estimator: Any) -> bool:
     except NotFittedError:
         return False
     return True
+
+
+def seeded_clone(estimator: Any, random: Any) -> Any:
+    """An unfitted copy in which every ``random_state`` left at ``None`` is drawn from ``random``."""
+    fresh = clone(estimator)
+    for name, value in fresh.get_params().items():
+        if name.rpartition("__")[2] == "random_state" and value is None:
+            fresh.set_params(**{name: random.randint(2**31)})
+    return fresh
 
 
 def _learns(step: Any) -> bool:

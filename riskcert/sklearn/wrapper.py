@@ -127,11 +127,8 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         labels = conventions.labels(y, type(self).__name__)
         X, labels = indexable(X, labels)
         weights = _weights(sample_weight, len(labels))
-        random, estimator = check_random_state(self.random_state), clone(self.estimator)
-        for name, value in estimator.get_params().items():
-            if name.rpartition("__")[2] == "random_state" and value is None:
-                estimator.set_params(**{name: random.randint(2**31)})
-        self._start(estimator)
+        random = check_random_state(self.random_state)
+        self._start(incremental.seeded_clone(self.estimator, random))
         self._scorer.judge.many(None, labels, 0)  # names a missing label by its row in y
         arguments: dict[str, Any] = {}
         if isinstance(self, ClassifierMixin):

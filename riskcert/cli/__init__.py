@@ -1,0 +1,29 @@
+"""The ``riskcert`` command."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from riskcert.cli.arguments import parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """0 on success, 1 if ``--max-risk`` is not certified, and 2 for a mistake in the input."""
+    args = parser().parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"riskcert: warning: {message}", file=sys.stderr
+        )
+        try:
+            return int(import_module(f"riskcert.cli.{args.command}").main(args))
+        except BrokenPipeError:
+            # The reader has gone; keep Python's own last flush from complaining too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except (ValueError, TypeError, OSError, LookupError, OverflowError) as error:
+            print(f"riskcert {args.command}: error: {error}", file=sys.stderr)
+            return 2
+        except KeyboardInterrupt:
+            return 130

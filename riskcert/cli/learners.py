@@ -1,0 +1,79 @@
+"""The learners that the command line offers, for rows of numbers, text and missing cells."""
+
+from typing import Any
+
+from river import base, linear_model, preprocessing
+
+from riskcert.scoring.fingerprints import digest
+
+_BUCKETS = 1 << 18  # hashing keeps the model's size bounded on free text and ids
+
+
+def _words(x: dict[str, Any]) -> dict[str, float]:
+    """The numbers as they are, and a 1 for each word of each text."""
+    features = {}
+    for name, value in x.items():
+        if isinstance(value, str):
+            for word in value.casefold().split():
+                features[f"#{digest(f'{name}={word}'.encode()) % _BUCKETS}"] = 1.0
+        else:
+            features[name] = value
+    return features
+
+
+class Encoder(base.Transformer):
+    """Standardises numbers and turns text into indicators; ``constant`` adds a feature of 1."""
+
+    def __init__(self, constant: bool = False) -> None:
+        self.constant = constant
+        self._scaler = preprocessing.StandardScaler()
+
+    def learn_one(self, x: dict[Any, Any]) -> None:
+        self._scaler.learn_one({k: v for k, v in x.items() if not isinstance(v, str)})
+
+    def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
+        numbers = self._scaler.transform_one({k: v for k, v in x.items() if not isinstance(v, str)})
+        features = _words(x | numbers) if len(numbers) < len(x) else numbers
+        return features | {"#constant": 1.0} if self.constant else features
+
+
+def _sgd(classify: bool) -> Any:
+    from sklearn import feature_extraction, linear_model, pipeline, preprocessing
+
+    return pipeline.make_pipeline(
+        feature_extraction.FeatureHasher(1 << 12),
+        preprocessing.MaxAbsScaler(),
+        linear_model.SGDClassifier("log_loss", random_state=0)
+        if classify
+        else linear_model.SGDRegressor(random_state=0),
+    )
+
+
+def build(name: str, classify: bool, binary: bool = False) -> Any:
+    """``binary`` says that the labels are known to be False and True."""
+    if name == "linear":
+        if not classify:
+            return Encoder() | preprocessing.TargetStandardScaler(linear_model.LinearRegression())
+        if binary:
+            return Encoder() | linear_model.LogisticRegression()
+        return Encoder(constant=True) | linear_model.SoftmaxRegression()
+    if name == "sgd":
+        return _sgd(classify)
+    from river import forest, naive_bayes, neighbors, tree
+
+    if name == "tree":
+        if classify:
+            return tree.HoeffdingTreeClassifier()
+        return tree.HoeffdingTreeRegressor(leaf_prediction="mean")
+    if name == "forest":
+        if classify:
+            return forest.ARFClassifier(seed=0)
+        return forest.ARFRegressor(seed=0, leaf_prediction="mean")
+    if name == "knn":
+        search = neighbors.LazySearch(window_size=500)
+        return Encoder() | (neighbors.KNNClassifier if classify else neighbors.KNNRegressor)(
+            5, search
+        )
+    if not classify:
+        raise ValueError("The bayes learner only classifies.")
+    return Encoder() | naive_bayes.GaussianNB()

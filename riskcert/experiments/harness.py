@@ -1,0 +1,204 @@
+"""Running learners × streams × certificates × seeds."""
+
+import math
+import time
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from tqdm.auto import tqdm
+
+from riskcert._numeric import Floats, check_delta, finite, whole
+from riskcert.bounds import Bound, Recent
+from riskcert.bounds.bercu_touati import Choice
+from riskcert.bounds.catalogue import Selection, select
+from riskcert.evaluation import evaluate
+from riskcert.experiments.linear import GaussianClasses, LinearGaussian
+from riskcert.experiments.results import Outcome, Results, Run
+from riskcert.experiments.scenarios import SCENARIOS, LossScenario, Stream
+from riskcert.hosts import certify, host_of, scorer_of
+from riskcert.monitor import trajectory
+
+NO_LEARNER = "(simulated)"
+BUILT_IN: dict[str, LossScenario | Stream] = {
+    **SCENARIOS,
+    "gaussian_classes": GaussianClasses(),
+    "linear_gaussian": LinearGaussian(),
+}
+_STEPS = np.array([m * 10**k for k in range(1, 13) for m in (1, 2, 5)])
+
+
+def _is_factory(learner: Any) -> bool:
+    return callable(learner) and not hasattr(learner, "learn_one") and not hasattr(learner, "fit")
+
+
+def _seeded(model: Any, seed: int) -> Any:
+    """A fresh copy in which every unset seed is ``seed``, so that no worker's state can matter."""
+    if host_of(model) == "sklearn":
+        from riskcert.sklearn.incremental import seeded_clone
+
+        return seeded_clone(model, np.random.RandomState(seed))
+    from riskcert.river.conventions import seeded_clone as river_clone
+
+    return river_clone(model, seed)
+
+
+def _instance(learner: Any, seed: int) -> Any:
+    return _seeded(learner(seed) if _is_factory(learner) else learner, seed)
+
+
+def _learn(stream: Stream, learner: Any, n: int, seed: int) -> tuple[Floats, Floats | None, Any]:
+    """The losses that count, the risk of each if it is known, and the loss's range."""
+    model = _instance(learner, seed)
+    wrapped = certify(model, stream.loss, bounds=(), history="all", oracle=stream.oracle_for(model))
+    scorer = scorer_of(wrapped)
+    scorer.tap = []
+    evaluate(stream.rows(n, seed), wrapped, progress=False)
+    losses = np.array(scorer.tap, dtype=float)
+    losses = losses[~np.isnan(losses)][: scorer.monitor.n]
+    history, risks = scorer.monitor.history(), None
+    if "true_risk" in history:
+        risks = np.diff(history["true_risk"] * history["n"], prepend=0.0)
+    return losses, risks, scorer.monitor.loss_range
+
+
+def _run(
+    stream: LossScenario | Stream,
+    learner: Any,
+    bounds: dict[str, Bound],
+    n: int,
+    seed: int,
+    delta: float,
+    target: float | None,
+) -> Run:
+    risks: Floats | None
+    if isinstance(stream, LossScenario):
+        (losses, risks), loss_range = stream.draw(n, seed), (0.0, 1.0)
+    else:
+        losses, risks, loss_range = _learn(stream, learner, n, seed)
+    if not len(losses):
+        raise ValueError(f"No row was scored in a run of {n} rows; raise n.")
+    steps = np.arange(1, len(losses) + 1)
+    at = np.append(_STEPS[len(losses) > _STEPS], len(losses))
+    outcomes = {}
+    for column, bound in bounds.items():
+        started = time.perf_counter()
+        upper = list(trajectory(losses, delta, loss_range=loss_range, bounds=bound).values())[2]
+        seconds = time.perf_counter() - started
+        window = bound.window if isinstance(bound, Recent) else len(losses)
+
+        def average(values: Floats, window: int = window) -> Floats:
+            totals = values.cumsum()
+            totals[window:] -= totals[:-window].copy()
+            return totals / np.minimum(steps, window)
+
+        wrong = None if risks is None else upper < average(risks) - 1e-12
+        hits = np.flatnonzero(upper <= (-math.inf if target is None else target))
+        outcomes[column] = Outcome(
+            margins=(upper - average(losses))[at - 1],
+            missed_last=None if wrong is None else bool(wrong[-1]),
+            missed_any=None if wrong is None else bool(wrong.any()),
+            rows_needed=hits[0] + 1.0 if len(hits) else math.inf,
+            seconds=seconds,
+        )
+    return Run(at, outcomes)
+
+
+def _named_streams(streams: Any) -> dict[str, LossScenario | Stream]:
+    if not isinstance(streams, Mapping):
+        names = (
+            list(SCENARIOS)
+            if streams is None
+            else [streams]
+            if isinstance(streams, str)
+            else streams
+        )
+        streams = dict(zip(map(str, names), names, strict=True))
+    named = {}
+    for name, stream in streams.items():
+        if isinstance(stream, str) and stream not in BUILT_IN:
+            raise ValueError(f"There is no scenario {stream!r}; choose from {', '.join(BUILT_IN)}.")
+        stream = BUILT_IN[stream] if isinstance(stream, str) else stream
+        named[str(name)] = stream if isinstance(stream, LossScenario | Stream) else Stream(stream)
+    return named
+
+
+def _suits(learner: Any, stream: Stream) -> bool:
+    model = _instance(learner, 0)
+    is_classifier = import_module(f"riskcert.{host_of(model)}").is_classifier(model)
+    wants_classes = stream.loss is None or getattr(
+        stream.loss, "for_classes", isinstance(stream.loss, str)
+    )
+    return bool(is_classifier == wants_classes)
+
+
+def compare(
+    learners: Mapping[str, Any] | None = None,
+    streams: Mapping[str, Any] | Iterable[str] | None = None,
+    bounds: Selection = None,
+    *,
+    seeds: int | Iterable[int] = 20,
+    n: int = 10_000,
+    delta: float = 0.05,
+    a: Choice = 1 / 3,
+    target: float | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Results:
+    """Run every certificate on every stream, for each learner that suits it and each seed.
+
+    Parameters
+    ----------
+    learners
+        By name: unfitted models of either host, or functions from a seed to one.
+    streams
+        Names of built-in scenarios (by default the five simulated ones) or, by name, a
+        `LossScenario`, a `Stream`, or what `Stream` takes as a source.
+    target
+        The risk that the table of rows needed asks for; by default each stream's own.
+    n_jobs
+        As in joblib, whose ``parallel_config`` picks the backend. It does not affect the results.
+
+    Examples
+    --------
+    >>> results = compare(streams=["steady"], bounds=["anytime", "hoeffding"], seeds=10, n=1000)
+    >>> results.misses["certificate"], results.misses["runs"]
+    (['anytime', 'hoeffding'], [10, 10])
+    """
+    chosen, n, delta = select(bounds, a), whole("n", n), check_delta(delta)
+    seeds = list(seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds)))
+    cases: dict[tuple[str, str], tuple[Any, Any, float | None]] = {}
+    for name, stream in _named_streams(streams).items():
+        goal = stream.target if target is None else finite("target", target)
+        if isinstance(stream, LossScenario):
+            cases[name, NO_LEARNER] = stream, None, goal
+            continue
+        suited = {str(key): m for key, m in (learners or {}).items() if _suits(m, stream)}
+        if not suited:
+            raise ValueError(
+                f"No learner suits the stream {name!r}. Pass learners=; a regressor also needs "
+                "Stream(rows, loss=Absolute(cap))."
+            )
+        cases |= {(name, key): (stream, learner, goal) for key, learner in suited.items()}
+    if idle := set(map(str, learners or ())) - {learner for _, learner in cases}:
+        raise ValueError(f"No stream has rows for {', '.join(sorted(idle))}; pass streams=.")
+    if not (cases and chosen and seeds):
+        raise ValueError("An experiment needs at least one stream, one bound and one seed.")
+
+    tasks = [
+        delayed(_run)(stream, learner, chosen, n, seed, delta, goal)
+        for stream, learner, goal in cases.values()
+        for seed in seeds
+    ]
+    hidden = None if progress is None else not progress
+    # Only some backends can hand back results as they come, which the bar needs.
+    streaming = getattr(Parallel(n_jobs)._backend, "supports_return_generator", False)
+    finished = Parallel(n_jobs, return_as="generator" if streaming else "list")(tasks)
+    runs = list(
+        tqdm(finished, total=len(tasks), unit=" runs", disable=hidden, delay=1, leave=False)
+    )
+    grouped = {key: runs[i * len(seeds) : (i + 1) * len(seeds)] for i, key in enumerate(cases)}
+    targets = {key: case[2] for key, case in cases.items()}
+    return Results.summarise(grouped, targets, {c: b.anytime for c, b in chosen.items()}, delta)

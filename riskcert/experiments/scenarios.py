@@ -1,0 +1,84 @@
+"""What an experiment runs on: simulated losses of known risk, or rows for a learner."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskcert._numeric import Floats, checked
+from riskcert.evaluation import streams
+
+
+@dataclass(frozen=True)
+class LossScenario:
+    """Losses in [0, 1] whose risk at step k of n is ``risk(k, n)``; it needs no learner.
+
+    They are 0 or 1 or, with a ``concentration``, drawn from a beta distribution. ``target`` is the
+    risk that the table of rows needed asks for.
+    """
+
+    risk: Callable[[Floats, int], Any]
+    concentration: float | None = None
+    target: float | None = None
+
+    def draw(self, n: int, seed: int) -> tuple[Floats, Floats]:
+        """``n`` losses, and the risk of each."""
+        risks = np.broadcast_to(self.risk(np.arange(1.0, n + 1), n), n)
+        checked("A scenario's risk", risks, lambda r: (r >= 0) & (r <= 1), "in [0, 1]")
+        random = np.random.default_rng(seed)
+        if self.concentration is None:
+            return (random.random(n) < risks).astype(float), risks
+        return random.beta(risks * self.concentration, (1 - risks) * self.concentration), risks
+
+
+SCENARIOS = {
+    "steady": LossScenario(lambda k, n: 0.1, target=0.13),
+    "learning": LossScenario(lambda k, n: 0.05 + 0.45 / np.sqrt(1 + k / 20), target=0.15),
+    "rare_errors": LossScenario(lambda k, n: 0.002, target=0.01),
+    "drift": LossScenario(lambda k, n: np.where(k <= n / 2, 0.05, 0.4), target=0.1),
+    "low_variance": LossScenario(lambda k, n: 0.05, concentration=200, target=0.06),
+}
+
+
+class Stream:
+    """Rows for learners, with the loss to score them by.
+
+    ``source`` is a function from a seed to ``(x, y)`` rows, or data. Data of known length is
+    shuffled by each seed, unless ``shuffle=False``. ``oracle`` is as for `riskcert.certify`;
+    without one, miss rates cannot be known.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        loss: Any = None,
+        *,
+        oracle: Any = None,
+        target: float | None = None,
+        shuffle: bool = True,
+    ) -> None:
+        if not callable(source) and not streams.is_table(source) and iter(source) is source:
+            raise TypeError(
+                "An iterator can be read only once. Pass a list, or a function from a seed to rows."
+            )
+        self._source, self._oracle, self._shuffle = source, oracle, shuffle
+        self.loss, self.target = loss, target
+
+    def rows(self, n: int, seed: int) -> list[Any]:
+        """At most ``n`` rows."""
+        data: Iterable[Any] = self._source(seed) if callable(self._source) else self._source
+        finite = streams.length(data) and not callable(self._source)
+        if streams.is_table(data):
+            data = streams.rows_of(streams.Batch(*data))
+        if not (finite and self._shuffle):
+            return list(itertools.islice(data, n))
+        everything = list(data)
+        return [
+            everything[at] for at in np.random.default_rng(seed).permutation(len(everything))[:n]
+        ]
+
+    def oracle_for(self, model: Any) -> Any:
+        """The oracle, if it knows the risk of this kind of model."""
+        return self._oracle
