@@ -21,7 +21,8 @@ class Comparison:
     Examples
     --------
     >>> from river import datasets, dummy, tree
-    >>> race = Comparison({"tree": tree.HoeffdingTreeClassifier(), "prior": dummy.PriorClassifier()})
+    >>> learners = {"tree": tree.HoeffdingTreeClassifier(), "prior": dummy.PriorClassifier()}
+    >>> race = Comparison(learners)
     >>> for x, y in datasets.Phishing():
     ...     race.learn_one(x, y)
     >>> race.monitor.verdict("tree", "prior")

@@ -24,8 +24,8 @@ def host_of(model: Any) -> str:
         if host in packages:
             return host
     raise TypeError(
-        f"{type(model).__name__} is not a river or scikit-learn estimator. Subclass one, or compute "
-        "its losses yourself and pass them to riskcert.RiskMonitor."
+        f"{type(model).__name__} is not a river or scikit-learn estimator. Subclass one, or "
+        "compute its losses yourself and pass them to riskcert.RiskMonitor."
     )
 
 

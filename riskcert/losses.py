@@ -140,7 +140,7 @@ class LogLoss(_Capped):
     def raw_many(self, y_true: NDArray[Any], y_pred: Probabilities) -> Floats:
         p: Floats = (y_pred.matrix * y_pred.matches(y_true)).sum(axis=1)
         with np.errstate(divide="ignore"):
-            return 0.0 - np.log(p.clip(0, 1))
+            return np.asarray(0.0 - np.log(p.clip(0, 1)))
 
 
 class _OfDistance(Loss):

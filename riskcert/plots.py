@@ -13,7 +13,7 @@ from riskcert.monitor.columns import Table, join
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#8C6D31", "#D55E00", "#6A3D9A")
-_RISKS = {
+_RISKS: dict[str, dict[str, Any]] = {
     "empirical_risk": {"label": "empirical risk", "color": "black", "linewidth": 1.2},
     "true_risk": {"label": "true risk", "color": "#B2182B", "linewidth": 1.6, "linestyle": ":"},
     "estimated_risk": {"label": "risk, estimated", "color": "#B2182B", "linestyle": ":"},

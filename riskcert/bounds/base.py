@@ -85,7 +85,7 @@ class Bound(Recurrence, ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """The fields of a dataclass that differ from their defaults."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: Any = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         return {f.name: v for f in fields if (v := getattr(self, f.name)) != f.default}
 
     @abstractmethod

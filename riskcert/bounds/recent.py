@@ -1,6 +1,7 @@
 """A certificate on the most recent rows, under any drift."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Recent(Bound):
         """The hop at which the bound that covers the window ending at ``n`` started."""
         return where(n > self.window, (n - self.window) // self._hop, 0)
 
-    def _trimmed(self, marks: State) -> State:
+    def _trimmed(self, marks: Any) -> Any:
         return marks[-(self.window // self._hop + _MEMORY + 2) :]
 
     def start(self) -> State:
@@ -81,7 +82,7 @@ class Recent(Bound):
 
         marks = np.hstack([known, sums[:, ends]])
         since = sums - marks.take(self._first_hop(n) - offset, axis=1)
-        kept = tuple(map(tuple, np.asarray(self._trimmed(marks.T)).tolist()))
+        kept = tuple(map(tuple, self._trimmed(marks.T).tolist()))
         return (*since[:, -1].tolist(), int(n[-1]), tuple(sums[:, -1].tolist()), kept), tuple(since)
 
     def upper(self, stats: Stats, delta: float) -> Numeric:

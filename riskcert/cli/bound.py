@@ -67,7 +67,7 @@ def _from_losses(args: Namespace) -> RiskMonitor:
     for chunk in read_table(args.file, [column], encoding=args.encoding, decimal=args.decimal):
         raw = chunk.numbers(column)
         _require(chunk, column, (raw >= low) & (raw <= (np.inf if judge else high)), problem)
-        monitor.update_many(np.minimum(raw, high), tallies=judge and judge.tallies(raw))
+        monitor.update_many(np.minimum(raw, high), tallies=judge.tallies(raw) if judge else None)
     return monitor
 
 

@@ -16,7 +16,8 @@ _MAX_CLASSES = 200
 def _table_rows(args: Namespace, classify: bool) -> Iterator[tuple[dict[str, Any], Any]]:
     from riskcert.tables import read_table
 
-    wanted, seen = [args.target, *args.drop], set()
+    wanted = [args.target, *args.drop]
+    seen: set[Any] = set()
     for chunk in read_table(
         args.data, wanted, others=True, encoding=args.encoding, decimal=args.decimal
     ):
@@ -55,7 +56,7 @@ def _dataset(args: Namespace) -> datasets.Dataset | None:
 
 def main(args: Namespace) -> int:
     options, dataset = monitor_options(args), _dataset(args)
-    loss = chosen_loss(args, dataset and dataset.cap)
+    loss = chosen_loss(args, dataset.cap if dataset else None)
     learner = args.learner or (dataset.learner if dataset else "linear")
     classify, names = loss.for_classes, [learner, *args.against]
     if dataset and classify != (dataset.cap is None):

@@ -3,6 +3,7 @@
 import math
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,11 @@ from riskcert import losses
 from riskcert._numeric import finite
 from riskcert.monitor.report import rounded_up
 
-_CAPPED = {"log": losses.LogLoss, "absolute": losses.Absolute, "squared": losses.Squared}
+_CAPPED: dict[str, Callable[[float], losses.Loss]] = {
+    "log": losses.LogLoss,
+    "absolute": losses.Absolute,
+    "squared": losses.Squared,
+}
 
 
 def chosen_loss(args: Namespace, default_cap: float | None = None) -> losses.Loss:

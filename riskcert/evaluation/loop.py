@@ -41,6 +41,16 @@ class Evaluation:
         return str(self.report()._repr_html_())
 
 
+class _LiveBound:
+    """Text for the progress bar, worked out only when the bar is drawn."""
+
+    def __init__(self, monitor: Any) -> None:
+        self._monitor = monitor
+
+    def __radd__(self, text: str) -> str:
+        return f"{text}risk at most {rounded_up(self._monitor.upper)}"
+
+
 def _stopping_rule(
     model: Any, monitor: Any, at: float | None, on: str | None
 ) -> Callable[[], bool] | None:
@@ -174,6 +184,10 @@ def evaluate(
     total = min(filter(None, (streams.length(stream), max_rows)), default=None)
     hidden = None if progress is None else not progress
     bar = tqdm(total=total, unit=" rows", disable=hidden, delay=0 if progress else 1, leave=False)
+    if not comparison:
+        bar.postfix = _LiveBound(monitor)
+    if progress:
+        bar.refresh()
     predict, learn, first, done = feed("predict"), feed("learn"), scorer.rows, False
     with monitor, bar:
         for questions, answers in steps:
@@ -181,8 +195,8 @@ def evaluate(
                 predict(questions)
             if answers:
                 learn(answers)
-            if not bar.disable and bar.update(scorer.rows - first - bar.n) and not comparison:
-                bar.set_postfix_str(f"risk at most {rounded_up(monitor.upper)}")
+            if not bar.disable:
+                bar.update(scorer.rows - first - bar.n)
             if reached is not None and (done := reached()):
                 break
     snapshot = model.best_snapshot() if not comparison and model.snapshots else None

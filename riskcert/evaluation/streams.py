@@ -85,7 +85,7 @@ def with_delay(
     questions: list[Row] = []
     answers: list[Row] = []
     asked = -1
-    for index, x, y, *rest in simulate_qa(rows, moment, delay, copy=False):  # type: ignore[arg-type]
+    for index, x, y, *rest in simulate_qa(rows, moment, delay, copy=False):
         is_question = index > asked
         if max(len(questions), len(answers)) >= size or (is_question and answers and size == 1):
             yield questions, answers
@@ -99,7 +99,7 @@ def with_delay(
 def length(stream: Any) -> int | None:
     if is_table(stream):
         return len(stream[1])
-    return len(stream) if isinstance(stream, list) else getattr(stream, "n_samples", None)
+    return len(stream) if isinstance(stream, list | tuple) else getattr(stream, "n_samples", None)
 
 
 def classes(stream: Any) -> Any:

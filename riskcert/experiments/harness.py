@@ -64,6 +64,14 @@ def _learn(stream: Stream, learner: Any, n: int, seed: int) -> tuple[Floats, Flo
     return losses, risks, scorer.monitor.loss_range
 
 
+def _average(values: Floats, window: int) -> Floats:
+    """At each step, the mean of the last ``window`` values."""
+    totals = values.cumsum()
+    totals[window:] -= totals[:-window].copy()
+    totals /= np.minimum(np.arange(1, len(values) + 1), window)
+    return totals
+
+
 def _run(
     stream: LossScenario | Stream,
     learner: Any,
@@ -80,7 +88,6 @@ def _run(
         losses, risks, loss_range = _learn(stream, learner, n, seed)
     if not len(losses):
         raise ValueError(f"No row was scored in a run of {n} rows; raise n.")
-    steps = np.arange(1, len(losses) + 1)
     at = np.append(_STEPS[len(losses) > _STEPS], len(losses))
     outcomes = {}
     for column, bound in bounds.items():
@@ -88,16 +95,10 @@ def _run(
         upper = list(trajectory(losses, delta, loss_range=loss_range, bounds=bound).values())[2]
         seconds = time.perf_counter() - started
         window = bound.window if isinstance(bound, Recent) else len(losses)
-
-        def average(values: Floats, window: int = window) -> Floats:
-            totals = values.cumsum()
-            totals[window:] -= totals[:-window].copy()
-            return totals / np.minimum(steps, window)
-
-        wrong = None if risks is None else upper < average(risks) - 1e-12
+        wrong = None if risks is None else upper < _average(risks, window) - 1e-12
         hits = np.flatnonzero(upper <= (-math.inf if target is None else target))
         outcomes[column] = Outcome(
-            margins=(upper - average(losses))[at - 1],
+            margins=(upper - _average(losses, window))[at - 1],
             missed_last=None if wrong is None else bool(wrong[-1]),
             missed_any=None if wrong is None else bool(wrong.any()),
             rows_needed=hits[0] + 1.0 if len(hits) else math.inf,

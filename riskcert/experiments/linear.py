@@ -83,7 +83,7 @@ class GaussianClasses(_LinearStream):
 
 
 class LinearGaussian(_LinearStream):
-    """y = θ·x + N(0, noise²) with x ~ N(0, I) and |θ| = 1, under the squared error up to ``cap``."""
+    """y = θ·x + N(0, noise²) with x ~ N(0, I) and |θ| = 1; the squared error up to ``cap``."""
 
     def __init__(self, features: int = 5, noise: float = 0.3, cap: float = 4.0) -> None:
         self._noise = positive("noise", noise)

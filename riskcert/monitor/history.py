@@ -26,7 +26,7 @@ class History:
         self.tables: list[Table] = []
         self._columns = columns
 
-    def kept(self, steps: NDArray[Any], n: int) -> NDArray[np.bool_]:
+    def kept(self, steps: NDArray[Any], n: int) -> Any:
         """Which of ``steps`` stay in a run of ``n``."""
         if self.length == "all" or n <= self.length:
             return np.ones(len(steps), bool)

@@ -57,9 +57,14 @@ def _load_block(saved: Mapping[str, Any]) -> Block:
         return {name: np.pad(v, (0, BLOCK - len(v)), mode) for name, v in saved[part].items()}
 
     return Block(
-        *(saved["n"], saved["total"], {key: tuple(v) for key, v in saved["states"].items()}),
-        *(dict(saved["tallies"]), dict(saved["levels"]), array("d", saved["losses"])),
-        *(padded("amounts", "constant"), padded("readings", "edge")),
+        n=saved["n"],
+        total=saved["total"],
+        states={key: tuple(state) for key, state in saved["states"].items()},
+        tallies=dict(saved["tallies"]),
+        levels=dict(saved["levels"]),
+        losses=array("d", saved["losses"]),
+        amounts=padded("amounts", "constant"),
+        readings=padded("readings", "edge"),
     )
 
 

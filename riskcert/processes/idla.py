@@ -24,7 +24,7 @@ def simulate(n: int, paths: int = 1, *, seed: int | None = None) -> NDArray[np.i
     n, paths, random = whole("n", n), whole("paths", paths), generator(seed)
     series, left = np.zeros((n + 1, paths), np.int32), np.zeros(paths, np.uint32)
     for k in range(1, n + 1):
-        # With l sites on the left, the k-th explorer exits on the right with chance (l + 1)/(k + 1).
+        # With l sites on the left, explorer k exits on the right with chance (l + 1)/(k + 1).
         share = np.uint32(2**32 // (k + 1))
         draws = uniform_integers(random, paths)
         # The few draws past a whole number of shares would tilt the odds, so they are drawn again.
@@ -99,7 +99,7 @@ def deviation_constant(n: Numeric, a: Choice | Numeric = 1 / 3) -> Numeric:
 
 
 def moment_constant(n: Numeric, a: Choice | Numeric = 1 / 3, *, sharp: bool = True) -> Numeric:
-    """d_n(a): a·c_n(a) + (n + 2)/(3n) or, with ``sharp=False``, (3.18) as printed, without the a."""
+    """d_n(a): a·c_n(a) + (n + 2)/(3n) or, with ``sharp=False``, (3.18) as printed."""
     factor = _choose(n, a) if sharp else 1
     return factor * deviation_constant(n, a) + (1 + 2 / whole("n", n)) / 3
 

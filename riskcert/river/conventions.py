@@ -3,7 +3,6 @@
 import ast
 import functools
 import inspect
-from collections.abc import Iterator
 from typing import Any
 
 import narwhals as nw
@@ -77,7 +76,7 @@ def _parameters(kind: type, method: str) -> frozenset[str] | None:
 
 
 def accepted(model: Any, method: str, kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that the method takes. river would filter them, but it sees only the wrapper."""
+    """The arguments that the method takes. river filters them too, but sees only the wrapper."""
     if not kwargs:
         return kwargs
     names = _parameters(type(model), method)  # type: ignore[arg-type]
@@ -126,28 +125,28 @@ def frame_keys(X: Any) -> Keys:
     return row_keys(dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True))
 
 
-def _label(name: Any) -> Any:
+@functools.lru_cache(maxsize=4096)
+def _label(text: str) -> Any:
     try:
-        return ast.literal_eval(name)
+        return ast.literal_eval(text)
     except (ValueError, SyntaxError):
-        return name
+        return text
 
 
 def as_batch(answer: Any, probabilities: bool, text_labels: bool) -> Any:
     """What ``predict_many`` or ``predict_proba_many`` returned, as the judge takes it."""
-    if answer is None:
+    native = None if answer is None else nw.from_native(answer, allow_series=True)
+    if native is None or 0 in native.shape:  # an untrained naive Bayes gives no columns
         return None
-    values = np.asarray(answer)
-    if not values.size:
-        return None
-    if not probabilities:
-        return values.ravel()
-    # polars names its columns with strings, whatever the labels are.
-    classes = [c if text_labels or not isinstance(c, str) else _label(c) for c in answer.columns]
-    return Probabilities(classes, values.astype(float))
+    values = np.array(native.to_numpy())
+    labels = native.columns if probabilities else values.ravel()
+    if isinstance(labels[0], str) and not text_labels:
+        # In batches, polars and river's naive Bayes spell every label as a string.
+        labels = np.array([_label(str(label)) for label in labels], dtype=object)
+    return Probabilities(list(labels), values.astype(float)) if probabilities else labels
 
 
-def _pairs(data: Any) -> Iterator[tuple[Any, Any]]:
+def _pairs(data: Any) -> Any:
     if not isinstance(data, tuple):
         return iter(data)
     frame = nw.from_native(data[0], eager_only=True, pass_through=True)

@@ -140,7 +140,7 @@ class _Wrapper(Certified, base.Wrapper[Any]):
         try:
             answer = predict(X, **accepted(self.model, method, kwargs))
             if ("proba" in method) == self._probabilistic:
-                scored = copy.deepcopy(as_batch(answer, self._probabilistic, self._text_labels))
+                scored = as_batch(answer, self._probabilistic, self._text_labels)
             else:
                 scored = self._predict_batch(self.model, X, kwargs)
             return answer

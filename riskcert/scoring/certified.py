@@ -68,7 +68,7 @@ class Certified:
         oracle = None
         if self.oracle is not None:
             oracle = Oracle(self.oracle, judge, host.sample_losses, host.sample_keys)
-        truth: Truth = oracle and ("exact" if oracle.exact else "estimate")
+        truth: Truth = None if oracle is None else "exact" if oracle.exact else "estimate"
         monitor = RiskMonitor(
             *(self.delta, judge.loss.range, self.bounds),
             a=self.a,

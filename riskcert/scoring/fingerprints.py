@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import orjson
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest as digest
+from xxhash import xxh3_64_intdigest
 
 Keys: TypeAlias = NDArray[np.uint64]
 
+digest = xxh3_64_intdigest
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY
 _CHUNK = 1 << 15  # cells mixed at a time, to stay in the processor's cache
 

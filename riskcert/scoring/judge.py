@@ -51,7 +51,7 @@ class Judge:
     def one(self, prediction: Any, y: Any, done: int) -> float:
         kind = type(y)
         if kind is not bool and kind is not int and kind is not str:
-            many = isinstance(y, dict | list) or getattr(y, "ndim", 0)
+            many = isinstance(y, dict | list) or getattr(y, "ndim", 0) > 0
             if many or is_missing(y) or y == math.inf or y == -math.inf:
                 raise self._bad_label(y, done)
         if type(prediction) is not bool and not is_usable(prediction):

@@ -63,7 +63,7 @@ class LateLabels:
                 raise ValueError(
                     "Identical rows are waiting for their labels, so this label cannot be matched "
                     "to its prediction. Pass a distinct row_id= (row_ids= for a batch) when you "
-                    'predict and when you learn, or, if labels keep their order, delayed="in_order".'
+                    'predict and learn, or, if labels keep their order, delayed="in_order".'
                 )
             if twins:
                 found[name] = twins[0]

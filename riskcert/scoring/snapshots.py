@@ -9,10 +9,10 @@ from riskcert.bounds.frozen import IID_ROWS, Wager
 from riskcert.monitor import Certificate, RiskMonitor
 from riskcert.scoring.trial import Trial
 
-_FIRST = 100  # rows before the first freeze
+_FIRST = 120  # rows before the first freeze
 _HORIZON = 0.4  # the length of trial that a bet is sized for, as a share of the rows before it
 _SOONEST = 0.1  # the least gap between freezes, as a share of the rows so far
-_SPREAD = 6  # half of δ goes to this many first snapshots
+_SPREAD = 8  # half of δ goes to this many first snapshots
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,7 +13,7 @@ UNKNOWN_LOSS = -math.inf
 """The worst loss for a bound, and the best as evidence against one."""
 
 _MEMORIES = (64, 256, 1024, 4096)  # rows over which the live model's lead is averaged
-_CAUTION = 1.25  # standard errors taken off that lead
+_CAUTION = 0.75  # standard errors taken off that lead
 
 
 class Trial:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sklearn.base import is_classifier as has_classifier_tag
 from sklearn.base import clone, is_regressor
+from sklearn.base import is_classifier as has_classifier_tag
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -29,7 +29,7 @@ def is_fitted(estimator: Any) -> bool:
 
 
 def seeded_clone(estimator: Any, random: Any) -> Any:
-    """An unfitted copy in which every ``random_state`` left at ``None`` is drawn from ``random``."""
+    """An unfitted copy, with every ``random_state`` left at ``None`` drawn from ``random``."""
     fresh = clone(estimator)
     for name, value in fresh.get_params().items():
         if name.rpartition("__")[2] == "random_state" and value is None:

@@ -60,13 +60,13 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
             name = type(self).__name__
             raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
         incremental.check_incremental(estimator)
-        if hasattr(self, "monitor_"):
-            self.monitor_.flush()
+        if (earlier := self._current_scorer()) is not None:
+            earlier.monitor.flush()
         scorer = self._new_scorer(is_classifier, conventions)
         if scorer.judge.loss.needs_probabilities and not hasattr(estimator, "predict_proba"):
             raise TypeError(
-                f"{estimator!r} has no predict_proba, which this loss needs. Use "
-                'loss="zero_one", or a model with probabilities, such as SGDClassifier(loss="log_loss").'
+                f"{estimator!r} has no predict_proba, which this loss needs. Use another "
+                'loss, or a model with probabilities, such as SGDClassifier(loss="log_loss").'
             )
         scorer.trained_before = incremental.is_fitted(estimator)
         self._scorer, self.estimator_, self.monitor_ = scorer, estimator, scorer.monitor
@@ -79,7 +79,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
     def _learn(
         self, X: Any, y: NDArray[Any], arguments: dict[str, Any] | None, ids: Any = None
     ) -> None:
-        """Score and learn one batch. With ``arguments=None`` it has no weight, and is only scored."""
+        """Score and learn one batch. With ``arguments=None`` it is only scored."""
         scorer, estimator, contents = self._scorer, self.estimator_, conventions.keys(X)
         if len(contents) != len(y) or not len(y):
             raise ValueError(
@@ -135,7 +135,9 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
             check_classification_targets(labels)
             arguments["classes"] = np.unique(labels)
             if len(np.unique(labels if weights is None else labels[weights > 0])) == 1:
-                raise ValueError("y has 1 class with any weight; a classifier needs at least two.")
+                raise ValueError(
+                    "y has 1 class (with sample_weight above 0); at least 2 are needed."
+                )
         for epoch in range(epochs):
             order = random.permutation(len(labels))
             for rows in np.split(order, range(size, len(order), size)):

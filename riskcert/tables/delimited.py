@@ -83,7 +83,9 @@ def _parse(block: str, delimiter: str, width: int, keep: Sequence[int]) -> list[
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
         pyarrow.csv.ParseOptions(
-            delimiter, newlines_in_values=True, ignore_empty_lines=delimiter != _ONE_COLUMN
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=delimiter != _ONE_COLUMN,
         ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,

@@ -62,7 +62,8 @@ def _objects(head: list[str], text: TextIO) -> Iterator[tuple[int, dict[str, Any
 
 
 def _read_json_lines(head: list[str], text: TextIO, wanted: Sequence[str], others: bool) -> Pieces:
-    objects, found = _objects(head, text), set()
+    objects = _objects(head, text)
+    found: set[str] = set()
     while True:
         rows, lines, size = [], [], 0
         for line, row, length in objects:
@@ -129,8 +130,8 @@ def read_table(
                     done += len(chunk)
         except UnicodeError as error:
             raise ValueError(
-                f"The file is not {encoding.removesuffix('-sig')} text ({error}). Name its encoding, "
-                "such as --encoding utf-16 or cp1252, or save it as UTF-8."
+                f"The file is not {encoding.removesuffix('-sig')} text ({error}). Name its "
+                "encoding, such as --encoding utf-16 or cp1252, or save it as UTF-8."
             ) from error
         except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
             raise ValueError(f"The file is damaged or cut short: {error}") from error

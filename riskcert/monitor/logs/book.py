@@ -101,6 +101,7 @@ class Logbook:
             if feed.written < source.n:
                 feed.written = source.n
                 feed.attempt(feed.sink.write, one_row(source.row()), last=True)
+            feed.attempt(feed.sink.finish, last=True)
 
     def rewind(self, source: "Logged") -> None:
         for feed in self.feeds:
@@ -114,7 +115,6 @@ class Logbook:
 _unfinished: "weakref.WeakSet[Logged]" = weakref.WeakSet()
 
 
-@atexit.register
 def _finish_all() -> None:
     for source in list(_unfinished):
         source.__del__()
@@ -144,6 +144,9 @@ class Logged(ABC):
         if sinks := destinations.sinks(self.n, marks):
             self._book = Logbook(sinks, self._every, self.n)
             _unfinished.add(self)
+            # Exit handlers run last in, first out, and this one needs the writers still open.
+            atexit.unregister(_finish_all)
+            atexit.register(_finish_all)
 
     def _write_due(self) -> None:
         if self._book is not None:

@@ -27,6 +27,9 @@ class Sink(ABC):
         """`write` for one row; only prompt sinks are given one."""
         raise NotImplementedError
 
+    def finish(self) -> None:  # noqa: B027
+        """Let go of anything that is held open. More rows may still come."""
+
     @abstractmethod
     def retract(self, row: dict[str, Any], written: int) -> None:
         """Withdraw the rows up to step ``written`` that came after ``row``, which now stands."""

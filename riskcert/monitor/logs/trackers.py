@@ -67,7 +67,7 @@ class _Tracker(Sink):
 
 
 class MlflowSink(_Tracker):
-    """Logs to an MLflow run. Use it in place of the run to name a store other than the active one."""
+    """Logs to an MLflow run. Pass it in place of the run if the store is not the active one."""
 
     def __init__(self, run: Any, *, tracking_uri: str | None = None) -> None:
         import mlflow
@@ -94,22 +94,30 @@ class TensorBoardSink(_Tracker):
     """Logs to a writer with ``add_scalar``: tensorboardX's, PyTorch's or TensorBoard's own."""
 
     def __init__(self, writer: Any) -> None:
-        self._writer = writer
-        self._recipe = type(writer), getattr(writer, "get_logdir", lambda: None)()
+        self._writer, self._is_ours = writer, False
+        folder = getattr(writer, "logdir", None) or getattr(writer, "log_dir", None)
+        self._recipe = type(writer), folder
 
     def _send(self, rows: list[tuple[int, dict[str, Any]]]) -> None:
-        if self._writer is None:
-            self._writer = self._recipe[0](self._recipe[1])
+        if self._writer is None or getattr(self._writer, "all_writers", True) is None:
+            # Closed, or left behind by a pickle. Files are named by the second, so without a
+            # suffix the new one could replace the old.
+            kind, folder = self._recipe
+            self._writer, self._is_ours = kind(folder, filename_suffix=f".{time.time_ns()}"), True
         for step, row in rows:
             for name, value in row.items():
                 self._writer.add_scalar(name, value, step)
         self._writer.flush()
 
+    def finish(self) -> None:
+        if self._is_ours and self._writer is not None:
+            self._writer.close()
+            self._writer = None
+
     def __getstate__(self) -> dict[str, Any]:
-        # A writer holds a thread and a file, so a saved run opens a new one on the same folder.
         if self._recipe[1] is None:
             raise TypeError("this writer does not tell its folder")
-        return {"_writer": None, "_recipe": self._recipe}
+        return self.__dict__ | {"_writer": None}
 
     def __repr__(self) -> str:
         return f"TensorBoard writer on {self._recipe[1]}"

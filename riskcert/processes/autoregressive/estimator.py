@@ -104,7 +104,7 @@ class LeastSquares:
     def anytime_interval(self, variance: float, delta: float = 0.05) -> Interval:
         """Holds at all n, for any X_0 and any centred noise of variance at most ``variance``.
 
-        ``variance`` is known in advance, not estimated from the series. docs/proofs.md has the proof.
+        ``variance`` is known in advance, not estimated from the series.
         """
         sigma, delta = math.sqrt(positive("variance", variance)), check_delta(delta)
         if not self._sums[0]:

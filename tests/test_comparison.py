@@ -1,0 +1,130 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from river import dummy, linear_model, optim
+from sklearn.linear_model import SGDClassifier
+from sklearn.naive_bayes import GaussianNB
+from support import Echo, as_table, coin_flips, learn, logistic
+
+from riskcert import Comparison, PairedMonitor, ReplayWarning, evaluate, trajectory
+from riskcert.experiments import GaussianClasses
+
+
+def test_two_seeds_of_one_learner_get_a_false_verdict_in_at_most_delta_of_the_runs():
+    stream, wrong = GaussianClasses(3, 0.7), np.zeros(2)
+    for seed in range(100):
+        learners = {
+            name: linear_model.LogisticRegression(
+                initializer=optim.initializers.Normal(0, 0.3, seed + offset)
+            )
+            for name, offset in (("a", 0), ("b", 1000))
+        }
+        for model in learners.values():
+            model.predict_one(dict.fromkeys(range(3), 0.0))
+            model.learn_one(dict.fromkeys(range(3), 0.0), True)  # draws the starting weights
+        race = learn(Comparison(learners, delta=0.1, oracle=stream), stream.rows(300, seed))
+        a, b = (model.monitor.history()["true_risk"] for model in race.models.values())
+        history = race.monitor.history()
+        lower, upper = history["a - b lower"], history["a - b upper"]
+        wrong += (
+            ((upper < 0) & (a >= b) | (lower > 0) & (a <= b)).any(),
+            ((a - b < lower) | (a - b > upper)).any(),
+        )
+    assert wrong.max() <= 10
+
+
+def test_one_delta_covers_all_pairs_and_a_cut_margin_would_not():
+    random, misses = np.random.default_rng(0), np.zeros(2)
+    for _ in range(300):
+        paired = PairedMonitor("abc", 0.1)
+        paired.update_many(random.random((3000, 3)) < 0.4)
+        history = paired.history()
+        reach = [
+            np.maximum(
+                history[p] / (history[p] - history[f"{p} lower"] + 1e-9),
+                -history[p] / (history[f"{p} upper"] - history[p] + 1e-9),
+            )
+            for p in ("a - b", "a - c", "b - c")
+        ]
+        misses += np.max(reach) > 1, np.max(reach) > 2 / 3
+    assert misses[0] <= 30 < misses[1]
+
+
+def test_pairing_finds_a_gap_sooner_than_separate_intervals():
+    draws = np.random.default_rng(0).random(20_000)
+    paired = PairedMonitor(["good", "bad"])
+    paired.update_many(np.c_[draws < 0.2, draws < 0.23])
+    history = paired.history()
+    together = history["n"][(history["good - bad upper"] < 0).argmax()]
+    apart = (
+        trajectory(draws < 0.2, 0.025)["anytime"] < 1 - trajectory(draws >= 0.23, 0.025)["anytime"]
+    )
+    assert 3 * together < apart.argmax()
+    assert paired.best == paired.verdict("bad", "good") == "good"
+
+
+def test_unknown_losses_widen_both_ends_and_bad_ones_change_nothing():
+    paired = PairedMonitor(["a", "b"])
+    for _ in range(200):
+        paired.update([0.0, None])
+    with pytest.raises(ValueError, match="row 201 is 2"):
+        paired.update([0, 2])
+    assert (paired.n, paired.interval("a", "b"), paired.verdict("a", "b")) == (
+        200,
+        (-1, 1),
+        "undecided",
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"delay": 40}])
+def test_hosts_can_be_mixed_and_the_run_can_stop_on_a_verdict(options, tmp_path):
+    learners = {
+        "bayes": GaussianNB(),
+        "prior": dummy.PriorClassifier(),
+        "<flip>": dummy.NoChangeClassifier(),
+    }
+    rows = GaussianClasses().rows(3000, 0)
+    result = evaluate(rows, learners, stop_on="verdict", log=tmp_path / "log.csv", **options)
+    assert (result.reached, result.monitor.best) == (True, "bayes")
+    assert result.monitor.verdict("prior", "<flip>") == "undecided"
+    assert pd.read_csv(tmp_path / "log.csv")["n"].tolist() == list(range(1, result.monitor.n + 1))
+    assert "&lt;flip&gt;" in result._repr_html_()
+
+
+def test_rows_stay_paired_when_one_learner_rejects_a_row():
+    class Tolerant(Echo):
+        def learn_one(self, x, y):
+            pass
+
+    race = Comparison({"a": Echo(), "b": Tolerant()})
+    with pytest.raises(RuntimeError):
+        race.learn_one({"guess": 0, "bad": True}, 1)
+    learn(race, [({"guess": i % 2, "i": i}, 1) for i in range(10)])
+    assert race.monitor.n == 10
+    assert not race.monitor.history()["a - b"].any()
+
+
+def test_replays_are_undone_also_after_a_pickle():
+    rows = coin_flips(300)
+    race = learn(Comparison({"a": logistic(), "b": linear_model.Perceptron()}), rows)
+    before, race = race.monitor.row(), pickle.loads(pickle.dumps(race))
+    with race.unscored():
+        learn(race, coin_flips(50, 1))
+    with pytest.warns(ReplayWarning):
+        learn(race, rows)
+    assert race.monitor.row() == before
+
+
+def test_partial_fit_and_one_object_under_two_names():
+    race = Comparison({"sgd": SGDClassifier(random_state=0), "bayes": GaussianNB()})
+    for seed in range(3):
+        race.partial_fit(*as_table(coin_flips(50, seed)), classes=[False, True])
+    sgd, bayes = (model.monitor_.empirical_risk for model in race.models.values())
+    assert (race.monitor.n, race.monitor.difference("sgd", "bayes").empirical) == (
+        100,
+        pytest.approx(sgd - bayes),
+    )
+    with pytest.raises(ValueError, match="separate object"):
+        Comparison(dict.fromkeys("ab", logistic()))
