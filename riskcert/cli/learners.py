@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from river import base, linear_model, preprocessing
+from river import base, compose, linear_model, preprocessing
 
 from riskcert.scoring.fingerprints import digest
 
@@ -19,6 +19,11 @@ def _words(x: dict[str, Any]) -> dict[str, float]:
         else:
             features[name] = value
     return features
+
+
+def text_as_numbers(x: dict[str, Any]) -> dict[str, float]:
+    """A fixed, arbitrary number for each text, which lets a tree split the categories."""
+    return {k: digest(v.encode()) / 2**64 if isinstance(v, str) else v for k, v in x.items()}
 
 
 class Encoder(base.Transformer):
@@ -61,14 +66,14 @@ def build(name: str, classify: bool, binary: bool = False) -> Any:
         return _sgd(classify)
     from river import forest, naive_bayes, neighbors, tree
 
-    if name == "tree":
-        if classify:
-            return tree.HoeffdingTreeClassifier()
-        return tree.HoeffdingTreeRegressor(leaf_prediction="mean")
-    if name == "forest":
-        if classify:
-            return forest.ARFClassifier(seed=0)
-        return forest.ARFRegressor(seed=0, leaf_prediction="mean")
+    if name in ("tree", "forest"):
+        models = {
+            ("tree", True): tree.HoeffdingTreeClassifier(),
+            ("tree", False): tree.HoeffdingTreeRegressor(leaf_prediction="mean"),
+            ("forest", True): forest.ARFClassifier(seed=0),
+            ("forest", False): forest.ARFRegressor(seed=0, leaf_prediction="mean"),
+        }
+        return compose.Pipeline(compose.FuncTransformer(text_as_numbers), models[name, classify])
     if name == "knn":
         search = neighbors.LazySearch(window_size=500)
         return Encoder() | (neighbors.KNNClassifier if classify else neighbors.KNNRegressor)(

@@ -1,7 +1,7 @@
 """Losses in, certificates out."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from riskcert.bounds.planes import planes
 from riskcert.monitor import saving
 from riskcert.monitor.columns import Columns, Table, Truth, join, one_row
 from riskcert.monitor.history import History, Length
-from riskcert.monitor.ledger import UNKNOWN
+from riskcert.monitor.ledger import UNKNOWN, Ledger
 from riskcert.monitor.logs import Destinations, Logged
 from riskcert.monitor.report import Certificate, Report, rounded_up
 
@@ -84,9 +84,22 @@ class RiskMonitor(Logged):
         self.notes: dict[str, str] = {}
         """Sentences for the report, by topic."""
         self.loss_name = "loss"
+        self.wait_for((), lambda: None)
+
+    def wait_for(self, waiting: Sized, catch_up: Callable[[], None]) -> None:
+        """Let a feeder hold losses back: if ``waiting`` has any, every use calls ``catch_up``."""
+        self._waiting, self._catch_up = waiting, catch_up
+
+    @property
+    def _current(self) -> Ledger:
+        if self._waiting:
+            self._catch_up()
+        return self._ledger
 
     def update(self, loss: float) -> None:
         """Record one loss."""
+        if self._waiting:
+            self._catch_up()
         if type(loss) is not float:
             loss = self._columns.number(loss, self._ledger.n)
         if not self._low <= loss <= self._high:
@@ -110,7 +123,7 @@ class RiskMonitor(Logged):
         ``risks`` and ``second_moments`` are E[loss] and E[loss²] for each row, if ``truth`` is set.
         ``tallies`` has each row's amount for `tally`.
         """
-        ledger = self._ledger
+        ledger = self._current
         values = self._columns.rescale(losses, ledger.n)
         amounts = {name: np.broadcast_to(v, values.shape) for name, v in (tallies or {}).items()}
         if not self._needs_truth == (risks is not None) == (second_moments is not None):
@@ -142,25 +155,27 @@ class RiskMonitor(Logged):
 
     def tally(self, name: str, amount: float = 1) -> None:
         """Like `count`, but as part of the next loss recorded, so that `rewind` takes it back."""
-        self._ledger.add(name, amount)
+        self._current.add(name, amount)
 
     def publish(self, certificate: Certificate) -> None:
         """Show a certificate that is worked out elsewhere, from the next row on."""
         if self.n and certificate.name not in self._published:
             raise ValueError(f"The column {certificate.name!r} must exist before the first loss.")
         self._published[certificate.name] = certificate
-        self._ledger.set_level(certificate.name, certificate.upper)
+        self._current.set_level(certificate.name, certificate.upper)
 
     def rewind(self, n: int) -> None:
         """Forget the losses after step ``n``. From far back, go to a checkpoint before it."""
         if whole("n", n, 0) < self.n:
-            self._ledger.rewind(int(n))
-            self._history.rewind(self._ledger.block.n)
+            self._current.rewind(int(n))
+            self._history.rewind(self._current.block.n)
             if self._book is not None:
                 self._book.rewind(self)
 
     @property
     def n(self) -> int:
+        if self._waiting:
+            self._catch_up()
         return self._ledger.n
 
     @property
@@ -179,11 +194,13 @@ class RiskMonitor(Logged):
     @property
     def empirical_risk(self) -> float:
         """R̂_n, the mean loss; NaN before any."""
-        return float(self._columns.upper(self._ledger.mean)) if self._ledger.n else math.nan
+        return float(self._columns.upper(self._current.mean)) if self._current.n else math.nan
 
     @property
     def upper(self) -> float:
         """The anytime bound on R_n: safe to read at every step, and to stop on."""
+        if self._waiting:
+            self._catch_up()
         ledger = self._ledger
         if not ledger.n:
             return self._high
@@ -195,17 +212,17 @@ class RiskMonitor(Logged):
     @property
     def lower(self) -> float:
         """The anytime lower bound on R_n, with its own ``delta``."""
-        return self._columns.lower(self._ledger.now(), self.delta) if self.n else self._low
+        return self._columns.lower(self._current.now(), self.delta) if self.n else self._low
 
     def interval(self) -> tuple[float, float]:
         """An anytime interval for R_n, with ``delta`` in all."""
-        return self._columns.interval(self._ledger.now()) if self.n else self.loss_range
+        return self._columns.interval(self._current.now()) if self.n else self.loss_range
 
     def martingale_interval(self) -> tuple[float, float]:
         """An anytime interval for M_n = n(R_n - R̂_n) of (3.34), with ``delta`` in all."""
         lower, upper = self.interval()
         observed = self.n * self.empirical_risk if self.n else 0.0
-        unknown = self._width * self._ledger.tallies().get(UNKNOWN, 0.0)
+        unknown = self._width * self._current.tallies().get(UNKNOWN, 0.0)
         return self.n * lower - observed, self.n * upper - observed + unknown
 
     @property
@@ -218,29 +235,29 @@ class RiskMonitor(Logged):
     @property
     def alarm_at(self) -> int | None:
         """The row at which the risk was shown to be above ``tolerance``, if it has been."""
-        track = self._ledger.tracks.get("alarm")
+        track = self._current.tracks.get("alarm")
         return int(track.read()[0]) or None if track else None
 
     @property
     def counts(self) -> dict[str, int]:
         """Named counts of rows: ``unscored``, ``rejected``, ``capped``, ``unknown`` and so on."""
-        tallies = self._ledger.tallies().items()
+        tallies = self._current.tallies().items()
         return self._counts | {name: round(v) for name, v in tallies if name not in _SUMS and v}
 
     def row(self) -> dict[str, Any]:
         """The last step, by column."""
         if not self.n:
             return self._columns.empty_row({name: c.upper for name, c in self._published.items()})
-        return self._columns.row(self._ledger.now())
+        return self._columns.row(self._current.now())
 
     def rows(self, after: int) -> Table:
         """Every step past ``after``, which is at most 8,192 steps back."""
-        return join(map(self._columns.row, self._ledger.frames(after)), self.row())
+        return join(map(self._columns.row, self._current.frames(after)), self.row())
 
     def history(self) -> Table:
         """Past rows, as arrays by column. A long run is thinned; the last row is always there."""
         self._write_due()
-        frames = self._ledger.frames(self._ledger.block.n)
+        frames = self._current.frames(self._current.block.n)
         last = self.row()
         table = self._history.read(self.n, frames, list(last))
         if self.n and self.n not in table["n"][-1:]:
@@ -250,7 +267,7 @@ class RiskMonitor(Logged):
     def report(self) -> Report:
         """Every certificate, with what it covers and assumes."""
         self._write_due()
-        row, n, delta, tallies = self.row(), self.n, self.delta, self._ledger.tallies()
+        row, n, delta, tallies = self.row(), self.n, self.delta, self._current.tallies()
         certificates = {
             name: Certificate(name, row[name], n, delta, bound.anytime, bound.covers, bound.assumes)
             for name, bound in self._columns.bounds.items()

@@ -69,7 +69,7 @@ def _load_block(saved: Mapping[str, Any]) -> Block:
 
 
 def dump(monitor: "RiskMonitor") -> dict[str, Any]:
-    columns = monitor._columns
+    columns, blocks = monitor._columns, monitor._current.blocks
     history = join(monitor._history.tables, monitor.row())
     return {
         "format": FORMAT,
@@ -85,7 +85,7 @@ def dump(monitor: "RiskMonitor") -> dict[str, Any]:
             {"column": column, "name": b.name, "settings": b.settings if _is_built_in(b) else None}
             for column, b in columns.bounds.items()
         ],
-        "blocks": [_dump_block(block) for block in monitor._ledger.blocks],
+        "blocks": [_dump_block(block) for block in blocks],
         "history_length": monitor._history.length,
         "history": {name: values.tolist() for name, values in history.items()},
         "published": [asdict(certificate) for certificate in monitor._published.values()],

@@ -13,7 +13,7 @@ from riskcert.monitor import RiskMonitor
 from riskcert.river import conventions
 from riskcert.river.conventions import accepted, as_batch, frame_keys, predict_aside, try_predict
 from riskcert.scoring.certified import Certified
-from riskcert.scoring.fingerprints import digest, encode, label_key
+from riskcert.scoring.fingerprints import content_key, digest, encode, label_key
 from riskcert.scoring.late_scorer import LateScorer
 
 
@@ -37,8 +37,9 @@ class _Wrapper(Certified, base.Wrapper[Any]):
         self._method = "predict_proba_one" if self._probabilistic else "predict_one"
         self._label_is_most_likely = conventions.inherits(self.model, "predict_one")
         self._text_labels = False
-        # The last row or batch served, as bytes so that later edits of it are noticed.
-        self._served: bytes | None = None
+        # The last row or batch served: its key or, which is cheaper, a copy of a small flat row.
+        self._served: Any = None
+        self._copy_limit = -1
         self._prediction: Any = None
 
     @property
@@ -53,12 +54,13 @@ class _Wrapper(Certified, base.Wrapper[Any]):
         if kwargs or not self._direct:
             return self._serve_one("predict_one", x, kwargs)
         self._prediction = prediction = self.model.predict_one(x)
-        self._served = encode(x)
+        small = type(x) is dict and len(x) <= self._copy_limit
+        self._served = x.copy() if small else digest(encode(x))
         return prediction
 
-    def _signature(self, content: bytes, kwargs: dict[str, Any]) -> bytes:
-        passed = accepted(self.model, self._method, kwargs)
-        return content + encode(passed) if passed else content
+    def _signature(self, content: int, kwargs: dict[str, Any]) -> int:
+        passed = kwargs and accepted(self.model, self._method, kwargs)
+        return content ^ digest(encode(passed)) if passed else content
 
     def _serve_one(self, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
         model, row_id, scored = self.model, kwargs.pop("row_id", None), None
@@ -77,51 +79,59 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             return answer if called == method else conventions.most_likely(answer)
         finally:
             # A prediction that failed is one too: its label must count as the worst loss.
-            content = encode(x)
+            content = digest(encode(x))
             if self._late is None:
                 self._served, self._prediction = self._signature(content, kwargs), scored
             elif self._late.is_new_request(content, method, row_id):
                 frozen = self._late.frozen_predictions(self._aside(x, kwargs))
-                self._late.hold(digest(content), row_id, scored, frozen)
+                self._late.hold(content, row_id, scored, frozen)
 
     def _aside(self, x: Any, kwargs: dict[str, Any]) -> Callable[[Any], Any]:
         return lambda model: predict_aside(model, self._method, x, kwargs)
 
-    def _missed(self, served: bytes | None, predict: Callable[[], Any]) -> Any:
-        """The prediction for rows that were not the last ones served."""
-        if self._paused:
-            return None
-        if served is not None:
+    def _must_predict(self, served: Any) -> bool:
+        """Called for rows that were not the last ones served."""
+        if served is not None and not self._paused:
             self.monitor.count("unmatched")
-        return predict()
+        return not self._paused
 
     def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
-        scorer, model = self._scorer, self.model
-        signature = content = encode(x)
-        row_id, passed = None, kwargs
-        if kwargs:
-            row_id = kwargs.pop("row_id", None)
-            signature = self._signature(content, kwargs)
-            passed = accepted(model, "learn_one", kwargs)
-        served, self._served = self._served, None
-        if self._late is not None and not self._paused:
-            train = partial(model.learn_one, x, y, **passed)
-            return self._late.learn(model, [digest(content)], [row_id], [y], train)
-
-        if served == signature:
-            prediction = self._prediction
-        else:
-            prediction = self._missed(served, partial(try_predict, model, self._method, x, kwargs))
-        raw = scorer.judge.one(prediction, y, scorer.rows)
-        key, extras = digest(content) ^ label_key(y), None
-        if scorer.has_extras:
-            extras = scorer.extras(model, self._aside(x, kwargs), y, [key], raw)
+        """Score the row with the prediction that was just served for it, or a new one; learn it."""
+        scorer, model, extras = self._scorer, self.model, None
+        content, self._served = self._served, None
         try:
-            model.learn_one(x, y, **passed) if passed else model.learn_one(x, y)
+            is_served = type(content) is dict and not kwargs and content == x
+        except ValueError:  # the row has an array in it
+            is_served = False
+        if is_served:
+            raw = scorer.judge.one(self._prediction, y, scorer.rows)
+        else:
+            served, row_id = content, kwargs.pop("row_id", None)
+            content = digest(encoded := encode(x))
+            if self._late is not None and not self._paused:
+                train = partial(model.learn_one, x, y, **accepted(model, "learn_one", kwargs))
+                return self._late.learn(model, [content], [row_id], [y], train)
+            raw = scorer.judge.one(self._recall(served, content, encoded, x, kwargs), y, scorer.rows)
+            if scorer.has_extras:
+                extras = scorer.extras(model, self._aside(x, kwargs), y, [content ^ label_key(y)], raw)
+        try:
+            if kwargs:
+                model.learn_one(x, y, **accepted(model, "learn_one", kwargs))
+            else:
+                model.learn_one(x, y)
         except Exception:
             scorer.reject(1)
             raise
-        scorer.record(model, key, raw, extras)
+        scorer.record(model, content, y, raw, extras)
+
+    def _recall(self, served: Any, content: int, encoded: bytes, x: Any, kwargs: dict[str, Any]) -> Any:
+        if served is not None:
+            # A shallow copy would miss an edit inside a list, an array or another dict.
+            flat = len(encoded) < 2000 and b"[" not in encoded and encoded.count(b"{") == 1
+            self._copy_limit = 32 if flat and not self._scorer.has_extras else -1
+            if content_key(served) == self._signature(content, kwargs):
+                return self._prediction
+        return try_predict(self.model, self._method, x, kwargs) if self._must_predict(served) else None
 
     def _batch_method(self, method: str) -> Any:
         last = base.unwrap_estimator(self.model)
@@ -146,8 +156,8 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             return answer
         finally:
             if self._late is None:
-                self._served, self._prediction = self._signature(keys.tobytes(), kwargs), scored
-            elif self._late.is_new_request(keys.tobytes(), method, ids):
+                self._served, self._prediction = self._signature(digest(keys.data), kwargs), scored
+            elif self._late.is_new_request(digest(keys.data), method, ids):
                 aside = partial(self._predict_batch, X=X, kwargs=kwargs)
                 self._late.hold_many(keys.tolist(), ids, scored, aside)
 
@@ -171,10 +181,10 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             return self._late.learn(model, contents.tolist(), ids, labels.tolist(), train)
 
         predict = partial(self._predict_batch, X=X, kwargs=kwargs)
-        if served == self._signature(contents.tobytes(), kwargs):
+        if served == self._signature(digest(contents.data), kwargs):
             predictions = self._prediction
         else:
-            predictions = self._missed(served, partial(predict, model, aside=False))
+            predictions = predict(model, aside=False) if self._must_predict(served) else None
         scorer.learn_many(model, contents, labels, predictions, predict, train)
 
     def clone(

@@ -40,13 +40,9 @@ class Census:
         self._wealth, self._since = [0.0] * _BETS, [(0, 0)] * _BETS
         self._size = len(self.table)
 
-    def see(self, key: int, now: int, clock: int) -> int | None:
-        """Count a visit. If that shows a replay, return a step from before it began."""
-        seen = self.table.get(key)
-        if seen is None:
-            self.table[key] = clock
-            self.honest_until = now + 1
-            return None
+    def revisit(self, key: int, now: int, clock: int) -> int | None:
+        """Count a known key. If that shows a replay, return a step from before it began."""
+        seen = self.table[key]
         if seen >= 0:
             self.table[key] = -2
             return self._second_visit((seen - self._origin + 0.5) / (clock - self._origin), now)
@@ -62,26 +58,34 @@ class Census:
         return None
 
     def _second_visit(self, lateness: float, now: int) -> int | None:
-        size, (pure, mixed, thin, early, late) = len(self.table), self._wealth
-        new = size - self._size
-        self._size, self._repeated, self._twice = size, self._repeated + 1, self._twice + 1
-        odds = (size - self._repeated) / (2 * self._twice)
-        if new:
+        size, since = len(self.table), self._since
+        pure, mixed, thin, early, late = self._wealth
+        if new := size - self._size:
             # Three bets expect all, 35% and 3% of the rows to be replayed, and lose on new ones.
             pure, mixed, thin = 0.0, mixed * 0.65**new, thin * 0.97**new
-            early, late = early * 0.998**new, late * 0.98**new
-        wealth = self._wealth = [pure, mixed, thin, early, late]
+            early, late, self._size = early * 0.998**new, late * 0.98**new, size
         start = self.honest_until, size
-        for bet in range(_BETS):
-            if wealth[bet] <= 1.0:
-                wealth[bet], self._since[bet] = 1.0, start
-        wealth[0] *= 1.0 + odds
-        wealth[1] *= 1.0 + 0.35 * odds
-        wealth[2] *= 1.0 + 0.03 * odds
-        wealth[3] *= 0.25 + 2.25 * (1.0 - lateness) ** 2
-        wealth[4] *= 0.2 + 1.6 * lateness
-        top = max(wealth)
-        return None if top < 1e6 or top < threshold(size) else self._start(now)
+        # Written out, as on discrete data this runs for one row in five.
+        if pure <= 1.0:
+            pure, since[0] = 1.0, start
+        if mixed <= 1.0:
+            mixed, since[1] = 1.0, start
+        if thin <= 1.0:
+            thin, since[2] = 1.0, start
+        if early <= 1.0:
+            early, since[3] = 1.0, start
+        if late <= 1.0:
+            late, since[4] = 1.0, start
+        self._repeated += 1
+        self._twice += 1
+        odds = (size - self._repeated) / (2 * self._twice)
+        pure, mixed, thin = pure * (1.0 + odds), mixed * (1.0 + 0.35 * odds), thin * (1.0 + 0.03 * odds)
+        early *= 0.25 + 2.25 * (1.0 - lateness) * (1.0 - lateness)
+        late *= 0.2 + 1.6 * lateness
+        self._wealth = [pure, mixed, thin, early, late]
+        if pure + mixed + thin + early + late < 1e6 or max(self._wealth) < threshold(size):
+            return None
+        return self._start(now)
 
     def _start(self, now: int) -> int:
         start, size = min(s for s, w in zip(self._since, self._wealth, strict=True) if w > 1e4)

@@ -17,6 +17,7 @@ Keys: TypeAlias = NDArray[np.uint64]
 
 digest = xxh3_64_intdigest
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY
+_NUMBERS = (int, float, np.bool_, numbers.Number)
 _CHUNK = 1 << 15  # cells mixed at a time, to stay in the processor's cache
 
 
@@ -40,10 +41,15 @@ def encode(x: Any) -> bytes:
         return ascii(sorted(x.items(), key=repr) if isinstance(x, dict) else x).encode()
 
 
+def content_key(content: int | dict[Any, Any]) -> int:
+    """The key of a row that is held as its key already, or as a copy."""
+    return content if type(content) is int else digest(encode(content))
+
+
 def label_key(y: Any) -> int:
     """Equal labels, such as 1, 1.0 and True, get equal keys."""
     # Python's hash is stable across processes for numbers, and for nothing else.
-    if type(y) is bool or type(y) is int or isinstance(y, float | numbers.Number | np.bool_):
+    if isinstance(y, _NUMBERS):
         return hash(y) & 0xFFFF_FFFF_FFFF_FFFF
     return digest(str(y).encode(errors="replace"))
 

@@ -50,8 +50,8 @@ class Judge:
 
     def one(self, prediction: Any, y: Any, done: int) -> float:
         kind = type(y)
-        if kind is not bool and kind is not int and kind is not str:
-            many = isinstance(y, dict | list) or getattr(y, "ndim", 0) > 0
+        if not (kind is bool or kind is int or kind is str or (kind is float and y - y == 0)):
+            many = y.__hash__ is None  # a list, a dict or an array
             if many or is_missing(y) or y == math.inf or y == -math.inf:
                 raise self._bad_label(y, done)
         if type(prediction) is not bool and not is_usable(prediction):

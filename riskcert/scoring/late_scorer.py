@@ -28,9 +28,9 @@ class LateScorer(Scorer):
     def __init__(self, late: LateLabels, *parts: Any) -> None:
         super().__init__(*parts)
         self._late = late
-        self._request: tuple[bytes, str] | None = None
+        self._request: tuple[int, str] | None = None
 
-    def is_new_request(self, content: bytes, method: str, ids: Any) -> bool:
+    def is_new_request(self, content: int, method: str, ids: Any) -> bool:
         """False for a label and probabilities asked in turn for the same rows: one prediction."""
         last = self._request
         again = ids is None and last is not None and content == last[0] and method != last[1]

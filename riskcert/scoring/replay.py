@@ -1,7 +1,5 @@
 """The replay guard: notices a second pass over the same rows, in bounded memory."""
 
-from collections import Counter
-
 import numpy as np
 
 from riskcert.scoring.census import Census, threshold
@@ -18,29 +16,26 @@ class _Opening:
 
     def __init__(self) -> None:
         self.keys: list[int] = []
-        self.counts: Counter[int] = Counter()
+        self.first: int | None = None
         self.matched, self._surprise, self._start = 0, 1.0, 0
-        self.trigger: int | None = None
-        """The only key that matters now, or ``None`` if every key does."""
 
     def see(self, key: int, now: int) -> int | None:
-        keys, found = self.keys, None
-        if self.matched and (self.matched == len(keys) or key != keys[self.matched]):
+        """Needed only for the first key, and while a match is under way."""
+        keys = self.keys
+        if self.matched == len(keys) or key != keys[self.matched]:
             self.matched = 0
-        if keys and key == keys[self.matched]:
-            if not self.matched:
-                self._surprise, self._start = 1.0, max(now, 0)
-            self.matched += 1
-            self._surprise *= (len(keys) + 1) / (self.counts[key] + 1)
-            # Frequencies from so few rows are rough, hence the margin.
-            if self._surprise > 1e3 * threshold(max(now, 0)):
-                self.matched, found = 0, self._start
-        if len(keys) < _OPENING:
-            keys.append(key)
-            self.counts[key] += 1
-        else:
-            self.trigger = None if self.matched else keys[0]
-        return found
+            if key != self.first:
+                return None
+        if not self.matched:
+            self.matched, self._surprise, self._start = 1, 1.0, max(now, 0)
+            return None
+        self.matched += 1
+        self._surprise *= (len(keys) + 1) / (keys.count(key) + 1)
+        # Frequencies from so few rows are rough, hence the margin.
+        if self._surprise < 100 * threshold(self._start):
+            return None
+        self.matched = 0
+        return self._start
 
 
 class ReplayGuard:
@@ -57,16 +52,23 @@ class ReplayGuard:
 
     def see(self, key: int, now: int) -> int | None:
         """Look at a scored row. If it shows a replay, return a step from before that began."""
-        trigger, clock = self._opening.trigger, self._clock
+        opening, clock = self._opening, self._clock
         self._clock = clock + 1
-        found = self._opening.see(key, now) if trigger is None or key == trigger else None
-        if not key & self._mask:
+        found = opening.see(key, now) if key == opening.first or opening.matched else None
+        if clock < _OPENING:
+            opening.keys.append(key)
+            opening.first = opening.keys[0]
+        if not (self._mask and key & self._mask):
             for census in self._censuses:
-                if not key & census.mask:
-                    if (start := census.see(key, now, clock)) is not None:
-                        found = start if found is None else found
-                    if len(census.table) > census.limit:
+                if census.mask and key & census.mask:
+                    continue
+                table = census.table
+                if key not in table:
+                    table[key], census.honest_until = clock, now + 1
+                    if len(table) > census.limit:
                         self._make_room(now + 1)
+                elif (start := census.revisit(key, now, clock)) is not None and found is None:
+                    found = start
         if found is not None:
             self._forget_evidence()
         return found
@@ -85,8 +87,8 @@ class ReplayGuard:
 
     def _add_if_new(self, keys: Keys, now: int) -> bool:
         """The common case, in bulk: nothing in the batch has been seen before."""
-        trigger = self._opening.trigger
-        if trigger is None or (keys == np.uint64(trigger)).any():
+        opening = self._opening
+        if self._clock < _OPENING or opening.matched or (keys == np.uint64(opening.keys[0])).any():
             return False
         additions = []
         for census in self._censuses:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from riskcert._numeric import Floats
 from riskcert._warnings import ReplayWarning
 from riskcert.monitor import RiskMonitor
-from riskcert.scoring.fingerprints import Keys, label_keys
+from riskcert.scoring.fingerprints import Keys, content_key, label_key, label_keys
 from riskcert.scoring.judge import Judge
 from riskcert.scoring.oracle import Oracle
 from riskcert.scoring.replay import ReplayGuard
@@ -23,6 +23,7 @@ from riskcert.scoring.snapshots import Snapshots
 
 NOT_COUNTED = math.nan
 FORMAT_VERSION = 1
+_MOST_WAITING = 1024
 
 
 class Extras(NamedTuple):
@@ -57,6 +58,14 @@ class Scorer:
         """Rows taken back from the monitor because of replays."""
         self.tap: list[float | None] | None = None
         """If a list, it gets each row's loss: ``None`` if unknown, `NOT_COUNTED` if left out."""
+        # Single rows are cheaper to count in bulk, so they wait here until the monitor is read.
+        self._waiting: list[tuple[Any, Any, float]] = []
+        self._room = 0
+        monitor.wait_for(self._waiting, self._catch_up)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._catch_up()
+        return self.__dict__
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format_version"] != FORMAT_VERSION:
@@ -64,6 +73,7 @@ class Scorer:
         # One at a time, as filling __dict__ at once would slow every later attribute read.
         for name, value in state.items():
             setattr(self, name, value)
+        self.monitor.wait_for(self._waiting, self._catch_up)
 
     @property
     def cold(self) -> bool:
@@ -71,6 +81,7 @@ class Scorer:
         return not (self.rows or self.trained_before)
 
     def resume(self) -> None:
+        self._catch_up()
         if self.stopped:
             self.stopped = False
             if self._guard is not None:
@@ -94,16 +105,52 @@ class Scorer:
         }
         return Extras(frozen, self._oracle(model, map(int, keys)) if self._oracle else None)
 
-    def record(self, model: Any, key: int, raw: float, extras: Extras | None) -> None:
-        """Count a row that ``model`` has just learned."""
-        skip = self.paused or self.stopped or (raw != raw and self.cold)
+    def record(self, model: Any, content: Any, y: Any, raw: float, extras: Extras | None) -> None:
+        """Count a row that ``model`` has just learned. ``content`` is as for `content_key`."""
+        if self._room and not self.paused:
+            self._waiting.append((content, y, raw))
+            self._room -= 1
+            self.rows += 1
+            return
+        unscored = self.paused or (raw != raw and self.cold)
         self.rows += 1
-        if skip:
+        self._catch_up()
+        key = content_key(content) ^ label_key(y)
+        if unscored or self.stopped:
             self._skip([key])
         else:
             self._score(key, raw, extras)
         if self.has_extras:
             self._consider_freezing(model)
+        elif self.tap is None and not self.monitor.has_log:
+            # Never so many that a whole second pass could go by before the warning.
+            self._room = min(self.monitor.n // 2, _MOST_WAITING)
+
+    def _catch_up(self) -> None:
+        if not self._waiting:
+            return
+        rows = self._waiting.copy()
+        self._waiting.clear()
+        if len(rows) > 64:
+            contents, labels, raws = zip(*rows, strict=True)
+            keys = np.fromiter(map(content_key, contents), np.uint64, len(rows))
+            of_label = {y: label_key(y) for y in set(labels)}
+            keys ^= np.fromiter(map(of_label.__getitem__, labels), np.uint64, len(rows))
+            return self._score_many(keys, np.array(raws), None)
+        for content, y, raw in rows:
+            key = content_key(content) ^ label_key(y)
+            self._skip([key]) if self.stopped else self._score(key, raw, None)
+
+    def _score_many(self, keys: Keys, raw: Floats, extras: Extras | None) -> None:
+        if self.stopped:
+            return self._skip(keys.tolist())
+        n = self.monitor.n
+        start = None if self._guard is None else self._guard.see_many(keys, n)
+        scored = len(raw) if start is None else max(start - n, 0)
+        if scored:
+            self._commit(raw[:scored], extras)
+        if start is not None:
+            self._withdraw(start, len(raw) - scored)
 
     def learn_many(
         self,
@@ -123,18 +170,13 @@ class Scorer:
         except Exception:
             self.reject(len(raw))
             raise
-        skip = self.paused or self.stopped or (self.cold and np.isnan(raw).all())
+        unscored = self.paused or (self.cold and np.isnan(raw).all())
         self.rows += len(raw)
-        if skip:
+        self._catch_up()
+        if unscored:
             self._skip(keys.tolist())
         else:
-            n = self.monitor.n
-            start = None if self._guard is None else self._guard.see_many(keys, n)
-            scored = len(raw) if start is None else max(start - n, 0)
-            if scored:
-                self._commit(raw[:scored], extras)
-            if start is not None:
-                self._withdraw(start, len(raw) - scored)
+            self._score_many(keys, raw, extras)
         self._consider_freezing(model)
 
     def reject(self, rows: int) -> None:

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from riskcert._numeric import whole
 from riskcert.losses import Probabilities
 from riskcert.scoring.certified import Certified
+from riskcert.scoring.fingerprints import digest
 from riskcert.scoring.late_scorer import LateScorer
 from riskcert.sklearn import conventions, incremental
 
@@ -189,7 +190,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
             return answer
         finally:
             # A prediction that failed is one too: its label must count as the worst loss.
-            if scorer.is_new_request(contents.tobytes(), method, ids):
+            if scorer.is_new_request(digest(contents.data), method, ids):
                 scorer.hold_many(contents.tolist(), ids, scored, predict)
 
     def predict(self, X: Any, *, row_ids: Any = None) -> Any:

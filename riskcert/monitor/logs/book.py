@@ -148,6 +148,10 @@ class Logged(ABC):
             atexit.unregister(_finish_all)
             atexit.register(_finish_all)
 
+    @property
+    def has_log(self) -> bool:
+        return self._book is not None
+
     def _write_due(self) -> None:
         if self._book is not None:
             self._book.deliver(self)
