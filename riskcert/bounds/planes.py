@@ -5,12 +5,13 @@ picked affects width and never validity.
 """
 
 import functools
+import itertools
 import math
 from bisect import bisect
 
 import numpy as np
 
-from riskcert._numeric import Floats
+from riskcert._numeric import Floats, Numeric
 
 # The prior's log density, piecewise linear in logit κ. Changing it changes `anytime.VERSION`.
 _LOGITS = np.linspace(-16, 6, 111)
@@ -18,8 +19,10 @@ _KNOTS = (-16, -9, -6, -4, -2.5, -1, 1, 3, 6), (-11.1, -7.7, -5.1, -2.8, -0.8, 0
 
 _OCTAVES = np.arange(-4, 40, 0.25)
 _EDGES = 2.0 ** _OCTAVES[1:]
-_EDGE_LIST: list[float] = _EDGES.tolist()
-_SHAPES = 5  # √(V₄/V₂) in quarters; the fifth catches exactly 1
+_SHAPE_EDGES = np.array([1, 4, 9]) / 16  # of V₄/V₂, which is large when the errors are rare and big
+_SHAPES = len(_SHAPE_EDGES) + 1
+_V2_WALLS, _SHAPE_WALLS = ([0.0, *e.tolist(), math.inf] for e in (_EDGES, _SHAPE_EDGES))
+_TINY = 1e-300
 
 
 def bets() -> tuple[Floats, Floats, Floats]:
@@ -39,7 +42,7 @@ class Planes:
         level = -math.log(delta)
         kappa, log_prior, costs = bets()
         v2 = np.repeat(2.0 ** (_OCTAVES + 0.125), _SHAPES)
-        shape = np.tile(np.minimum((np.arange(_SHAPES) + 0.5) / 4, 1) ** 2, len(_OCTAVES))
+        shape = np.tile(((np.arange(_SHAPES) + 0.5) / _SHAPES) ** 2, len(_OCTAVES))
         base = log_prior - np.column_stack([v2, v2 * shape, v2 * shape]) @ costs
 
         # Newton's method from above, for the deviation at which the mixture reaches 1/δ.
@@ -55,18 +58,23 @@ class Planes:
         divergence = (rho * (np.log(rho) - log_prior)).sum(axis=1)
         terms = np.vstack([level + divergence, costs @ rho.T, np.ones(len(rho))])
         self._columns = terms / (rho @ kappa)
-        self._rows: list[list[float]] = self._columns.T.tolist()
+        walls = itertools.product(itertools.pairwise(_V2_WALLS), itertools.pairwise(_SHAPE_WALLS))
+        self._cells = [(*a, *b, *p) for (a, b), p in zip(walls, self._columns.T.tolist(), strict=True)]
+        self._last = self._cells[0]  # the next step nearly always falls in the same cell
 
     def deviation(self, v2: float, v3: float, v4: float, extra: float = 0.0) -> float:
         """An upper bound on M_n that is wrong with probability at most δ·exp(-extra)."""
-        shape = int(4.0 * math.sqrt(v4 / v2)) if v4 < v2 else _SHAPES - 1
-        c0, c2, c3, c4, price = self._rows[bisect(_EDGE_LIST, v2) * _SHAPES + shape]
+        shape = v4 / (v2 + _TINY)
+        least, most, flattest, sharpest, c0, c2, c3, c4, price = self._last
+        if not (least <= v2 < most and flattest <= shape < sharpest):
+            index = (bisect(_V2_WALLS, v2) - 1) * _SHAPES + bisect(_SHAPE_WALLS, shape) - 1
+            _, _, _, _, c0, c2, c3, c4, price = self._last = self._cells[index]
         return c0 + c2 * v2 + c3 * v3 + c4 * v4 + price * extra
 
-    def deviations(self, v2: Floats, v3: Floats, v4: Floats, extra: Floats | float = 0.0) -> Floats:
+    def deviations(self, v2: Floats, v3: Floats, v4: Floats, extra: Numeric = 0.0) -> Floats:
         """`deviation` for arrays."""
-        ratio = np.divide(v4, v2, out=np.ones_like(v2), where=v4 < v2)
-        index = _EDGES.searchsorted(v2, side="right") * _SHAPES + (4 * np.sqrt(ratio)).astype(int)
+        shape = _SHAPE_EDGES.searchsorted(v4 / (v2 + _TINY), "right")
+        index = _EDGES.searchsorted(v2, "right") * _SHAPES + shape
         c0, c2, c3, c4, price = self._columns.take(index, axis=1)
         result: Floats = c0 + c2 * v2 + c3 * v3 + c4 * v4 + price * extra
         return result
