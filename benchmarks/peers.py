@@ -15,15 +15,28 @@ def mapie(losses, v_opt=10):
     )
 
 
-def mapie_at(losses, steps, v_opt):
-    """`mapie` at a few steps, through its own boundary; at every step ten million rows is slow."""
-    n = np.arange(1, len(losses) + 1)
-    mean = np.cumsum(losses) / n
+def _mapie_by_step(losses, v_opt):
+    """`mapie` as a function of the step, through its own boundary; all steps would be slow."""
+    mean = np.cumsum(losses) / np.arange(1, len(losses) + 1)
     spread = np.cumsum((losses - np.r_[0.5, mean[:-1]]) ** 2)
     boundary = mapie_bounds.GammaExponentialMixtureBound(v_opt=v_opt, c=1, alpha_opt=DELTA)
-    uppers = np.array([mean[k - 1] + boundary(v=spread[k - 1], alpha=DELTA) / k for k in steps])
-    np.testing.assert_allclose(min(uppers[0], 1), mapie(losses[: steps[0]], v_opt)[-1])
-    return uppers
+
+    def upper(k):
+        return mean[k - 1] + boundary(v=spread[k - 1], alpha=DELTA) / k
+
+    np.testing.assert_allclose(min(upper(100), 1), mapie(losses[:100], v_opt)[-1])
+    # Its margin is always above two standard errors, which rules out most steps cheaply.
+    return upper, mean + 2 * np.sqrt(spread) / np.arange(1, len(losses) + 1)
+
+
+def mapie_at(losses, steps, v_opt):
+    return np.array(list(map(_mapie_by_step(losses, v_opt)[0], steps)))
+
+
+def mapie_reaches(losses, target):
+    """The first step at which MAPIE's bound is at most ``target``, if any."""
+    upper, floor = _mapie_by_step(losses, 10)
+    return next((k for k in np.flatnonzero(floor <= target) + 1 if upper(k) <= target), None)
 
 
 def vw_estimators(losses, steps):

@@ -30,7 +30,14 @@ def logistic():
 def at_most(what, ours, reference, theirs, limit):
     goal = f"at most {limit:g}×" if limit else "none"
     ratio = ours / theirs
-    return [what, show(ours), f"{reference}: {show(theirs)}", f"{ratio:.2f}× the time", goal, met(ratio <= limit) if limit else ""]
+    return [
+        what,
+        show(ours),
+        f"{reference}: {show(theirs)}",
+        f"{ratio:.2f}× the time",
+        goal,
+        met(ratio <= limit) if limit else "",
+    ]
 
 
 def at_least(what, ours, reference, theirs, factor):
@@ -71,18 +78,28 @@ def monitor(folder):
     unit, read, peer, plain, logged = (t / len(values) for t in times)
     yield at_most("`update` and `upper`, a step", read, "`Accuracy.update`", unit, 5)
     yield at_least("`update` and `upper`, a step", read, "sequential-analysis", peer, 2)
-    yield at_most("Added by a CSV log of all columns, a step", logged - plain, "`Accuracy.update`", unit, 10)
-    (ours,), (theirs,) = seconds(lambda: riskcert.trajectory(LOSSES)), seconds(lambda: peers.mapie(LOSSES), repeats=1)
+    yield at_most(
+        "Added by a CSV log of all columns, a step", logged - plain, "`Accuracy.update`", unit, 10
+    )
+    (ours,), (theirs,) = (
+        seconds(lambda: riskcert.trajectory(LOSSES)),
+        seconds(lambda: peers.mapie(LOSSES), repeats=1),
+    )
     yield at_least("`trajectory`, all columns, a million rows", ours, "MAPIE", theirs, 500)
 
 
 def river_loops():
     data = {"Phishing": list(datasets.Phishing()), "Shuttle": list(datasets.Shuttle())}
-    learners = {"scaler + logistic": (logistic, 1.2), "Hoeffding tree": (tree.HoeffdingTreeClassifier, 0)}
+    learners = {
+        "scaler + logistic": (logistic, 1.2),
+        "Hoeffding tree": (tree.HoeffdingTreeClassifier, 0),
+    }
     for (learner, (make, limit)), (name, rows) in itertools.product(learners.items(), data.items()):
         bare, wrapped = seconds(
             lambda m=make, r=rows: progressive_val_score(r, m(), metrics.Accuracy()),
-            lambda m=make, r=rows: progressive_val_score(r, riskcert.certify(m()), metrics.Accuracy()),
+            lambda m=make, r=rows: progressive_val_score(
+                r, riskcert.certify(m()), metrics.Accuracy()
+            ),
             repeats=5 + 50_000 // len(rows),
         )
         what = f"`progressive_val_score`, {learner}, {name} in memory, a row"
@@ -101,8 +118,17 @@ def scikit_learn():
                     model.predict(X)
                 model.partial_fit(X, y)
 
-        bare, wrapped = seconds(lambda: loop(SGDClassifier(), True), lambda: loop(riskcert.certify(SGDClassifier()), False))
-        yield at_most(f"SGD, a batch of {size:,}", wrapped / 300, "`predict` and `partial_fit`", bare / 300, 1.15)
+        bare, wrapped = seconds(
+            lambda: loop(SGDClassifier(), True),
+            lambda: loop(riskcert.certify(SGDClassifier()), False),
+        )
+        yield at_most(
+            f"SGD, a batch of {size:,}",
+            wrapped / 300,
+            "`predict` and `partial_fit`",
+            bare / 300,
+            1.15,
+        )
 
 
 def plain_autoregression(noise):
@@ -110,7 +136,13 @@ def plain_autoregression(noise):
     for _ in range(10_000):
         path = [x := 1.0]
         for _ in range(1000):
-            x = 0.9 * x + (random.gauss(0, 1) if noise == "Gaussian" else 1.4 if random.random() < 0.3 else -0.6)
+            x = 0.9 * x + (
+                random.gauss(0, 1)
+                if noise == "Gaussian"
+                else 1.4
+                if random.random() < 0.3
+                else -0.6
+            )
             path.append(x)
         paths.append(path)
 
@@ -127,14 +159,24 @@ def plain_idla():
 
 def paper():
     simulators = {
-        "AR(1), Gaussian": (lambda: autoregressive.simulate(0.9, 1000, 10_000), lambda: plain_autoregression("Gaussian")),
-        "AR(1), two-point": (lambda: autoregressive.simulate(0.9, 1000, 10_000, p=0.3), lambda: plain_autoregression("two")),
+        "AR(1), Gaussian": (
+            lambda: autoregressive.simulate(0.9, 1000, 10_000),
+            lambda: plain_autoregression("Gaussian"),
+        ),
+        "AR(1), two-point": (
+            lambda: autoregressive.simulate(0.9, 1000, 10_000, p=0.3),
+            lambda: plain_autoregression("two"),
+        ),
         "IDLA": (lambda: idla.simulate(1000, 10_000), plain_idla),
     }
     for name, pair in simulators.items():
         ours, plain = seconds(*pair, repeats=3)
         yield at_least(f"{name}, 10,000 paths of 1,000 steps", ours, "Python loop", plain, 20)
-    yield within("`exact_tail`, n = 10,000, first call", seconds(lambda: idla.exact_tail(10_000, 200), repeats=1)[0], 1)
+    yield within(
+        "`exact_tail`, n = 10,000, first call",
+        seconds(lambda: idla.exact_tail(10_000, 200), repeats=1)[0],
+        1,
+    )
     x = np.linspace(0, 0.49, 1_000_000)
     bounds = {
         "`deviation_bound`": lambda: martingale.deviation_bound(x, 0.1),
@@ -149,10 +191,17 @@ def paper():
 
 
 def experiments():
-    yield within("1,000 runs of 10,000 steps, six certificates", seconds(lambda: compare(streams=["steady"], seeds=1000), repeats=1)[0], 10)
+    yield within(
+        "1,000 runs of 10,000 steps, six certificates",
+        seconds(lambda: compare(streams=["steady"], seeds=1000), repeats=1)[0],
+        10,
+    )
     learners = {"logistic": logistic(), "tree": tree.HoeffdingTreeClassifier()}
     streams = {"SEA": Stream(lambda seed: synth.SEA(seed=seed))}
-    one, two = seconds(*(lambda jobs=jobs: compare(learners, streams, seeds=60, n_jobs=jobs) for jobs in (1, 2)), repeats=3)
+    one, two = seconds(
+        *(lambda jobs=jobs: compare(learners, streams, seeds=60, n_jobs=jobs) for jobs in (1, 2)),
+        repeats=3,
+    )
     yield at_least("120 runs of real learners, two workers", two, "one worker", one, 1.7)
 
 
@@ -165,7 +214,10 @@ print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in l
 
 def commands(folder):
     numpy, ours, loaded, usage = seconds(
-        *(python("-c", code) for code in ("import numpy", "import riskcert", "from riskcert import certify")),
+        *(
+            python("-c", code)
+            for code in ("import numpy", "import riskcert", "from riskcert import certify")
+        ),
         python("-m", "riskcert", "--help"),
     )
     yield at_most("`import riskcert`, a process", ours, "`import numpy`", numpy, 1.5)
@@ -173,15 +225,31 @@ def commands(folder):
     yield within("`riskcert --help`", usage, 0.3)
     peaks, path = [], folder / "losses.csv"
     for rows in (10**6, 10**7):
-        pyarrow.csv.write_csv(pa.table({"step": np.arange(rows), "loss": np.random.default_rng(0).random(rows)}), path)
+        pyarrow.csv.write_csv(
+            pa.table({"step": np.arange(rows), "loss": np.random.default_rng(0).random(rows)}), path
+        )
         peaks.append(int(python("-c", PEAK, "bound", path)().split()[-1]) / 1024)
     reading = f"import pyarrow.csv\nfor _ in pyarrow.csv.open_csv({str(path)!r}): pass"
-    reader, ours = seconds(python("-c", reading), python("-m", "riskcert", "bound", path), repeats=3)
+    reader, ours = seconds(
+        python("-c", reading), python("-m", "riskcert", "bound", path), repeats=3
+    )
     yield [
-        *("`riskcert bound`, ten million rows of CSV", show(ours), f"Arrow's reader: {show(reader)}", ""),
+        *(
+            "`riskcert bound`, ten million rows of CSV",
+            show(ours),
+            f"Arrow's reader: {show(reader)}",
+            "",
+        ),
         *("at most twice that and 1 s", met(ours <= 2 * reader + 1)),
     ]
-    yield ["Its peak memory", f"{peaks[1]:.0f} MB", f"a million rows: {peaks[0]:.0f} MB", "", "flat", met(peaks[1] < 1.2 * peaks[0])]
+    yield [
+        "Its peak memory",
+        f"{peaks[1]:.0f} MB",
+        f"a million rows: {peaks[0]:.0f} MB",
+        "",
+        "flat",
+        met(peaks[1] < 1.2 * peaks[0]),
+    ]
 
 
 def state():
@@ -190,14 +258,35 @@ def state():
         model.learn_one(x, y)
         if (rows := rows + 1) % 100_003 == 0:
             sizes[rows] = model._raw_memory_usage / 1e6
-    early, late = (max(size for n, size in sizes.items() if low < n < high) for low, high in ((0, 2e6), (8e6, 1e7)))
+    early, late = (
+        max(size for n, size in sizes.items() if low < n < high)
+        for low, high in ((0, 2e6), (8e6, 1e7))
+    )
     yield [
         *("A wrapped model in memory, largest near ten million rows", f"{late:.1f} MB"),
-        *(f"up to two million: {early:.1f} MB", "", "under 5 MB, flat", met(late < min(5, 1.2 * early))),
+        *(
+            f"up to two million: {early:.1f} MB",
+            "",
+            "under 5 MB, flat",
+            met(late < min(5, 1.2 * early)),
+        ),
     ]
 
 
 def tables(images):
     with tempfile.TemporaryDirectory() as name:
-        groups = monitor(Path(name)), river_loops(), scikit_learn(), paper(), experiments(), commands(Path(name)), state()
-        return {"speed": [["What", "riskcert", "Beside", "Ratio", "Target", "Met"], *itertools.chain(*groups)]}
+        groups = (
+            monitor(Path(name)),
+            river_loops(),
+            scikit_learn(),
+            paper(),
+            experiments(),
+            commands(Path(name)),
+            state(),
+        )
+        return {
+            "speed": [
+                ["What", "riskcert", "Beside", "Ratio", "Target", "Met"],
+                *itertools.chain(*groups),
+            ]
+        }

@@ -11,14 +11,20 @@ from timing import met
 import riskcert
 from riskcert.experiments import SCENARIOS, LossScenario
 
-SIMULATED = SCENARIOS | {"coin": LossScenario(lambda k, n: 0.5), "no_errors": LossScenario(lambda k, n: 0.0)}
+SIMULATED = SCENARIOS | {
+    "coin": LossScenario(lambda k, n: 0.5),
+    "no_errors": LossScenario(lambda k, n: 0.0),
+}
 EB10, EB100, PAPER = "MAPIE, v_opt=10", "MAPIE, v_opt=100", "(3.32)"
 TARGETS = {EB10: (1.15, 0.9), EB100: (1.15, 0.9), PAPER: (2.5, 0)}
 
 
 def cases(name, losses, steps, streaming):
     """For each step, every other margin as a multiple of the default's."""
-    at, ours = np.array(steps) - 1, riskcert.trajectory(losses, bounds=["anytime", "bercu_touati_32"])
+    at, ours = (
+        np.array(steps) - 1,
+        riskcert.trajectory(losses, bounds=["anytime", "bercu_touati_32"]),
+    )
     uppers = {
         EB10: peers.mapie_at(losses, steps, 10),
         EB100: peers.mapie_at(losses, steps, 100),
@@ -32,7 +38,11 @@ def cases(name, losses, steps, streaming):
     margin = ours["anytime"][at] - mean
     return [
         {"stream": name, "n": n, "risk": mean[i], "margin": margin[i]}
-        | {"ratios": {key: (min(upper[i], 1) - mean[i]) / margin[i] for key, upper in uppers.items()}}
+        | {
+            "ratios": {
+                key: (min(upper[i], 1) - mean[i]) / margin[i] for key, upper in uppers.items()
+            }
+        }
         for i, n in enumerate(steps)
     ]
 
@@ -52,10 +62,22 @@ def gather(function, names):
 
 
 def summary(halves):
-    rows = [["Against", "Target", "Held-out half", "Worst case", "Met", "Tuning half", "Simulated", "Worst simulated"]]
+    rows = [
+        [
+            "Against",
+            "Target",
+            "Held-out half",
+            "Worst case",
+            "Met",
+            "Tuning half",
+            "Simulated",
+            "Worst simulated",
+        ]
+    ]
     for key in halves["held out"][0]["ratios"]:
         report, tune, made = (
-            [case["ratios"][key] for case in group if key in case["ratios"]] for group in halves.values()
+            [case["ratios"][key] for case in group if key in case["ratios"]]
+            for group in halves.values()
         )
         goal, floor = TARGETS.get(key, (1, 0))
         rows.append(
@@ -75,7 +97,15 @@ def detail(group):
     for case in group:
         ratios = (case["ratios"][key] for key in TARGETS)
         cells = [f"**{r:.2f}**" if r < 1 else f"{r:.2f}" for r in ratios]
-        rows.append([case["stream"], f"{case['n']:,}", f"{case['risk']:.4f}", f"{case['margin']:.4f}", *cells])
+        rows.append(
+            [
+                case["stream"],
+                f"{case['n']:,}",
+                f"{case['risk']:.4f}",
+                f"{case['margin']:.4f}",
+                *cells,
+            ]
+        )
     return rows
 
 
@@ -87,7 +117,10 @@ def against_clopper_pearson():
         for losses in np.random.default_rng(0).random((20, steps[-1])) < risk:
             errors = losses.cumsum()[steps - 1]
             upper = riskcert.trajectory(losses, bounds="anytime")["anytime"][steps - 1]
-            ratios.append((upper - errors / steps) / (beta.ppf(0.95, errors + 1, steps - errors) - errors / steps))
+            ratios.append(
+                (upper - errors / steps)
+                / (beta.ppf(0.95, errors + 1, steps - errors) - errors / steps)
+            )
         everything += ratios
         rows.append([f"{risk}", *(f"{ratio:.2f}×" for ratio in gmean(ratios))])
     return [*rows, ["All", f"**{gmean(np.ravel(everything)):.2f}×**", "", "", ""]]
@@ -98,7 +131,9 @@ def picture(halves, path):
     for ax, key in zip(figure.subplots(1, 3), TARGETS, strict=True):
         for label, style in (("held out", "o"), ("simulated", "x")):
             group = halves[label]
-            ax.loglog([c["n"] for c in group], [c["ratios"][key] for c in group], style, ms=4, label=label)
+            ax.loglog(
+                [c["n"] for c in group], [c["ratios"][key] for c in group], style, ms=4, label=label
+            )
         ax.axhline(1, color="black", linewidth=0.8)
         ax.set(title=key, xlabel="n")
         ax.yaxis.set_major_formatter("{x:g}")

@@ -1,5 +1,6 @@
 """Several learners on one stream, with intervals on their differences in risk."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from operator import methodcaller
@@ -13,7 +14,7 @@ from riskcert.monitor.paired import PairedReport
 
 
 class Comparison:
-    """Trains named learners side by side, and scores each row under all of them first.
+    """Trains copies of named learners side by side, each scoring a row before it learns it.
 
     The methods are those of the learners' host, and go to every learner. ``monitor`` is a
     `PairedMonitor`; ``models`` has each learner as `certify` wraps it, with the other options.
@@ -39,10 +40,11 @@ class Comparison:
         every: int | None = None,
         **options: Any,
     ) -> None:
-        if len({id(model) for model in models.values()}) < max(len(models), 2):
-            # One object under two names would learn each row before its second score.
-            raise ValueError("Give two or more learners, each a separate object.")
-        self.models = {name: certify(m, loss, delta, **options) for name, m in models.items()}
+        # Learners may share a step, which would then learn each row before its second score.
+        copies = {name: copy.deepcopy(model) for name, model in models.items()}
+        if len(copies) < 2:
+            raise ValueError("Give two or more learners, by name.")
+        self.models = {name: certify(m, loss, delta, **options) for name, m in copies.items()}
         self._scorers = [scorer_of(model) for model in self.models.values()]
         for scorer in self._scorers:
             scorer.tap = []

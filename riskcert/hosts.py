@@ -86,11 +86,13 @@ def holdout(
     loss: Any = None,
     delta: float = 0.05,
     loss_range: tuple[float, float] | None = None,
+    seed: int | None = None,
 ) -> Certificate:
     """A bound on a finished model's own risk, from rows that played no part in making it.
 
     ``X`` and ``y`` are the rows and their labels, or ``X`` alone yields ``(x, y)`` pairs. The bound
-    is Clopper and Pearson's for a loss that is 0 or 1, and otherwise one from betting.
+    is Clopper and Pearson's for a loss that is 0 or 1, and otherwise one from betting, which takes
+    the rows in a random order. ``seed`` fixes that order; choose it before you see the result.
     """
     host, delta = host_of(model), check_delta(delta)
     if isinstance(model, Certified):
@@ -106,7 +108,7 @@ def holdout(
         name, upper = "clopper_pearson", clopper_pearson(int(unit.sum()), len(unit), delta)
     else:
         # The bets adapt to earlier rows, so a file sorted by class or by loss must be shuffled.
-        name, upper = "betting", betting_bound(np.random.default_rng(0).permutation(unit), delta)
+        name, upper = "betting", betting_bound(np.random.default_rng(seed).permutation(unit), delta)
     covers = f"this model's own risk under the {judge.loss.name}"
     if capped := int((raw > judge.high).sum()):
         covers += f" ({capped:,} rows were capped; the uncapped mean is {np.nanmean(raw):.4g})"

@@ -82,12 +82,7 @@ def finish(ax: Axes, ylabel: str) -> Axes:
     ax.set(xscale="log", xlabel="rows scored, n", ylabel=ylabel)
     ax.grid(alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(
-        fontsize="small",
-        framealpha=0.9,
-        edgecolor="none",
-        loc="lower left" if ax.get_yscale() == "log" else "upper right",
-    )
+    ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", loc="best")
     return ax
 
 
@@ -142,7 +137,8 @@ def plot(source: Any, ax: Axes | None = None, *, view: Literal["risk", "margin"]
     # The first steps claim nothing, so frame the part where the tightest bound has come down.
     shown = n >= min(n[-1] ** 0.5, n[-1] / 10)
     tightest = np.min([table[name] for name in bounds] or [empirical], axis=0)
+    framed = [tightest, empirical, *(table[name] for name in bounds if name.startswith("recent"))]
     floor = min(0.0, empirical[shown].min())
     ax.set_xlim(n[shown][0] * (1 if len(n) > 1 else 0.5), n[-1])
-    ax.set_ylim(floor, floor + 1.25 * (max(tightest[shown].max(), empirical[-1]) - floor))
+    ax.set_ylim(floor, floor + 1.25 * (max(curve[shown].max() for curve in framed) - floor))
     return finish(ax, "risk")

@@ -101,7 +101,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(cli, content):
         (CLEAN.replace("2,0", "2,low"), "Row 2 (line 3), column 'loss': 'low' is not a finite"),
         (CLEAN.replace("2,0", "2,NaN"), "Row 2 (line 3)"),
         (CLEAN.replace("2,0", "2,7"), "'7' is outside the range 0 to 1"),
-        (CLEAN.replace("0.25", "0,25"), "Line 2 has 3 cells"),
+        (CLEAN.replace("0.25", "0,25"), "Line 2 has 3 cell(s)"),
         ("loss\n0.25\n\n1\n", "Row 2 (line 3), column 'loss': an empty cell"),
         ('step,loss\n1,"1,250"\n', "--decimal"),
         (CLEAN.replace("loss", "losses"), "Did you mean 'losses'?"),

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from river import dummy, linear_model, optim
+from river import dummy, feature_extraction, linear_model, optim, stats
 from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from support import Echo, as_table, coin_flips, learn, logistic
@@ -117,7 +117,7 @@ def test_replays_are_undone_also_after_a_pickle():
     assert race.monitor.row() == before
 
 
-def test_partial_fit_and_one_object_under_two_names():
+def test_partial_fit():
     race = Comparison({"sgd": SGDClassifier(random_state=0), "bayes": GaussianNB()})
     for seed in range(3):
         race.partial_fit(*as_table(coin_flips(50, seed)), classes=[False, True])
@@ -126,5 +126,12 @@ def test_partial_fit_and_one_object_under_two_names():
         100,
         pytest.approx(sgd - bayes),
     )
-    with pytest.raises(ValueError, match="separate object"):
-        Comparison(dict.fromkeys("ab", logistic()))
+
+
+def test_learners_that_share_a_step_do_not_leak_labels_to_each_other():
+    shared = feature_extraction.TargetAgg(by="user", how=stats.Mean())
+    learners = {name: shared | linear_model.LogisticRegression() for name in "ab"}
+    rows = [({"user": i}, y) for i, (_, y) in enumerate(coin_flips(1500))]
+    race = evaluate(rows, learners).model
+    assert race.monitor.verdict("a", "b") == "undecided"
+    assert race.models["b"].monitor.upper > 0.5

@@ -129,6 +129,11 @@ def test_failed_predictions_rejected_rows_and_labels_with_no_prediction():
     assert model.monitor.counts == {"unscored": 1, "pending": 0, "rejected": 1, "no_prediction": 1}
 
 
+def test_abstaining_before_the_first_label_is_the_worst_loss():
+    rows = [({"guess": None if i % 2 else 1, "i": i}, 1) for i in range(100)]
+    assert evaluate(rows, Echo(), delay=80).monitor.empirical_risk == 0.5
+
+
 def test_batches_by_id_across_a_pickle():
     X = pd.DataFrame({"a": [1.0, -1.0, 1.0]})
     river, scikit = certify(logistic(), delayed=True), certify(Sign().fit(None, None), delayed=True)

@@ -157,6 +157,13 @@ def test_scoring_resumes_only_on_request_and_is_still_guarded(host):
     assert run.monitor.n == n + 100
 
 
+def test_resampling_cannot_be_told_from_coarse_data_so_the_report_says_what_is_covered():
+    rows = random.Random(0).choices(coin_flips(200), k=2000)
+    text = " ".join(str(learn(certify(logistic()), rows).monitor.report()).split())
+    assert "About 90% of the rows repeat" in text
+    assert "repeat" not in str(learn(certify(logistic()), coin_flips(200)).monitor.report())
+
+
 def test_a_row_is_known_again_in_another_form():
     model = learn(certify(logistic()), PHISHING)
     frame = pd.DataFrame([x for x, _ in PHISHING])

@@ -148,5 +148,5 @@ def test_holdout_for_a_continuous_loss_is_tight_and_ignores_the_order():
     stream = LinearGaussian()
     model = learn(linear_model.LinearRegression(), stream.rows(500, 0))
     rows = sorted(stream.rows(4000, 1), key=lambda row: abs(model.predict_one(row[0]) - row[1]))
-    certificate = holdout(model, rows, loss=losses.Squared(4))
+    certificate = holdout(model, rows, loss=losses.Squared(4), seed=0)
     assert stream(model)[0] < certificate.upper < stream(model)[0] + 0.015

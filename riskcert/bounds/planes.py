@@ -15,7 +15,7 @@ from riskcert._numeric import Floats, Numeric
 
 # The prior's log density, piecewise linear in logit κ. Changing it changes `anytime.VERSION`.
 _LOGITS = np.linspace(-16, 6, 111)
-_KNOTS = (-16, -9, -6, -4, -2.5, -1, 1, 3, 6), (-11.1, -7.7, -5.1, -2.8, -0.8, 0, -1, -1.8, -3)
+_KNOTS = (-16, -9, -6, -4, -2.5, -1, 1, 3, 6), (-12, -8, -5, -2.7, -0.7, 0, -0.6, -1.9, -4.5)
 
 _OCTAVES = np.arange(-4, 40, 0.25)
 _EDGES = 2.0 ** _OCTAVES[1:]
@@ -59,7 +59,9 @@ class Planes:
         terms = np.vstack([level + divergence, costs @ rho.T, np.ones(len(rho))])
         self._columns = terms / (rho @ kappa)
         walls = itertools.product(itertools.pairwise(_V2_WALLS), itertools.pairwise(_SHAPE_WALLS))
-        self._cells = [(*a, *b, *p) for (a, b), p in zip(walls, self._columns.T.tolist(), strict=True)]
+        self._cells = [
+            (*a, *b, *p) for (a, b), p in zip(walls, self._columns.T.tolist(), strict=True)
+        ]
         self._last = self._cells[0]  # the next step nearly always falls in the same cell
 
     def deviation(self, v2: float, v3: float, v4: float, extra: float = 0.0) -> float:

@@ -148,7 +148,7 @@ def evaluate(
     >>> from river import datasets, tree
     >>> result = evaluate(datasets.Shuttle(), tree.HoeffdingTreeClassifier(), stop_at=0.02)
     >>> result.reached, result.rows
-    (True, 1509)
+    (True, 1501)
     """
     batch_size = batch_size if batch_size is None else whole("batch_size", batch_size)
     max_rows = max_rows if max_rows is None else whole("max_rows", max_rows)

@@ -51,7 +51,7 @@ class RiskMonitor(Logged):
     >>> monitor = RiskMonitor()
     >>> monitor.update_many([0, 1, 0, 0] * 250)
     >>> monitor
-    RiskMonitor(n=1,000, empirical risk 0.25, anytime upper bound 0.2926 at delta=0.05)
+    RiskMonitor(n=1,000, empirical risk 0.25, anytime upper bound 0.2928 at delta=0.05)
     """
 
     def __init__(
@@ -84,11 +84,17 @@ class RiskMonitor(Logged):
         self.notes: dict[str, str] = {}
         """Sentences for the report, by topic."""
         self.loss_name = "loss"
-        self.wait_for((), lambda: None)
+        self.fed_by((), lambda: None, lambda: None)
 
-    def wait_for(self, waiting: Sized, catch_up: Callable[[], None]) -> None:
-        """Let a feeder hold losses back: if ``waiting`` has any, every use calls ``catch_up``."""
-        self._waiting, self._catch_up = waiting, catch_up
+    def fed_by(
+        self, waiting: Sized, catch_up: Callable[[], None], annotate: Callable[[], None]
+    ) -> None:
+        """Let a feeder work lazily.
+
+        While ``waiting`` holds anything, every use of the monitor first calls ``catch_up``.
+        ``annotate`` brings ``notes`` up to date before a report or a save.
+        """
+        self._waiting, self._catch_up, self._annotate = waiting, catch_up, annotate
 
     @property
     def _current(self) -> Ledger:
@@ -165,7 +171,10 @@ class RiskMonitor(Logged):
         self._current.set_level(certificate.name, certificate.upper)
 
     def rewind(self, n: int) -> None:
-        """Forget the losses after step ``n``. From far back, go to a checkpoint before it."""
+        """Forget the losses after step ``n``. From far back, go to a checkpoint before it.
+
+        Going on from there is valid only if ``n`` was chosen without regard to the losses.
+        """
         if whole("n", n, 0) < self.n:
             self._current.rewind(int(n))
             self._history.rewind(self._current.block.n)
@@ -272,6 +281,7 @@ class RiskMonitor(Logged):
             name: Certificate(name, row[name], n, delta, bound.anytime, bound.covers, bound.assumes)
             for name, bound in self._columns.bounds.items()
         }
+        self._annotate()
         notes = list(self.notes.values())
         if (tolerance := self._columns.tolerance) is not None:
             status = f"fired at row {at:,}" if (at := self.alarm_at) else "has not fired"

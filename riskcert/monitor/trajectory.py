@@ -27,7 +27,7 @@ def trajectory(
     fixed in advance.
 
     >>> trajectory([0, 1, 0, 0] * 250)["anytime"][[99, 999]].round(3)
-    array([0.397, 0.293])
+    array([0.395, 0.293])
     """
     columns = Columns(select(bounds, a, window), delta, loss_range, a, tolerance)
     values = columns.rescale(losses)

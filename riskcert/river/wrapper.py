@@ -111,9 +111,13 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             if self._late is not None and not self._paused:
                 train = partial(model.learn_one, x, y, **accepted(model, "learn_one", kwargs))
                 return self._late.learn(model, [content], [row_id], [y], train)
-            raw = scorer.judge.one(self._recall(served, content, encoded, x, kwargs), y, scorer.rows)
+            raw = scorer.judge.one(
+                self._recall(served, content, encoded, x, kwargs), y, scorer.rows
+            )
             if scorer.has_extras:
-                extras = scorer.extras(model, self._aside(x, kwargs), y, [content ^ label_key(y)], raw)
+                extras = scorer.extras(
+                    model, self._aside(x, kwargs), y, [content ^ label_key(y)], raw
+                )
         try:
             if kwargs:
                 model.learn_one(x, y, **accepted(model, "learn_one", kwargs))
@@ -124,14 +128,18 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             raise
         scorer.record(model, content, y, raw, extras)
 
-    def _recall(self, served: Any, content: int, encoded: bytes, x: Any, kwargs: dict[str, Any]) -> Any:
+    def _recall(
+        self, served: Any, content: int, encoded: bytes, x: Any, kwargs: dict[str, Any]
+    ) -> Any:
         if served is not None:
             # A shallow copy would miss an edit inside a list, an array or another dict.
             flat = len(encoded) < 2000 and b"[" not in encoded and encoded.count(b"{") == 1
             self._copy_limit = 32 if flat and not self._scorer.has_extras else -1
             if content_key(served) == self._signature(content, kwargs):
                 return self._prediction
-        return try_predict(self.model, self._method, x, kwargs) if self._must_predict(served) else None
+        return (
+            try_predict(self.model, self._method, x, kwargs) if self._must_predict(served) else None
+        )
 
     def _batch_method(self, method: str) -> Any:
         last = base.unwrap_estimator(self.model)
@@ -226,7 +234,7 @@ class CertifiedClassifier(_Wrapper, base.Classifier):
     >>> for x, y in datasets.Phishing():
     ...     model.learn_one(x, y)
     >>> model.monitor
-    RiskMonitor(n=1,249, empirical risk 0.1201, anytime upper bound 0.1491 at delta=0.05)
+    RiskMonitor(n=1,249, empirical risk 0.1201, anytime upper bound 0.1493 at delta=0.05)
     """
 
     _is_classifier = True

@@ -31,7 +31,7 @@ class Census:
         self.limit, self.mask, self._origin = limit, mask, clock
         self.table: dict[int, int] = {}
         """For a key seen once, the clock at the time; for any other, minus its number of visits."""
-        self._repeated = self._twice = self._calm = 0
+        self.revisits = self._repeated = self._twice = self._calm = 0
         self.honest_until = now
         """The step after the last new row."""
         self.forget_evidence()
@@ -43,6 +43,7 @@ class Census:
     def revisit(self, key: int, now: int, clock: int) -> int | None:
         """Count a known key. If that shows a replay, return a step from before it began."""
         seen = self.table[key]
+        self.revisits += 1
         if seen >= 0:
             self.table[key] = -2
             return self._second_visit((seen - self._origin + 0.5) / (clock - self._origin), now)
@@ -79,7 +80,11 @@ class Census:
         self._repeated += 1
         self._twice += 1
         odds = (size - self._repeated) / (2 * self._twice)
-        pure, mixed, thin = pure * (1.0 + odds), mixed * (1.0 + 0.35 * odds), thin * (1.0 + 0.03 * odds)
+        pure, mixed, thin = (
+            pure * (1.0 + odds),
+            mixed * (1.0 + 0.35 * odds),
+            thin * (1.0 + 0.03 * odds),
+        )
         early *= 0.25 + 2.25 * (1.0 - lateness) * (1.0 - lateness)
         late *= 0.2 + 1.6 * lateness
         self._wealth = [pure, mixed, thin, early, late]
@@ -100,6 +105,7 @@ class Census:
         self.table = {key: seen for key, seen in self.table.items() if not key & mask}
         counts = [seen for seen in self.table.values() if seen < 0]
         self._repeated, self._twice = len(counts), counts.count(-2)
+        self.revisits = -sum(counts) - len(counts)
         removed = before - len(self.table)
         self._size -= removed
         self._since = [(start, size - removed) for start, size in self._since]

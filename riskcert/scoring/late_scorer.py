@@ -27,7 +27,7 @@ class LateScorer(Scorer):
 
     def __init__(self, late: LateLabels, *parts: Any) -> None:
         super().__init__(*parts)
-        self._late = late
+        self._late, self._has_predicted = late, False
         self._request: tuple[int, str] | None = None
 
     def is_new_request(self, content: int, method: str, ids: Any) -> bool:
@@ -39,7 +39,9 @@ class LateScorer(Scorer):
 
     def hold(self, content: int, row_id: Hashable, prediction: Any, frozen: dict[int, Any]) -> None:
         """Keep a served prediction, and those that the snapshots made for the same row."""
-        cold = self.cold and not is_usable(prediction)
+        # A model that has once predicted is not cold, even if no label has reached it yet.
+        self._has_predicted = self._has_predicted or is_usable(prediction)
+        cold = self.cold and not self._has_predicted
         self._late.hold(Held(self._late.name(content, row_id), content, prediction, frozen, cold))
         self._release()
 

@@ -121,6 +121,11 @@ class ReplayGuard:
         for census in self._censuses:
             census.forget_evidence()
 
+    @property
+    def repeat_share(self) -> float:
+        """Roughly what share of the rows repeat an earlier one."""
+        return self._whole.revisits / max(self._whole.revisits + len(self._whole.table), 1)
+
     def restart(self, now: int) -> None:
         """Scoring resumes at step ``now``, which may be earlier than where it stopped."""
         self._forget_evidence()

@@ -61,7 +61,7 @@ class Scorer:
         # Single rows are cheaper to count in bulk, so they wait here until the monitor is read.
         self._waiting: list[tuple[Any, Any, float]] = []
         self._room = 0
-        monitor.wait_for(self._waiting, self._catch_up)
+        monitor.fed_by(self._waiting, self._catch_up, self._annotate)
 
     def __getstate__(self) -> dict[str, Any]:
         self._catch_up()
@@ -73,7 +73,7 @@ class Scorer:
         # One at a time, as filling __dict__ at once would slow every later attribute read.
         for name, value in state.items():
             setattr(self, name, value)
-        self.monitor.wait_for(self._waiting, self._catch_up)
+        self.monitor.fed_by(self._waiting, self._catch_up, self._annotate)
 
     @property
     def cold(self) -> bool:
@@ -140,6 +140,18 @@ class Scorer:
         for content, y, raw in rows:
             key = content_key(content) ^ label_key(y)
             self._skip([key]) if self.stopped else self._score(key, raw, None)
+
+    def _annotate(self) -> None:
+        # Draws with replacement from a fixed set are i.i.d., so no guard can tell them from data
+        # that is merely coarse. The certificates then hold, but for that set.
+        share = self._guard.repeat_share if self._guard and self.rows >= 50 else 0.0
+        self.monitor.notes.pop("repeats", None)
+        if share >= 0.15:
+            self.monitor.notes["repeats"] = (
+                f"About {share:.0%} of the rows repeat an earlier one, as is normal for discrete "
+                "data. But if they were resampled from a fixed set, the certificates are about "
+                "that set, not about new rows."
+            )
 
     def _score_many(self, keys: Keys, raw: Floats, extras: Extras | None) -> None:
         if self.stopped:

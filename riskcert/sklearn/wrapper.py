@@ -251,7 +251,7 @@ class CertifiedClassifier(_Wrapper, ClassifierMixin, BaseEstimator):  # type: ig
     >>> from sklearn.datasets import load_digits
     >>> from sklearn.naive_bayes import MultinomialNB
     >>> CertifiedClassifier(MultinomialNB()).fit(*load_digits(return_X_y=True)).monitor_
-    RiskMonitor(n=1,765, empirical risk 0.1127, anytime upper bound 0.1366 at delta=0.05)
+    RiskMonitor(n=1,765, empirical risk 0.1127, anytime upper bound 0.1367 at delta=0.05)
     """
 
     def partial_fit(

@@ -115,7 +115,7 @@ def _parse_rows(
             if len(cells) != width:
                 hint = " Quote numbers that have a decimal comma." if delimiter == "," else ""
                 raise ValueError(
-                    f"Line {line:,} has {len(cells)} cells, but the header has {width}."
+                    f"Line {line:,} has {len(cells)} cell(s), but the header has {width}."
                     + hint * (len(cells) > width)
                 ) from error
         raise
@@ -130,6 +130,8 @@ def read_delimited(
         if len(line.rstrip("\n")) > MAX_LINE:
             raise too_long(len(head))
     at, delimiter, names = _find_header(head, wanted)
+    if names and names[0].startswith('{"'):
+        raise ValueError("This looks like JSON Lines, but its first line is not a JSON object.")
     keep = {name: find_column(name, names) for name in wanted}
     for place in sorted(set(range(len(names) if others else 0)) - set(keep.values())):
         name = names[place]
