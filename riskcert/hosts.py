@@ -50,7 +50,7 @@ def certify(model: Any, loss: Any = None, delta: float = 0.05, **options: Any) -
         function ``(y_true, y_pred)`` together with ``loss_range=``.
     delta
         The chance that a one-sided bound is wrong.
-    bounds, a, window, tolerance, history, log, every
+    bounds, a, window, tolerance, warm_up, history, log, every
         As for `RiskMonitor`.
     guard
         Whether to watch for a second pass over the same rows. On by default.

@@ -27,7 +27,7 @@ def test_false_alarms_at_the_tolerance_itself_stay_within_delta(tolerance):
 
 
 def test_the_wealth_is_a_martingale_at_the_tolerance():
-    rule, states = RiskAlarm(0.2, delta=1e-9)._rule, None
+    rule = RiskAlarm(0.2, delta=1e-9)._rule
     states = [(1.0, rule.start())]
     for _ in range(8):
         states = [
@@ -37,12 +37,14 @@ def test_the_wealth_is_a_martingale_at_the_tolerance():
     assert mean + 1 / math.log(8 + math.e) == pytest.approx(1)
 
 
-def test_alarm_and_monitor_agree_in_the_users_units():
+@pytest.mark.parametrize("warm_up", [0, 100, 4096, 8000])
+def test_alarm_and_monitor_agree_in_the_users_units(warm_up):
     losses = np.random.default_rng(1).uniform(2, 12, 9000) * np.linspace(1, 1.6, 9000)
-    alarm = RiskAlarm(9, loss_range=(2, 20))
+    alarm = RiskAlarm(9, loss_range=(2, 20), warm_up=warm_up)
     alarm.update_many(losses)
     assert alarm.triggered
-    assert alarm.triggered_at == fired_at(losses, 9, loss_range=(2, 20)) > 4096
+    assert alarm.triggered_at == fired_at(losses, 9, loss_range=(2, 20), warm_up=warm_up)
+    assert alarm.triggered_at > max(warm_up, 4096)
 
 
 def test_unknown_and_bad_losses_and_warm_up():

@@ -30,6 +30,7 @@ def _add_shared_options(command: Any) -> None:
     add = command.add_argument_group("output").add_argument
     add("--window", type=int, metavar="ROWS", help="also certify the last ROWS rows")
     add("--alarm", type=float, metavar="RISK", help="report when the risk passes RISK")
+    add("--warm-up", type=int, default=0, metavar="ROWS", help="first rows that the alarm ignores")
     add(
         "--max-risk",
         type=float,

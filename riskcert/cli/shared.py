@@ -55,7 +55,7 @@ def monitor_options(args: Namespace) -> dict[str, Any]:
     check_destination(args.plot, (".png", ".svg", ".pdf"))
     if args.max_risk is not None:
         finite("--max-risk", args.max_risk)
-    names = ("delta", "a", "bounds", "window", "log", "every")
+    names = ("delta", "a", "bounds", "window", "warm_up", "log", "every")
     return {name: getattr(args, name) for name in names} | {"tolerance": args.alarm}
 
 

@@ -194,9 +194,7 @@ def compare(
         for seed in seeds
     ]
     hidden = None if progress is None else not progress
-    # Only some backends can hand back results as they come, which the bar needs.
-    streaming = getattr(Parallel(n_jobs)._backend, "supports_return_generator", False)
-    finished = Parallel(n_jobs, return_as="generator" if streaming else "list")(tasks)
+    finished = Parallel(n_jobs, return_as="generator")(tasks)
     runs = list(
         tqdm(finished, total=len(tasks), unit=" runs", disable=hidden, delay=1, leave=False)
     )

@@ -29,10 +29,13 @@ class AlarmRule(Recurrence):
     """Bets that the loss exceeds the tolerance, mixed over their size and their first step.
 
     The state is the step at which it fired (0 until then), the number of steps, and the wealth of
-    each size of bet. Losses are on the [0, 1] scale.
+    each size of bet. Steps are counted from the end of the warm-up. Losses are on the [0, 1] scale.
     """
 
-    def __init__(self, tolerance: float, delta: float, loss_range: tuple[float, float]) -> None:
+    def __init__(
+        self, tolerance: float, delta: float, loss_range: tuple[float, float], warm_up: int = 0
+    ) -> None:
+        self.warm_up: int = whole("warm_up", warm_up, 0)
         low, high = loss_range
         condition = f"inside the loss range, between {low:g} and {high:g}"
         tolerance = checked("tolerance", tolerance, lambda t: (t > low) & (t < high), condition)
@@ -45,7 +48,7 @@ class AlarmRule(Recurrence):
         self._prior = [w / sum(weights) for w in weights]
 
     def start(self) -> State:
-        return 0, 0, *[0.0] * len(self._stakes)
+        return 0, -self.warm_up, *[0.0] * len(self._stakes)
 
     def wealth(self, state: State) -> float:
         return float(sum(map(mul, self._prior, state[2:])))
@@ -54,6 +57,8 @@ class AlarmRule(Recurrence):
         if state[0]:
             return state
         k = state[1] + 1
+        if k <= 0:
+            return 0, k, *state[2:]
         entry, gain = _unspent(k - 1) - (rest := _unspent(k)), loss / self.level - 1
         wealth = [
             (w + entry) * (1 + s * gain) for w, s in zip(state[2:], self._stakes, strict=True)
@@ -63,6 +68,11 @@ class AlarmRule(Recurrence):
     def scan(self, state: State, losses: Floats) -> tuple[State, State]:
         if state[0]:
             return state, (np.full(len(losses), state[0]),)
+        if (skipped := min(-state[1], len(losses))) > 0:
+            state, steps = (0, state[1] + skipped, *state[2:]), np.zeros(len(losses))
+            if skipped < len(losses):
+                state, (steps[skipped:],) = self.scan(state, losses[skipped:])
+            return state, (steps,)
         k = np.arange(state[1] + 1, state[1] + 1 + len(losses))
         rest = _unspent(k)
         log_entry = np.log(shifted(_unspent(state[1]), rest) - rest)
@@ -78,6 +88,8 @@ class AlarmRule(Recurrence):
 
     def suspects(self, state: State) -> bool:
         """Whether a bet that started lately is halfway, in logarithm, to firing."""
+        if state[1] <= 0:
+            return False
         entry = _unspent(state[1]) - _unspent(state[1] + 1)
         return bool(self.wealth(state) ** 2 >= entry * self._goal)
 
@@ -113,10 +125,9 @@ class RiskAlarm:
         warm_up: int = 0,
     ) -> None:
         self.tolerance, self.delta = tolerance, check_delta(delta)
-        self.loss_range, self.warm_up = check_range(loss_range), whole("warm_up", warm_up, 0)
-        self._rule = AlarmRule(tolerance, self.delta, self.loss_range)
+        self.loss_range, self.warm_up = check_range(loss_range), warm_up
+        self._rule = AlarmRule(tolerance, self.delta, self.loss_range, warm_up)
         self._state = self._rule.start()
-        self._pause = self._waiting = self.warm_up
         self.n = 0
         self.triggered_at: int | None = None
         """The row at which the alarm first fired."""
@@ -139,13 +150,11 @@ class RiskAlarm:
     def update(self, loss: float) -> None:
         value = self._rescaled(loss, self.n)
         if self._state[0]:
-            soon = self._state[1] < max(self._pause, _FIRST_WARM_UP)
-            self._pause = max(2 * self._pause if soon else self._pause, _FIRST_WARM_UP)
-            self._state, self._waiting = self._rule.start(), self._pause
+            pause = self._rule.warm_up
+            soon = self._state[1] < max(pause, _FIRST_WARM_UP)
+            self._rule.warm_up = max(2 * pause if soon else pause, _FIRST_WARM_UP)
+            self._state = self._rule.start()
         self.n += 1
-        if self._waiting:
-            self._waiting -= 1
-            return
         self._state = self._rule.step(self._state, value)
         if self._state[0] and self.triggered_at is None:
             self.triggered_at = self.n

@@ -63,6 +63,7 @@ class Columns:
     loss_range: tuple[float, float]
     a: Choice = 1 / 3
     tolerance: float | None = None
+    warm_up: int = 0
     truth: Truth = None
 
     def __post_init__(self) -> None:
@@ -80,8 +81,11 @@ class Columns:
             self._keys[column]: bound for column, bound in self.bounds.items() if len(bound.start())
         }
         if self.tolerance is not None:
-            self._rules["alarm"] = AlarmRule(self.tolerance, self.delta, self.loss_range)
-            self.tolerance = float(self.tolerance)
+            alarm = AlarmRule(self.tolerance, self.delta, self.loss_range, self.warm_up)
+            self._rules["alarm"] = alarm
+            self.tolerance, self.warm_up = float(self.tolerance), alarm.warm_up
+        elif self.warm_up:
+            raise ValueError("warm_up delays the alarm, so it needs a tolerance.")
         if any(not type(b).__module__.startswith("riskcert.") for b in self.bounds.values()):
             self._try_out()
 

@@ -5,6 +5,7 @@ is read, or with NumPy when the block is full. Blocks end at fixed multiples of 
 arithmetic is the same however the losses arrive, and a long sum is rounded in short pieces.
 """
 
+import math
 from array import array
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -53,6 +54,8 @@ class Block:
     states: dict[str, State]
     tallies: dict[str, float]
     levels: dict[str, float]
+    carry: float = 0.0
+    """What rounding has left out of ``total``."""
     losses: "array[float]" = field(default_factory=lambda: array("d"))
     amounts: dict[str, Floats] = field(default_factory=dict)
     """What each row adds to a tally."""
@@ -211,8 +214,10 @@ class Ledger:
 
     def _roll(self) -> None:
         frame, states = self._scan(self.block)
+        parts = self.block.total, self.block.carry, self._partial
+        total = math.fsum(parts)
         fresh = Block(
-            self.n, self.block.total + self._partial, states, self.tallies(), self._levels()
+            self.n, total, states, self.tallies(), self._levels(), math.fsum((*parts, -total))
         )
         if len(self.blocks) >= _WHOLE_BLOCKS:
             old = self.blocks[-_WHOLE_BLOCKS]

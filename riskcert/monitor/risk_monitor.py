@@ -37,8 +37,9 @@ class RiskMonitor(Logged):
         The paper's a for (3.31) and (3.32), or ``"best"``.
     window
         Adds the column ``recent``: a bound on the average risk over this many last rows.
-    tolerance
-        Adds the column ``alarm``: 1 once the risk has been shown to be above this.
+    tolerance, warm_up
+        Adds the column ``alarm``: 1 once the risk has been shown to be above the tolerance, on the
+        rows after the first ``warm_up``.
     history
         The most rows that `history` keeps, or ``"all"``.
     log, every
@@ -63,14 +64,14 @@ class RiskMonitor(Logged):
         a: Choice = 1 / 3,
         window: int | None = None,
         tolerance: float | None = None,
+        warm_up: int = 0,
         history: Length = 10_000,
         log: Any = None,
         every: int | None = None,
         truth: Truth = None,
     ) -> None:
-        self._build(
-            Columns(select(bounds, a, window), delta, loss_range, a, tolerance, truth), history
-        )
+        chosen = select(bounds, a, window)
+        self._build(Columns(chosen, delta, loss_range, a, tolerance, warm_up, truth), history)
         self._attach(Destinations.checked(log), every)
 
     def _build(self, columns: Columns, history: Length) -> None:
@@ -245,7 +246,8 @@ class RiskMonitor(Logged):
     def alarm_at(self) -> int | None:
         """The row at which the risk was shown to be above ``tolerance``, if it has been."""
         track = self._current.tracks.get("alarm")
-        return int(track.read()[0]) or None if track else None
+        step = int(track.read()[0]) if track else 0
+        return step + self._columns.warm_up if step else None
 
     @property
     def counts(self) -> dict[str, int]:
@@ -285,6 +287,8 @@ class RiskMonitor(Logged):
         notes = list(self.notes.values())
         if (tolerance := self._columns.tolerance) is not None:
             status = f"fired at row {at:,}" if (at := self.alarm_at) else "has not fired"
+            if warm_up := self._columns.warm_up:
+                status += f"; it ignores the first {warm_up:,} rows"
             notes.append(
                 f"The alarm {status}. While every row's risk is at most {tolerance:g}, the chance "
                 f"that it ever fires is at most {delta:g}."

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from riskcert.monitor.risk_monitor import RiskMonitor
 
 FORMAT, VERSION = "riskcert.monitor", 1
+_SETTINGS = ("delta", "loss_range", "a", "tolerance", "warm_up", "truth")
 
 
 def _is_built_in(bound: Bound) -> bool:
@@ -43,6 +44,7 @@ def _dump_block(block: Block) -> dict[str, Any]:
     return {
         "n": block.n,
         "total": block.total,
+        "carry": block.carry,
         "states": {key: _lists(state) for key, state in block.states.items()},
         "tallies": dict(block.tallies),
         "levels": dict(block.levels),
@@ -59,6 +61,7 @@ def _load_block(saved: Mapping[str, Any]) -> Block:
     return Block(
         n=saved["n"],
         total=saved["total"],
+        carry=saved["carry"],
         states={key: tuple(state) for key, state in saved["states"].items()},
         tallies=dict(saved["tallies"]),
         levels=dict(saved["levels"]),
@@ -77,11 +80,7 @@ def dump(monitor: "RiskMonitor") -> dict[str, Any]:
         "version": VERSION,
         "anytime_version": anytime.VERSION,
         "n": monitor.n,
-        "delta": columns.delta,
-        "loss_range": list(columns.loss_range),
-        "a": columns.a,
-        "tolerance": columns.tolerance,
-        "truth": columns.truth,
+        **{name: _lists(getattr(columns, name)) for name in _SETTINGS},
         "bounds": [
             {"column": column, "name": b.name, "settings": b.settings if _is_built_in(b) else None}
             for column, b in columns.bounds.items()
@@ -122,7 +121,7 @@ def load(monitor: "RiskMonitor", saved: Mapping[str, Any], own: list[Bound], log
     try:
         own = list(own)
         bounds = {entry["column"]: _load_bound(entry, own) for entry in saved["bounds"]}
-        settings = [saved[key] for key in ("delta", "loss_range", "a", "tolerance", "truth")]
+        settings = [saved[key] for key in _SETTINGS]
         monitor._build(Columns(bounds, *settings), saved["history_length"])
         monitor._ledger.load([_load_block(block) for block in saved["blocks"]])
         if saved["history"]["n"]:

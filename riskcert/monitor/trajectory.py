@@ -20,6 +20,7 @@ def trajectory(
     a: Choice = 1 / 3,
     window: int | None = None,
     tolerance: float | None = None,
+    warm_up: int = 0,
 ) -> Table:
     """The rows that a `RiskMonitor` with these options would show, as arrays by column.
 
@@ -29,7 +30,7 @@ def trajectory(
     >>> trajectory([0, 1, 0, 0] * 250)["anytime"][[99, 999]].round(3)
     array([0.395, 0.293])
     """
-    columns = Columns(select(bounds, a, window), delta, loss_range, a, tolerance)
+    columns = Columns(select(bounds, a, window), delta, loss_range, a, tolerance, warm_up)
     values = columns.rescale(losses)
     kinds = join([], columns.empty_row({}))
     table = {name: np.empty(len(values), kind.dtype) for name, kind in kinds.items()}

@@ -87,10 +87,11 @@ def accepted(model: Any, method: str, kwargs: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def try_predict(model: Any, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
+def try_predict(method: str, x: Any, kwargs: dict[str, Any], model: Any) -> Any:
     """The prediction, or ``None`` if it fails: a row that can be learned must still count."""
     try:
-        return getattr(model, method)(x, **accepted(model, method, kwargs))
+        predict = getattr(model, method)
+        return predict(x, **accepted(model, method, kwargs)) if kwargs else predict(x)
     except Exception as error:
         if "proba" in method and isinstance(error, NotImplementedError | AttributeError):
             raise no_probabilities(model) from error
@@ -102,14 +103,14 @@ def no_probabilities(model: Any) -> TypeError:
     return TypeError(f'{name} gives no probabilities, which this loss needs; use loss="zero_one".')
 
 
-def predict_aside(model: Any, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
+def predict_aside(method: str, x: Any, kwargs: dict[str, Any], model: Any) -> Any:
     """`try_predict` that changes neither ``x`` nor, under ``learn_during_predict``, a pipeline."""
     x = x.copy() if type(x) is dict else x
     if not compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT:
-        return try_predict(model, method, x, kwargs)
+        return try_predict(method, x, kwargs, model)
     compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT = False
     try:
-        return try_predict(model, method, x, kwargs)
+        return try_predict(method, x, kwargs, model)
     finally:
         compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT = True
 
@@ -158,7 +159,7 @@ def sample_losses(judge: Judge, model: Any, data: Any) -> Floats:
     """The raw losses of ``model`` on ``(x, y)`` pairs, or on a tuple ``(X, y)``."""
     method = "predict_proba_one" if judge.loss.needs_probabilities else "predict_one"
     rows = enumerate(_pairs(data))
-    return np.array([judge.one(predict_aside(model, method, x, {}), y, i) for i, (x, y) in rows])
+    return np.array([judge.one(predict_aside(method, x, {}, model), y, i) for i, (x, y) in rows])
 
 
 def sample_keys(data: Any) -> list[int]:

@@ -11,7 +11,14 @@ from river import base
 
 from riskcert.monitor import RiskMonitor
 from riskcert.river import conventions
-from riskcert.river.conventions import accepted, as_batch, frame_keys, predict_aside, try_predict
+from riskcert.river.conventions import (
+    accepted,
+    as_batch,
+    frame_keys,
+    most_likely,
+    predict_aside,
+    try_predict,
+)
 from riskcert.scoring.certified import Certified
 from riskcert.scoring.fingerprints import content_key, digest, encode, label_key
 from riskcert.scoring.late_scorer import LateScorer
@@ -65,29 +72,31 @@ class _Wrapper(Certified, base.Wrapper[Any]):
     def _serve_one(self, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
         model, row_id, scored = self.model, kwargs.pop("row_id", None), None
         # Where one call gives both the answer and what the loss needs, make only that one.
-        called = (
-            "predict_proba_one" if self._label_is_most_likely and self._probabilistic else method
-        )
+        called = self._method if self._probabilistic and self._label_is_most_likely else method
         try:
-            answer = getattr(model, called)(x, **accepted(model, called, kwargs))
+            predict = getattr(model, called)
+            answer = predict(x, **accepted(model, called, kwargs)) if kwargs else predict(x)
             if called == self._method:
-                scored = copy.copy(answer) if self._probabilistic else answer
+                scored = dict(answer or ()) if self._probabilistic else answer
             elif self._label_is_most_likely:
-                scored = conventions.most_likely(answer)
-            else:
-                scored = predict_aside(model, self._method, x, kwargs)
-            return answer if called == method else conventions.most_likely(answer)
+                scored = most_likely(answer)
+            return answer if called == method else most_likely(answer)
         finally:
             # A prediction that failed is one too: its label must count as the worst loss.
-            content = digest(encode(x))
-            if self._late is None:
-                self._served, self._prediction = self._signature(content, kwargs), scored
-            elif self._late.is_new_request(content, method, row_id):
-                frozen = self._late.frozen_predictions(self._aside(x, kwargs))
-                self._late.hold(content, row_id, scored, frozen)
+            if scored is None and called != self._method:
+                scored = predict_aside(self._method, x, kwargs, model)
+            self._prediction = scored
+            if self._late is not None:
+                if self._late.is_new_request(content := digest(encode(x)), method, row_id):
+                    frozen = self._late.frozen_predictions(self._aside(x, kwargs))
+                    self._late.hold(content, row_id, scored, frozen)
+            elif not kwargs and type(x) is dict and len(x) <= self._copy_limit:
+                self._served = x.copy()
+            else:
+                self._served = self._signature(digest(encode(x)), kwargs)
 
     def _aside(self, x: Any, kwargs: dict[str, Any]) -> Callable[[Any], Any]:
-        return lambda model: predict_aside(model, self._method, x, kwargs)
+        return partial(predict_aside, self._method, x, kwargs)
 
     def _must_predict(self, served: Any) -> bool:
         """Called for rows that were not the last ones served."""
@@ -138,7 +147,7 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             if content_key(served) == self._signature(content, kwargs):
                 return self._prediction
         return (
-            try_predict(self.model, self._method, x, kwargs) if self._must_predict(served) else None
+            try_predict(self._method, x, kwargs, self.model) if self._must_predict(served) else None
         )
 
     def _batch_method(self, method: str) -> Any:
@@ -149,7 +158,7 @@ class _Wrapper(Certified, base.Wrapper[Any]):
 
     def _predict_batch(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool = True) -> Any:
         method = self._method.replace("one", "many")
-        answer = (predict_aside if aside else try_predict)(model, method, X, kwargs)
+        answer = (predict_aside if aside else try_predict)(method, X, kwargs, model)
         return as_batch(answer, self._probabilistic, self._text_labels)
 
     def _serve_many(self, method: str, X: Any, kwargs: dict[str, Any]) -> Any:

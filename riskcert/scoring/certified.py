@@ -42,6 +42,7 @@ class Certified:
     a: Choice = 1 / 3
     window: int | None = None
     tolerance: float | None = None
+    warm_up: int = 0
     history: Length = 10_000
     log: Any = None
     every: int | None = None
@@ -74,6 +75,7 @@ class Certified:
             a=self.a,
             window=self.window,
             tolerance=self.tolerance,
+            warm_up=self.warm_up,
             history=self.history,
             log=Destinations.of(self.log),
             every=self.every,
