@@ -43,8 +43,16 @@ _HOMES = {
     "scoring": ("ReferenceSample",),
 }
 _MODULES = (
-    *("bounds", "experiments", "losses", "martingale", "monitor"),
-    *("plots", "processes", "river", "scoring", "sklearn"),
+    "bounds",
+    "experiments",
+    "losses",
+    "martingale",
+    "monitor",
+    "plots",
+    "processes",
+    "river",
+    "scoring",
+    "sklearn",
 )
 
 

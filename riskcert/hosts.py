@@ -1,5 +1,7 @@
 """The calls that take a model of either host."""
 
+import dataclasses
+import difflib
 from importlib import import_module
 from typing import Any
 
@@ -71,6 +73,11 @@ def certify(model: Any, loss: Any = None, delta: float = 0.05, **options: Any) -
     kind = (
         package.CertifiedClassifier if package.is_classifier(model) else package.CertifiedRegressor
     )
+    known = [field.name for field in dataclasses.fields(kind)]
+    for name in options.keys() - known:
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"; did you mean {close[0]}=?" if close else f" for a {host} model."
+        raise TypeError(f"certify has no option {name}={hint}")
     wrapper = kind(model, loss=loss, delta=delta, **options)
     if host == "sklearn":
         # Its constructor may only store, so a throwaway twin finds bad options now, not at fit.

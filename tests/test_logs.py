@@ -45,6 +45,11 @@ def test_a_file_is_whole_when_the_program_ends(tmp_path, ending):
     assert read(tmp_path / "log.csv")["n"].tolist() == [10, 20, 25]
 
 
+def test_a_file_is_whole_once_the_model_is_dropped(tmp_path):
+    Either("river", log=tmp_path / "log.csv").learn(coin_flips(300))
+    assert len(read(tmp_path / "log.csv")["n"]) == 300
+
+
 def test_functions_and_loggers_get_rows_at_once(caplog):
     rows = []
     monitor = RiskMonitor(log=[rows.append, logging.getLogger("training")])

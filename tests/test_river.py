@@ -234,6 +234,23 @@ def test_a_capped_loss_is_reported_with_its_uncapped_mean():
     assert f"Losses capped at 5: {report.counts['capped']}." in str(report)
 
 
+def test_labels_that_a_binary_model_can_never_predict_get_one_warning():
+    with pytest.warns(UserWarning, match="label -1 is always an error") as caught:
+        learn(certify(logistic()), [(x, 1 if y else -1) for x, y in PHISHING])
+    assert len(caught) == 1
+
+
+def test_reading_at_every_step_changes_no_number():
+    watched, unwatched = certify(logistic()), learn(certify(logistic()), PHISHING)
+    uppers = [learn(watched, [row]).monitor.upper for row in PHISHING]
+    np.testing.assert_array_equal(unwatched.monitor.history()["anytime"], uppers)
+
+
+def test_a_misspelt_option_is_named():
+    with pytest.raises(TypeError, match="did you mean snapshots="):
+        certify(logistic(), snapshot=True)
+
+
 def test_a_trained_learner_keeps_its_training():
     trained = learn(logistic(), PHISHING[:600])
     model = learn(certify(copy.deepcopy(trained)), PHISHING[600:])

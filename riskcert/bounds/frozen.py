@@ -45,10 +45,13 @@ class Wager(NamedTuple):
         staked = self.staked + stake * len(losses)
         wealth = float(np.log1p(stake * (guess - losses)).sum())
         paid = self.paid + stake * guess * len(losses) - wealth
-        return Wager(
-            *(self.delta, self.horizon, self.n + len(losses)),
-            *(self.total + float(losses.sum()), self.squares + float(losses @ losses)),
-            *(staked, paid, min(self.upper, (paid - math.log(self.delta)) / staked)),
+        return self._replace(
+            n=self.n + len(losses),
+            total=self.total + float(losses.sum()),
+            squares=self.squares + float(losses @ losses),
+            staked=staked,
+            paid=paid,
+            upper=min(self.upper, (paid - math.log(self.delta)) / staked),
         )
 
 

@@ -112,7 +112,8 @@ class SklearnFeeder:
             self._model.partial_fit(rows.X, rows.y, **self._arguments)
             return
         self._model.partial_fit(
-            *(self._matrix(rows), [row[1] for row in rows]),
+            self._matrix(rows),
+            [row[1] for row in rows],
             sample_weight=_column(rows, "w", 1.0),
             row_ids=_column(rows, "row_id"),
             **self._arguments,

@@ -13,8 +13,11 @@ from riskcert.experiments.scenarios import Stream
 from riskcert.losses import Squared, ZeroOne
 
 _LINEAR = {
-    *("LogisticRegression", "LinearRegression", "Perceptron"),
-    *("SGDClassifier", "SGDRegressor"),
+    "LogisticRegression",
+    "LinearRegression",
+    "Perceptron",
+    "SGDClassifier",
+    "SGDRegressor",
 }
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
 

@@ -126,8 +126,15 @@ class Results(Printable):
         last = {(r["stream"], r["learner"], r["certificate"]): r for r in records(self.margins)}
         rows = [
             [
-                *("stream", "learner", "certificate", "holds at", "final margin"),
-                *("missed at final n", "missed at any step", "rows to target", "us a row"),
+                "stream",
+                "learner",
+                "certificate",
+                "holds at",
+                "final margin",
+                "missed at final n",
+                "missed at any step",
+                "rows to target",
+                "us a row",
             ]
         ]
         tables = map(records, (self.misses, self.rows_to_target, self.cost))
@@ -135,8 +142,11 @@ class Results(Printable):
             count = f"{needed['rows']:,.0f}" if math.isfinite(needed["rows"]) else "not reached"
             rows.append(
                 [
-                    *(*key, "all steps" if miss["anytime"] else "one n", f"{margin['margin']:.3g}"),
-                    *(_percent(miss, "miss_final"), _percent(miss, "miss_any")),
+                    *key,
+                    "all steps" if miss["anytime"] else "one n",
+                    f"{margin['margin']:.3g}",
+                    _percent(miss, "miss_final"),
+                    _percent(miss, "miss_any"),
                     "no target"
                     if math.isnan(needed["target"])
                     else f"{count} ({needed['target']:g})",

@@ -43,11 +43,8 @@ class History:
         index = np.flatnonzero(self.kept(frame.n, n))
         if len(index):
             self.tables.append(self._columns.row(frame.take(index)))
-        if (
-            self.length != "all"
-            and n > self.length
-            and (n < 4 * self.length or len(self.tables) > 32)
-        ):
+        # Thin again at each block while the stride still changes quickly, and later now and then.
+        if self.length != "all" and (self.length < n < 4 * self.length or len(self.tables) > 32):
             self.tables = [self.read(n, [], list(self.tables[0]))]
 
     def read(self, n: int, frames: list[Frame], names: list[str]) -> Table:

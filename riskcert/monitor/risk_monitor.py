@@ -84,18 +84,14 @@ class RiskMonitor(Logged):
         self._counts: dict[str, int] = {}
         self.notes: dict[str, str] = {}
         """Sentences for the report, by topic."""
+        self.annotate: Callable[[], None] = lambda: None
+        """Called to bring `notes` up to date, before a report or a save."""
         self.loss_name = "loss"
-        self.fed_by((), lambda: None, lambda: None)
+        self.wait_for((), lambda: None)
 
-    def fed_by(
-        self, waiting: Sized, catch_up: Callable[[], None], annotate: Callable[[], None]
-    ) -> None:
-        """Let a feeder work lazily.
-
-        While ``waiting`` holds anything, every use of the monitor first calls ``catch_up``.
-        ``annotate`` brings ``notes`` up to date before a report or a save.
-        """
-        self._waiting, self._catch_up, self._annotate = waiting, catch_up, annotate
+    def wait_for(self, waiting: Sized, catch_up: Callable[[], None]) -> None:
+        """Let a feeder hold losses back: if ``waiting`` has any, every use calls ``catch_up``."""
+        self._waiting, self._catch_up = waiting, catch_up
 
     @property
     def _current(self) -> Ledger:
@@ -283,7 +279,7 @@ class RiskMonitor(Logged):
             name: Certificate(name, row[name], n, delta, bound.anytime, bound.covers, bound.assumes)
             for name, bound in self._columns.bounds.items()
         }
-        self._annotate()
+        self.annotate()
         notes = list(self.notes.values())
         if (tolerance := self._columns.tolerance) is not None:
             status = f"fired at row {at:,}" if (at := self.alarm_at) else "has not fired"
@@ -299,7 +295,12 @@ class RiskMonitor(Logged):
             uncapped = row["empirical_risk"] + excess / n
         return Report(
             certificates | self._published,
-            *(row, self.loss_name, self.loss_range, self.counts, notes, uncapped),
+            row,
+            self.loss_name,
+            self.loss_range,
+            self.counts,
+            notes,
+            uncapped,
         )
 
     def to_dict(self) -> dict[str, Any]:

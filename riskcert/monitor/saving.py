@@ -73,7 +73,7 @@ def _load_block(saved: Mapping[str, Any]) -> Block:
 
 def dump(monitor: "RiskMonitor") -> dict[str, Any]:
     columns, blocks = monitor._columns, monitor._current.blocks
-    monitor._annotate()
+    monitor.annotate()
     history = join(monitor._history.tables, monitor.row())
     return {
         "format": FORMAT,

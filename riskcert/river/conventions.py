@@ -53,6 +53,13 @@ def inherits(model: Any, method: str) -> bool:
     )
 
 
+def predicts_bools(model: Any) -> bool:
+    """Whether it is one of river's binary linear models, which take -1 and +1 without complaint."""
+    last = base.unwrap_estimator(model)
+    is_linear = type(last).__module__.startswith(("river.linear_model.", "river.facto."))
+    return is_linear and isinstance(last, base.Classifier) and not last._multiclass
+
+
 def seeded_clone(model: Any, seed: int) -> Any:
     """A fresh copy in which every ``seed`` left at ``None`` is ``seed``."""
     if isinstance(model, compose.Pipeline):

@@ -1,6 +1,7 @@
 """river estimators that score each row before they learn it."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -43,7 +44,7 @@ class _Wrapper(Certified, base.Wrapper[Any]):
         self._direct = not self._probabilistic and self._late is None
         self._method = "predict_proba_one" if self._probabilistic else "predict_one"
         self._label_is_most_likely = conventions.inherits(self.model, "predict_one")
-        self._text_labels = False
+        self._predicts_bools, self._text_labels = conventions.predicts_bools(self.model), False
         # The last row or batch served: its key or, which is cheaper, a copy of a small flat row.
         self._served: Any = None
         self._copy_limit = -1
@@ -136,6 +137,15 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             scorer.reject(1)
             raise
         scorer.record(model, content, y, raw, extras)
+        if self._predicts_bools and type(y) is not bool:
+            self._check_label(y)
+
+    def _check_label(self, y: Any) -> None:
+        if y not in (0, 1):
+            self._predicts_bools = False
+            message = f"This model predicts False or True, so the label {y!r} is always an error."
+            self.monitor.notes["labels"] = message
+            warnings.warn(f"{message} Give the labels as bools, or as 0 and 1.", stacklevel=3)
 
     def _recall(
         self, served: Any, content: int, encoded: bytes, x: Any, kwargs: dict[str, Any]

@@ -71,7 +71,9 @@ class Certified:
             oracle = Oracle(self.oracle, judge, host.sample_losses, host.sample_keys)
         truth: Truth = None if oracle is None else "exact" if oracle.exact else "estimate"
         monitor = RiskMonitor(
-            *(self.delta, judge.loss.range, self.bounds),
+            self.delta,
+            judge.loss.range,
+            self.bounds,
             a=self.a,
             window=self.window,
             tolerance=self.tolerance,

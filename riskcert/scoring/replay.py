@@ -121,10 +121,20 @@ class ReplayGuard:
         for census in self._censuses:
             census.forget_evidence()
 
-    @property
-    def repeat_share(self) -> float:
-        """Roughly what share of the rows repeat an earlier one."""
-        return self._whole.revisits / max(self._whole.revisits + len(self._whole.table), 1)
+    def note_repeats(self, notes: dict[str, str]) -> None:
+        """Tell the report if repeats are common.
+
+        Draws with replacement from a fixed set are i.i.d., so nothing can tell them from data that
+        is merely coarse. The certificates then hold, but for that set.
+        """
+        visits = self._whole.revisits + len(self._whole.table)
+        notes.pop("repeats", None)
+        if visits >= 50 and (share := self._whole.revisits / visits) >= 0.15:
+            notes["repeats"] = (
+                f"About {share:.0%} of the rows repeat an earlier one, as is normal for discrete "
+                "data. But if they were resampled from a fixed set, the certificates are about "
+                "that set, not about new rows."
+            )
 
     def restart(self, now: int) -> None:
         """Scoring resumes at step ``now``, which may be earlier than where it stopped."""

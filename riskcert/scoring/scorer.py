@@ -7,6 +7,7 @@ the model; then records the row. Whether a row counts never depends on that row'
 import math
 import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +62,16 @@ class Scorer:
         # Single rows are cheaper to count in bulk, so they wait here until the monitor is read.
         self._waiting: list[tuple[Any, Any, float]] = []
         self._room = 0
-        monitor.fed_by(self._waiting, self._catch_up, self._annotate)
+        self._connect()
+
+    def _connect(self) -> None:
+        monitor = self.monitor
+        if self._guard is not None:
+            monitor.annotate = partial(self._guard.note_repeats, monitor.notes)
+        # A log needs each row promptly, and is flushed sooner if nothing refers back to it.
+        self._may_wait = not (monitor.has_log or self.has_extras)
+        if self._may_wait:
+            monitor.wait_for(self._waiting, self._catch_up)
 
     def __getstate__(self) -> dict[str, Any]:
         self._catch_up()
@@ -73,7 +83,7 @@ class Scorer:
         # One at a time, as filling __dict__ at once would slow every later attribute read.
         for name, value in state.items():
             setattr(self, name, value)
-        self.monitor.fed_by(self._waiting, self._catch_up, self._annotate)
+        self._connect()
 
     @property
     def cold(self) -> bool:
@@ -122,7 +132,7 @@ class Scorer:
             self._score(key, raw, extras)
         if self.has_extras:
             self._consider_freezing(model)
-        elif self.tap is None and not self.monitor.has_log:
+        elif self._may_wait and self.tap is None:
             # Never so many that a whole second pass could go by before the warning.
             self._room = min(self.monitor.n // 2, _MOST_WAITING)
 
@@ -140,18 +150,6 @@ class Scorer:
         for content, y, raw in rows:
             key = content_key(content) ^ label_key(y)
             self._skip([key]) if self.stopped else self._score(key, raw, None)
-
-    def _annotate(self) -> None:
-        # Draws with replacement from a fixed set are i.i.d., so no guard can tell them from data
-        # that is merely coarse. The certificates then hold, but for that set.
-        share = self._guard.repeat_share if self._guard and self.rows >= 50 else 0.0
-        self.monitor.notes.pop("repeats", None)
-        if share >= 0.15:
-            self.monitor.notes["repeats"] = (
-                f"About {share:.0%} of the rows repeat an earlier one, as is normal for discrete "
-                "data. But if they were resampled from a fixed set, the certificates are about "
-                "that set, not about new rows."
-            )
 
     def _score_many(self, keys: Keys, raw: Floats, extras: Extras | None) -> None:
         if self.stopped:
