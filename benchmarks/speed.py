@@ -89,21 +89,27 @@ def monitor(folder):
 
 
 def river_loops():
-    data = {"Phishing": list(datasets.Phishing()), "Shuttle": list(datasets.Shuttle())}
-    learners = {
-        "scaler + logistic": (logistic, 1.2),
-        "Hoeffding tree": (tree.HoeffdingTreeClassifier, 0),
-    }
-    for (learner, (make, limit)), (name, rows) in itertools.product(learners.items(), data.items()):
-        bare, wrapped = seconds(
-            lambda m=make, r=rows: progressive_val_score(r, m(), metrics.Accuracy()),
-            lambda m=make, r=rows: progressive_val_score(
-                r, riskcert.certify(m()), metrics.Accuracy()
-            ),
-            repeats=5 + 50_000 // len(rows),
+    phishing, shuttle = datasets.Phishing(), datasets.Shuttle()
+    cases = [
+        ("scaler + logistic, Shuttle in memory", logistic, list(shuttle), 1.2),
+        ("scaler + logistic, Phishing in memory", logistic, list(phishing), 1.2),
+        ("scaler + logistic, Phishing as river reads it", logistic, phishing, 1.2),
+        ("Hoeffding tree, Shuttle in memory", tree.HoeffdingTreeClassifier, list(shuttle), 0),
+    ]
+    for name, make, rows, limit in cases:
+        n = len(list(rows))
+
+        def bare(make=make, rows=rows):
+            progressive_val_score(rows, make(), metrics.Accuracy())
+
+        def wrapped(make=make, rows=rows):
+            progressive_val_score(rows, model := riskcert.certify(make()), metrics.Accuracy())
+            return model.monitor.upper  # a read counts any rows that are still waiting
+
+        theirs, ours = seconds(bare, wrapped, repeats=5 + 100_000 // n)
+        yield at_most(
+            f"`progressive_val_score`, {name}, a row", ours / n, "unwrapped", theirs / n, limit
         )
-        what = f"`progressive_val_score`, {learner}, {name} in memory, a row"
-        yield at_most(what, wrapped / len(rows), "unwrapped", bare / len(rows), limit)
 
 
 def scikit_learn():

@@ -89,6 +89,12 @@ def check_delta(delta: Numeric) -> Numeric:
     return checked("delta", delta, lambda d: (d > 0) & (d < 1), condition)
 
 
+def check_target(name: str, risk: Any, loss_range: tuple[float, float]) -> float:
+    """A target above the range would be met at once, as when 5 is typed for 5%."""
+    condition = f"a risk in the loss's units, at most {loss_range[1]:g}"
+    return float(checked(name, risk, lambda r: r <= loss_range[1], condition))
+
+
 def check_range(loss_range: Any) -> tuple[float, float]:
     try:
         low, high = map(float, loss_range)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.hosts import certify, scorer_of
+from riskcert.hosts import certify, learner_of, scorer_of
 from riskcert.monitor import PairedMonitor
 from riskcert.monitor.paired import PairedReport
 
@@ -40,13 +40,14 @@ class Comparison:
         every: int | None = None,
         **options: Any,
     ) -> None:
+        if not isinstance(models, Mapping) or len(models) < 2:
+            raise ValueError('Give two or more learners by name, as {"a": ..., "b": ...}.')
         # Learners may share a step, which would then learn each row before its second score.
         copies = {name: copy.deepcopy(model) for name, model in models.items()}
-        if len(copies) < 2:
-            raise ValueError("Give two or more learners, by name.")
         self.models = {name: certify(m, loss, delta, **options) for name, m in copies.items()}
         self._scorers = [scorer_of(model) for model in self.models.values()]
-        for scorer in self._scorers:
+        for name, scorer in zip(models, self._scorers, strict=True):
+            scorer.follow(learner_of(self.models[name]), models[name])
             scorer.tap = []
         loss_range = self._scorers[0].monitor.loss_range
         self.monitor = PairedMonitor(list(models), delta, loss_range, log=log, every=every)
@@ -113,6 +114,9 @@ class Comparison:
 
     def resume_scoring(self) -> None:
         self.each(methodcaller("resume_scoring"))
+
+    def stop_waiting(self) -> None:
+        self.each(methodcaller("stop_waiting"))
 
     def report(self) -> PairedReport:
         return self.monitor.report()

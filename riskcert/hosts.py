@@ -12,6 +12,7 @@ from riskcert._numeric import check_delta
 from riskcert.bounds.frozen import IID_ROWS, betting_bound, clopper_pearson
 from riskcert.monitor import Certificate
 from riskcert.monitor.logs import Destinations
+from riskcert.scoring import lineage
 from riskcert.scoring.certified import Certified
 from riskcert.scoring.judge import Judge
 from riskcert.scoring.scorer import Scorer
@@ -25,6 +26,8 @@ def host_of(model: Any) -> str:
     for host in ("river", "sklearn"):
         if host in packages:
             return host
+    if isinstance(model, list | tuple):
+        raise TypeError("Expected a model but got data; evaluate takes the stream first.")
     raise TypeError(
         f"{type(model).__name__} is not a river or scikit-learn estimator. Subclass one, or "
         "compute its losses yourself and pass them to riskcert.RiskMonitor."
@@ -37,6 +40,11 @@ def scorer_of(wrapper: Any) -> Scorer:
         wrapper._go_on()
     scorer: Scorer = wrapper._scorer
     return scorer
+
+
+def learner_of(wrapper: Any) -> Any:
+    """The model that a wrapper trains."""
+    return wrapper.model if host_of(wrapper) == "river" else wrapper.estimator_
 
 
 def certify(model: Any, loss: Any = None, delta: float = 0.05, **options: Any) -> Any:
@@ -91,7 +99,7 @@ def holdout(
     y: Any = None,
     *,
     loss: Any = None,
-    delta: float = 0.05,
+    delta: float | None = None,
     loss_range: tuple[float, float] | None = None,
     seed: int | None = None,
 ) -> Certificate:
@@ -100,16 +108,26 @@ def holdout(
     ``X`` and ``y`` are the rows and their labels, or ``X`` alone yields ``(x, y)`` pairs. The bound
     is Clopper and Pearson's for a loss that is 0 or 1, and otherwise one from betting, which takes
     the rows in a random order. ``seed`` fixes that order; choose it before you see the result.
+    ``loss`` and ``delta`` default to a wrapper's own, and otherwise to the 0-1 loss and 0.05.
     """
-    host, delta = host_of(model), check_delta(delta)
+    host = host_of(model)
     if isinstance(model, Certified):
-        model = model.model if host == "river" else model._fitted()  # type: ignore[attr-defined]
+        if loss is None:
+            loss, loss_range = model.loss, model.loss_range
+        scorer = scorer_of(model)
+        delta, model = model.delta if delta is None else delta, learner_of(model)
+        scorer.introduce(model)
+    delta = check_delta(0.05 if delta is None else delta)
     package = import_module(f"riskcert.{host}")
     judge = Judge(losses.resolve(loss, loss_range, package.is_classifier(model)))
     data = list(X) if y is None else (X, y)
     if not len(data if y is None else y):
         raise ValueError("There are no held-out rows.")
     raw = package.conventions.sample_losses(judge, model, data)
+    if not (guard := lineage.guard_for(model)).is_empty:
+        keys = np.array(package.conventions.sample_keys(data), np.uint64)
+        if guard.see_many(keys, 0) is not None:
+            raise ValueError("These rows are not held out: the model has learned from them.")
     unit = (judge.bounded(raw) - judge.low) / (judge.high - judge.low)
     if judge.loss.binary:
         name, upper = "clopper_pearson", clopper_pearson(int(unit.sum()), len(unit), delta)

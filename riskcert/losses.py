@@ -284,7 +284,7 @@ def resolve(loss: Any, loss_range: tuple[float, float] | None, is_classifier: bo
         raise ValueError(
             "A regressor's errors have no natural limit, so choose a bounded loss in the target's "
             "units: certify(model, loss=riskcert.losses.Absolute(cap=10)), or Squared(cap) or "
-            "Tolerance(eps)."
+            "Tolerance(eps). Other calls take the same loss=."
         )
     if not isinstance(loss, Loss):
         raise ValueError(

@@ -106,6 +106,10 @@ def plot(source: Any, ax: Axes | None = None, *, view: Literal["risk", "margin"]
     """
     if view not in ("risk", "margin"):
         raise ValueError(f'view must be "risk" or "margin"; got {view!r}.')
+    if not isinstance(ax, Axes | None):
+        raise TypeError(
+            "ax must be matplotlib axes; to save, use plot(source).figure.savefig(path)."
+        )
     table, kinds = _load(source)
     if ax is None:
         from matplotlib import pyplot

@@ -216,6 +216,7 @@ def test_compare_writes_a_report(cli, tmp_path):
         ("run data --target size --cap 9", "column 'size': an empty cell"),
         ("run phishing --delta 2", "delta must be"),
         ("run phishing --a 1/9", "above 1/8"),
+        ("run phishing --max-risk 5", "at most 1"),
         ("run phishing --loss log", "--cap 10"),
         ("run phishing --plot p.txt", "must end in"),
         ("run phishing --against tree --max-risk 0.1", "single-model"),

@@ -134,6 +134,23 @@ def test_abstaining_before_the_first_label_is_the_worst_loss():
     assert evaluate(rows, Echo(), delay=80).monitor.empirical_risk == 0.5
 
 
+def test_stop_waiting_frees_the_losses_behind_a_lost_label():
+    model = certify(Echo(), delayed=True)
+    for i in range(5):
+        model.predict_one({"guess": 1}, row_id=i)
+    for i in range(1, 5):
+        model.learn_one({"guess": 1}, 1, row_id=i)
+    model.stop_waiting()
+    assert losses_of(model.monitor).tolist() == [1, 0, 0, 0, 0]
+
+
+def test_ids_without_the_option_are_refused():
+    with pytest.raises(ValueError, match="delayed=True"):
+        certify(Echo()).predict_one({}, row_id=1)
+    with pytest.raises(ValueError, match="delayed=True"):
+        certify(Sign()).partial_fit([[1]], [True], row_ids=[1])
+
+
 def test_batches_by_id_across_a_pickle():
     X = pd.DataFrame({"a": [1.0, -1.0, 1.0]})
     river, scikit = certify(logistic(), delayed=True), certify(Sign().fit(None, None), delayed=True)

@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 from sklearn.base import clone
 from support import Either, coin_flips, same_tables
@@ -20,7 +21,7 @@ FILES = pytest.mark.parametrize("name", ["log.csv", "log.jsonl"])
 
 def read(path):
     if path.suffix == ".csv":
-        frame = pd.read_csv(path, float_precision="round_trip")
+        frame = pyarrow.csv.read_csv(path).to_pandas()
     else:
         frame = pd.DataFrame(map(json.loads, path.read_text().splitlines()))
     return {name: column.to_numpy() for name, column in frame.items()}
@@ -103,6 +104,18 @@ def test_a_resumed_run_continues_its_log(tmp_path, name, form, lost):
     same_tables(read(path), trajectory(LOSSES[:6000]))
     aside = list(tmp_path.glob("*superseded*"))
     assert [len(file.read_text().splitlines()) > lost for file in aside] == [True] * bool(lost)
+
+
+def test_a_deep_copy_gets_its_own_file_and_resumes_there(tmp_path):
+    with RiskMonitor(log=tmp_path / "log.csv") as original:
+        original.update_many(LOSSES[:10])
+        with pytest.warns(LogWarning, match="another run"), copy.deepcopy(original) as twin:
+            twin.update(1.0)
+        with pickle.loads(pickle.dumps(twin)) as resumed:
+            resumed.update(1.0)
+        original.update_many(LOSSES[10:20])
+    same_tables(read(tmp_path / "log.csv"), trajectory(LOSSES[:20]))
+    assert read(tmp_path / "log.1.csv")["n"].tolist() == [11, 12]
 
 
 def test_an_existing_file_is_never_overwritten(tmp_path):

@@ -69,7 +69,7 @@ def test_update_update_many_and_trajectory_give_the_same_numbers(options):
     same_tables(many.history(), expected)
 
 
-@given(st.lists(st.floats(0, 1), min_size=1, max_size=120), st.floats(1e-9, 0.9))
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=120), st.floats(1e-9, 0.5))
 def test_bounds_are_ordered_and_within_the_range(losses, delta):
     monitor = fed(losses, delta=delta)
     wide = monitor.interval()
@@ -145,6 +145,11 @@ def test_losses_may_come_in_any_container():
 def test_bad_options_name_their_cause(options, message):
     with pytest.raises(ValueError, match=message):
         RiskMonitor(**options)
+
+
+def test_a_confidence_level_typed_as_delta_gets_a_warning():
+    with pytest.warns(UserWarning, match="Did you mean 0.05"):
+        RiskMonitor(0.95)
 
 
 def test_history_is_whole_then_thinned_and_data_frames_take_it():

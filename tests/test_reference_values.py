@@ -57,7 +57,7 @@ OTHERS = {
 }
 
 
-@pytest.mark.parametrize("entry", map(json.loads, LINES), ids=lambda entry: entry["formula"])
+@pytest.mark.parametrize("entry", list(map(json.loads, LINES)), ids=lambda entry: entry["formula"])
 def test_numbers_and_arrays_agree_with_mpmath(entry):
     name, args = entry["formula"], entry["args"]
     function = (PROBABILITIES | OTHERS)[name]

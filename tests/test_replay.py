@@ -11,7 +11,8 @@ from scipy import sparse
 from sklearn.naive_bayes import BernoulliNB
 from support import Either, as_table, coin_flips, learn, logistic, nearest_neighbour
 
-from riskcert import ReplayWarning, certify
+from riskcert import ReplayWarning, certify, evaluate, holdout
+from riskcert.hosts import learner_of
 from riskcert.scoring.fingerprints import matrix_keys
 from riskcert.scoring.replay import ReplayGuard
 
@@ -162,6 +163,18 @@ def test_resampling_cannot_be_told_from_coarse_data_so_the_report_says_what_is_c
     text = " ".join(str(learn(certify(logistic()), rows).monitor.report()).split())
     assert "About 90% of the rows repeat" in text
     assert "repeat" not in str(learn(certify(logistic()), coin_flips(200)).monitor.report())
+
+
+@HOSTS
+def test_wrapping_a_learner_again_does_not_forget_its_rows(host):
+    rows = coin_flips(300)
+    learner = learner_of(Either(host).learn(rows).model)
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(learner, *as_table(rows)) if host == "sklearn" else holdout(learner, rows)
+    assert evaluate(coin_flips(96, 1), learner).monitor.n == 96
+    for model in ({"trained": learner, "fresh": logistic()}, learner):
+        with pytest.warns(ReplayWarning):
+            assert evaluate(shuffled(rows), model).monitor.n == 0
 
 
 def test_a_row_is_known_again_in_another_form():

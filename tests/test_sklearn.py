@@ -198,6 +198,12 @@ def test_a_missing_label_changes_nothing(y):
     assert pickle.dumps(model) == before
 
 
+def test_set_params_reaches_the_estimator_in_training():
+    model = certify(sgd()).partial_fit(X[:10], Y[:10], classes=DIGITS)
+    assert model.set_params(estimator__alpha=0.5).estimator_.alpha == 0.5
+    assert model.monitor is model.monitor_
+
+
 def test_grid_search_and_pickle():
     search = GridSearchCV(certify(sgd()), {"estimator__alpha": [1e-4, 1e3]}, cv=2).fit(X, Y)
     assert search.best_params_ == {"estimator__alpha": 1e-4}

@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from river import linear_model, tree
+from river import datasets, linear_model, tree
 from river.datasets import synth
 from scipy.stats import beta
 from sklearn.linear_model import SGDClassifier
@@ -142,6 +142,15 @@ def test_holdout_is_clopper_pearson_for_either_host():
     ):
         assert certificate.upper == pytest.approx(beta.ppf(0.95, k + 1, 500 - k))
         assert (certificate.n, certificate.anytime) == (500, False)
+
+
+def test_holdout_takes_a_wrappers_settings_and_knows_its_rows():
+    rows = list(datasets.Phishing())
+    model = pickle.loads(pickle.dumps(learn(certify(logistic(), "brier", 0.01), rows[:800])))
+    certificate = holdout(model, rows[800:])
+    assert (certificate.delta, certificate.name) == (0.01, "betting")
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(model, rows[300:800])
 
 
 def test_holdout_for_a_continuous_loss_is_tight_and_ignores_the_order():

@@ -1,11 +1,12 @@
 """``riskcert bound``: certificates from a file of losses or predictions."""
 
+import warnings
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
-from riskcert._numeric import Floats
+from riskcert._numeric import Floats, check_range
 from riskcert.cli.shared import chosen_loss, conclude, monitor_options
 from riskcert.losses import Probabilities
 from riskcert.monitor import RiskMonitor
@@ -43,12 +44,16 @@ def _from_predictions(args: Namespace) -> RiskMonitor:
     if args.prediction.casefold() == args.label.casefold():
         raise ValueError("--prediction and --label name the same column.")
     judge = Judge(chosen_loss(args))
-    monitor = RiskMonitor(loss_range=judge.loss.range, **monitor_options(args))
+    monitor = RiskMonitor(loss_range=judge.loss.range, **monitor_options(args, judge.loss.range))
     monitor.loss_name = judge.loss.name
     wanted = [args.label, args.prediction]
     for chunk in read_table(args.file, wanted, encoding=args.encoding, decimal=args.decimal):
         raw = _raw_losses(chunk, judge, args.prediction, args.label)
         monitor.update_many(judge.bounded(raw), tallies=judge.tallies(raw))
+    if judge.loss.for_classes and monitor.empirical_risk == judge.high:
+        warnings.warn(
+            "Every prediction is wrong; are labels spelt alike in both columns?", stacklevel=1
+        )
     return monitor
 
 
@@ -58,10 +63,8 @@ def _from_losses(args: Namespace) -> RiskMonitor:
     if args.cap is not None and args.range:
         raise ValueError("Give --cap or --range, not both.")
     column, judge = args.column or "loss", None if args.cap is None else Judge(chosen_loss(args))
-    monitor = RiskMonitor(
-        loss_range=judge.loss.range if judge else args.range or (0, 1), **monitor_options(args)
-    )
-    low, high = monitor.loss_range
+    low, high = span = judge.loss.range if judge else check_range(args.range or (0, 1))
+    monitor = RiskMonitor(loss_range=span, **monitor_options(args, span))
     monitor.loss_name = f"column {column!r}" + (f" capped at {high:g}" if judge else "")
     problem = f"is outside the range {low:g} to {high:g}; give --range LOW HIGH, or --cap"
     for chunk in read_table(args.file, [column], encoding=args.encoding, decimal=args.decimal):

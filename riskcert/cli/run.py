@@ -55,8 +55,9 @@ def _dataset(args: Namespace) -> datasets.Dataset | None:
 
 
 def main(args: Namespace) -> int:
-    options, dataset = monitor_options(args), _dataset(args)
+    dataset = _dataset(args)
     loss = chosen_loss(args, dataset.cap if dataset else None)
+    options = monitor_options(args, loss.range)
     learner = args.learner or (dataset.learner if dataset else "linear")
     classify, names = loss.for_classes, [learner, *args.against]
     if dataset and classify != (dataset.cap is None):
@@ -92,10 +93,9 @@ def main(args: Namespace) -> int:
         delay=args.delay,
         **options,
     )
-    result.monitor.notes.pop("training", None)  # the learner was made here
-    if args.stop_at is not None:
-        outcome = "was certified, and the run stopped" if result.reached else "was not certified"
-        result.monitor.notes["target"] = f"The target of {args.stop_at:g} {outcome}."
+    # These two notes advise callers of the library; here the learner and the loop are our own.
+    for topic in ["training"] if args.delay else ["training", "timing"]:
+        result.monitor.notes.pop(topic, None)
     status = conclude(result.monitor, args)
     if args.save_snapshot:
         if result.snapshot is None:

@@ -1,6 +1,5 @@
 """What ``run`` and ``bound`` both do with their options."""
 
-import math
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import Any
 import orjson
 
 from riskcert import losses
-from riskcert._numeric import finite
+from riskcert._numeric import check_target
 from riskcert.monitor.report import rounded_up
 
 _CAPPED: dict[str, Callable[[float], losses.Loss]] = {
@@ -51,10 +50,10 @@ def check_destination(path: str | None, suffixes: tuple[str, ...] = ()) -> None:
         raise FileNotFoundError(f"The folder for {path} does not exist.")
 
 
-def monitor_options(args: Namespace) -> dict[str, Any]:
+def monitor_options(args: Namespace, loss_range: tuple[float, float]) -> dict[str, Any]:
     check_destination(args.plot, (".png", ".svg", ".pdf"))
     if args.max_risk is not None:
-        finite("--max-risk", args.max_risk)
+        check_target("--max-risk", args.max_risk, loss_range)
     names = ("delta", "a", "bounds", "window", "warm_up", "log", "every")
     return {name: getattr(args, name) for name in names} | {"tolerance": args.alarm}
 
@@ -76,7 +75,7 @@ def conclude(monitor: Any, args: Namespace) -> int:
         figure.savefig(args.plot, dpi=130)
     if args.max_risk is None:
         return 0
-    passed = monitor.upper <= args.max_risk and not math.isnan(monitor.empirical_risk)
+    passed = monitor.upper <= args.max_risk
     verdict = "Certified" if passed else "Not certified"
     print(
         f"{verdict}: the anytime bound is {rounded_up(monitor.upper)} and --max-risk is "

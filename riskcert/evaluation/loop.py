@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from riskcert._numeric import finite, whole
+from riskcert._numeric import check_target, whole
 from riskcert.comparison import Comparison
 from riskcert.evaluation import streams
 from riskcert.evaluation.feeders import RiverFeeder, SklearnFeeder
@@ -64,7 +64,8 @@ def _stopping_rule(
         if model.tolerance is None or at is not None:
             raise ValueError('stop_on="alarm" needs tolerance=, and takes no stop_at.')
         return lambda: monitor.alarm_at is not None
-    target, column = finite("stop_at", at), on or ("snapshot" if model.snapshots else "anytime")
+    target = check_target("stop_at", at, monitor.loss_range)
+    column = on or ("snapshot" if model.snapshots else "anytime")
     if column == "anytime":
         return lambda: monitor.upper <= target
     if column == "snapshot":
@@ -129,7 +130,8 @@ def evaluate(
         ``(x, y)`` rows, ``(X, y)`` batches, or one tuple ``(X, y)``. It is read in order.
     model
         A river or scikit-learn learner, one that is already wrapped, or a dict of named learners
-        to compare. ``options`` go to `certify` or to `Comparison`.
+        to compare. A single river learner is trained in place, and any other as a copy, which is
+        in the result. ``options`` go to `certify` or to `Comparison`.
     batch_size
         By default 1 for river and 32 for scikit-learn.
     stop_at, stop_on
@@ -199,5 +201,8 @@ def evaluate(
                 bar.update(scorer.rows - first - bar.n)
             if reached is not None and (done := reached()):
                 break
+    if stop_at is not None:
+        outcome = "was certified, and the run stopped" if done else "was not certified"
+        monitor.notes["target"] = f"The target of {stop_at:g} {outcome}."
     snapshot = model.best_snapshot() if not comparison and model.snapshots else None
     return Evaluation(model, monitor, scorer.rows - first, done, snapshot)

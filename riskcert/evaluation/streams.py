@@ -49,6 +49,8 @@ def open_stream(stream: Any) -> tuple[Iterator[Any], bool]:
     """The stream's items, and whether they are batches rather than rows."""
     if is_table(stream):
         return iter([Batch(*stream)]), True
+    if isinstance(stream, type):
+        raise TypeError(f"Pass a stream, not its class: {stream.__name__}().")
     items = iter(stream)
     for first in items:
         if not isinstance(first, tuple | list) or len(first) not in (2, 3):
@@ -58,6 +60,8 @@ def open_stream(stream: Any) -> tuple[Iterator[Any], bool]:
             )
         items = itertools.chain([first], items)
         if isinstance(first[1], list) or np.ndim(first[1]):
+            if np.isscalar(first[0]):
+                raise TypeError("These rows start with a number, not with features; pass (X, y).")
             return (Batch(*item) for item in items), True
         break
     return items, False

@@ -1,5 +1,6 @@
 """From a ledger's frame to a row of the table, in the loss's own units."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -68,6 +69,9 @@ class Columns:
 
     def __post_init__(self) -> None:
         self.delta = float(check_delta(self.delta))
+        if self.delta > 0.5:
+            message = f"delta={self.delta:g} is the chance of being wrong, not the confidence."
+            warnings.warn(f"{message} Did you mean {1 - self.delta:g}?", stacklevel=4)
         self.low, self.high = self.loss_range = check_range(self.loss_range)
         self.width = self.high - self.low
         self.a = self.a if self.a == "best" else float(self.a)

@@ -81,7 +81,7 @@ _COUNTS = {
     "unknown": "Unknown losses, counted as the worst (as the best in lower bounds): {:,}.",
     "pending": "Predictions not yet counted, waiting for their label or an earlier one: {:,}.",
     "unmatched": (
-        "Served predictions that were not the next row learned: {:,}. These figures do not "
+        "Times that the row learned was not the last one predicted: {:,}. These figures do not "
         "describe the served predictions; if labels come late, pass delayed=True."
     ),
 }

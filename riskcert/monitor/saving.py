@@ -133,5 +133,5 @@ def load(monitor: "RiskMonitor", saved: Mapping[str, Any], own: list[Bound], log
             raise IndexError(f"it holds {monitor.n} losses, not {saved['n']}")
     except (KeyError, IndexError, TypeError) as error:
         raise ValueError(f"This saved monitor is damaged or incomplete: {error!r}.") from error
-    targets = [mark["path"] for mark in logs["files"]] if log is ... else log
+    targets = [mark["asked"] for mark in logs["files"]] if log is ... else log
     monitor._attach(Destinations.of(targets), logs["every"], logs["files"])

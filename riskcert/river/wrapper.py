@@ -37,6 +37,7 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
         self.log = self._options()["log"]
         self._scorer = scorer = self._new_scorer(self._is_classifier, conventions)
+        scorer.follow(self.model, self.model)
         self._probabilistic = scorer.judge.loss.needs_probabilities
         if self._probabilistic and conventions.inherits(self.model, "predict_proba_one"):
             raise conventions.no_probabilities(self.model)
@@ -71,7 +72,11 @@ class _Wrapper(Certified, base.Wrapper[Any]):
         return content ^ digest(encode(passed)) if passed else content
 
     def _serve_one(self, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
-        model, row_id, scored = self.model, kwargs.pop("row_id", None), None
+        model, row_id, scored = (
+            self.model,
+            self._ids(kwargs.pop("row_id", None)) if kwargs else None,
+            None,
+        )
         # Where one call gives both the answer and what the loss needs, make only that one.
         called = self._method if self._probabilistic and self._label_is_most_likely else method
         try:
@@ -116,7 +121,7 @@ class _Wrapper(Certified, base.Wrapper[Any]):
         if is_served:
             raw = scorer.judge.one(self._prediction, y, scorer.rows)
         else:
-            served, row_id = content, kwargs.pop("row_id", None)
+            served, row_id = content, self._ids(kwargs.pop("row_id", None)) if kwargs else None
             content = digest(encoded := encode(x))
             if self._late is not None and not self._paused:
                 train = partial(model.learn_one, x, y, **accepted(model, "learn_one", kwargs))
@@ -172,7 +177,11 @@ class _Wrapper(Certified, base.Wrapper[Any]):
         return as_batch(answer, self._probabilistic, self._text_labels)
 
     def _serve_many(self, method: str, X: Any, kwargs: dict[str, Any]) -> Any:
-        predict, ids, scored = self._batch_method(method), kwargs.pop("row_ids", None), None
+        predict, ids, scored = (
+            self._batch_method(method),
+            self._ids(kwargs.pop("row_ids", None)),
+            None,
+        )
         keys = frame_keys(X)
         try:
             answer = predict(X, **accepted(self.model, method, kwargs))
@@ -193,7 +202,7 @@ class _Wrapper(Certified, base.Wrapper[Any]):
 
     def learn_many(self, X: Any, y: Any, **kwargs: Any) -> None:
         """Score every row with the model as it stands, then learn the batch."""
-        scorer, model, ids = self._scorer, self.model, kwargs.pop("row_ids", None)
+        scorer, model, ids = self._scorer, self.model, self._ids(kwargs.pop("row_ids", None))
         learn = self._batch_method("learn_many")
         train = partial(learn, X, y, **accepted(model, "learn_many", kwargs))
         contents, labels = frame_keys(X), np.asarray(y)

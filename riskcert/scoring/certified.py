@@ -104,6 +104,11 @@ class Certified:
     def _current_scorer(self) -> Scorer | None:
         return getattr(self, "_scorer", None)
 
+    def _ids(self, ids: Any) -> Any:
+        if ids is not None and not self.delayed:
+            raise ValueError("Row ids match late labels, so they need certify(..., delayed=True).")
+        return ids
+
     def _pause(self, paused: bool) -> None:
         self._paused = paused
         if (scorer := self._current_scorer()) is not None:
@@ -126,6 +131,11 @@ class Certified:
         """Score again after a replay stopped it. You vouch that the coming rows are new."""
         if (scorer := self._current_scorer()) is not None:
             scorer.resume()
+
+    def stop_waiting(self) -> None:
+        """Count every label that has not come as an unknown loss, which frees those behind it."""
+        if isinstance(scorer := self._current_scorer(), LateScorer):
+            scorer.release(everything=True)
 
     def best_snapshot(self) -> Snapshot | None:
         """The frozen model with the lowest bound on its own risk; ``None`` while there is none."""

@@ -95,10 +95,12 @@ class LateLabels:
             if not twins:
                 del self._by_name[held.name]
 
-    def release(self) -> Iterator[Held]:
+    def release(self, everything: bool) -> Iterator[Held]:
         """The oldest predictions, while they have their outcome or have waited too long."""
         queue = self.queue
-        while queue and (queue[0].outcome is not None or len(queue) > self._limit + 1):
+        while queue and (
+            everything or queue[0].outcome is not None or len(queue) > self._limit + 1
+        ):
             held = queue.popleft()
             if held.outcome is None:
                 self._expired.append(held)

@@ -43,7 +43,7 @@ class LateScorer(Scorer):
         self._has_predicted = self._has_predicted or is_usable(prediction)
         cold = self.cold and not self._has_predicted
         self._late.hold(Held(self._late.name(content, row_id), content, prediction, frozen, cold))
-        self._release()
+        self.release()
 
     def hold_many(
         self, contents: Sequence[int], ids: Any, served: Any, predict: Callable[[Any], Any]
@@ -83,18 +83,18 @@ class LateScorer(Scorer):
             self.monitor.count("rejected", len(labels))
             for held in found:
                 late.settle(held, _REJECTED)
-            self._release()
+            self.release()
             raise
         self.rows += len(labels)
         for held, outcome in zip(found, outcomes, strict=True):
             late.settle(held, outcome)
             if held is None:
                 self._remember([outcome[0]])
-        self._release()
+        self.release()
         self._consider_freezing(model)
 
-    def _release(self) -> None:
-        for held in self._late.release():
+    def release(self, everything: bool = False) -> None:
+        for held in self._late.release(everything):
             unscored = self.stopped or held.cold
             if held.outcome:
                 if unscored:

@@ -121,6 +121,10 @@ class ReplayGuard:
         for census in self._censuses:
             census.forget_evidence()
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._clock
+
     def note_repeats(self, notes: dict[str, str]) -> None:
         """Tell the report if repeats are common.
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from riskcert._numeric import Floats
 from riskcert._warnings import ReplayWarning
 from riskcert.monitor import RiskMonitor
+from riskcert.scoring import lineage
 from riskcert.scoring.fingerprints import Keys, content_key, label_key, label_keys
 from riskcert.scoring.judge import Judge
 from riskcert.scoring.oracle import Oracle
@@ -84,6 +85,18 @@ class Scorer:
         for name, value in state.items():
             setattr(self, name, value)
         self._connect()
+
+    def follow(self, model: Any, origin: Any) -> None:
+        """Before the first row: ``model`` is the one trained, and is ``origin`` or a copy of it."""
+        if self._guard is not None:
+            self._guard = lineage.guard_for(origin)
+            self._connect()
+            self.introduce(model)
+
+    def introduce(self, model: Any) -> None:
+        """Let later wrappers of ``model`` know which rows it has learned here."""
+        if self._guard is not None:
+            lineage.register(model, self._guard, self._waiting)
 
     @property
     def cold(self) -> bool:

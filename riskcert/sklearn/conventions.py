@@ -62,7 +62,8 @@ def predict(estimator: Any, X: Any, probabilities: bool) -> Any:
         and type(X) is np.ndarray
         and X.ndim == 2
         and X.dtype == np.float64
-        and type(estimator.coef_) is np.ndarray
+        and type(getattr(estimator, "coef_", None)) is np.ndarray
+        and X.shape[1] == estimator.n_features_in_
         and np.isfinite(X.sum())
     ):
         return _linear_prediction(estimator, X)

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from riskcert._numeric import whole
 from riskcert.losses import Probabilities
+from riskcert.monitor import RiskMonitor
 from riskcert.scoring.certified import Certified
 from riskcert.scoring.fingerprints import digest
 from riskcert.scoring.late_scorer import LateScorer
@@ -76,6 +77,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         if not hasattr(self, "estimator_"):
             # A deep copy, as clone would throw away the training of a fitted estimator.
             self._start(copy.deepcopy(self.estimator))
+            self._scorer.follow(self.estimator_, self.estimator)
 
     def _learn(
         self, X: Any, y: NDArray[Any], arguments: dict[str, Any] | None, ids: Any = None
@@ -116,7 +118,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
             raise
 
     def _partial_fit(self, X: Any, y: Any, ids: Any, **arguments: Any) -> Self:
-        labels = conventions.labels(y, type(self).__name__)
+        labels, ids = conventions.labels(y, type(self).__name__), self._ids(ids)
         self._go_on()
         self._learn(X, labels, {key: v for key, v in arguments.items() if v is not None}, ids)
         return self
@@ -130,6 +132,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         weights = _weights(sample_weight, len(labels))
         random = check_random_state(self.random_state)
         self._start(incremental.seeded_clone(self.estimator, random))
+        self._scorer.follow(self.estimator_, self.estimator_)
         self._scorer.judge.many(None, labels, 0)  # names a missing label by its row in y
         arguments: dict[str, Any] = {}
         if isinstance(self, ClassifierMixin):
@@ -168,7 +171,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         return self.estimator_
 
     def _serve(self, method: str, X: Any, ids: Any) -> Any:
-        if self.delayed:
+        if self._ids(ids) is not None or self.delayed:
             self._go_on()
         scorer = self._current_scorer()
         if not isinstance(scorer, LateScorer) or self._paused:
@@ -200,6 +203,19 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The estimator's own score. It serves no prediction, so none is held."""
         return float(self._fitted().score(X, y, sample_weight=sample_weight))
+
+    def set_params(self, **params: Any) -> Self:
+        """The estimator's parameters apply at once; the wrapper's own at the next `fit`."""
+        super().set_params(**params)
+        inner = {k.partition("__")[2]: v for k, v in params.items() if k.startswith("estimator__")}
+        if hasattr(self, "estimator_") and "estimator" not in params:
+            self.estimator_.set_params(**inner)
+        return self
+
+    @property
+    def monitor(self) -> RiskMonitor:
+        """``monitor_``, by the name that it has for river."""
+        return self.monitor_
 
     @property
     def n_features_in_(self) -> int:

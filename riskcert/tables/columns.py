@@ -24,6 +24,8 @@ def find_column(wanted: str, names: Sequence[str]) -> int:
         shown = ", ".join(repr(name[:40]) for name in names[:12]) + ", ..." * (len(names) > 12)
         close = difflib.get_close_matches(wanted, names, n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
+        if all(name.strip("+-.,0123456789eE") == "" for name in names):
+            hint = " The file needs a header line."
         raise ValueError(f"There is no column {wanted!r}. The columns are {shown}.{hint}")
     return found[0]
 

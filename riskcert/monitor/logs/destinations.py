@@ -40,8 +40,8 @@ def _recognise(target: Any) -> Path | Sink:
 class Destinations:
     """Where rows go. Copies share the destinations; a pickle keeps those that can be pickled."""
 
-    def __init__(self, targets: Sequence[Path | Sink]) -> None:
-        self.targets = list(targets)
+    def __init__(self, targets: Sequence[Path | Sink], is_copy: bool = False) -> None:
+        self.targets, self._is_copy = list(targets), is_copy
 
     @classmethod
     def of(cls, log: Any) -> "Destinations":
@@ -63,10 +63,12 @@ class Destinations:
         return destinations
 
     def sinks(self, n: int, marks: Sequence[Mapping[str, Any]]) -> list[Sink]:
+        # A deep copy lives beside its original, so it must not take over the same files.
+        marks = () if self._is_copy else marks
         return [FileSink(t, n, marks) if isinstance(t, Path) else t for t in self.targets]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Destinations":
-        return self
+        return Destinations(self.targets, is_copy=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         kept = []

@@ -48,17 +48,19 @@ class FileSink(Sink):
     """
 
     def __init__(self, path: Path, n: int = 0, marks: Sequence[Mapping[str, Any]] = ()) -> None:
-        self.path, self._start, self._marks = path, n, marks
+        self._asked, self._start, self._marks = str(path), n, marks
+        self._mark = next((mark for mark in marks if mark["asked"] == self._asked), None)
+        self.path = Path(self._mark["path"]) if self._mark else path
         self._is_csv = path.suffix.lower() == ".csv"
         self._size: int | None = None
         self._last_line = b""
 
     def mark(self) -> Mapping[str, Any]:
         """Enough to know this file again."""
-        mark = {"path": str(self.path), "size": self._size or 0, "line": self._last_line.decode()}
-        if self._size is None:
-            return next((old for old in self._marks if old["path"] == mark["path"]), mark)
-        return mark
+        if self._size is None and self._mark:
+            return self._mark
+        line = self._last_line.decode()
+        return {"asked": self._asked, "path": str(self.path), "size": self._size or 0, "line": line}
 
     def _is_ours(self, mark: Mapping[str, Any]) -> bool:
         line = mark["line"].encode()
