@@ -72,8 +72,11 @@ def monitor(folder):
                 monitor.update(loss)
 
     times = seconds(
-        *(accuracy, read_each_step, lambda: peers.sequential_analysis(values)),
-        *(update, lambda: update(folder / f"{next(names)}.csv")),
+        accuracy,
+        read_each_step,
+        lambda: peers.sequential_analysis(values),
+        update,
+        lambda: update(folder / f"{next(names)}.csv"),
     )
     unit, read, peer, plain, logged = (t / len(values) for t in times)
     yield at_most("`update` and `upper`, a step", read, "`Accuracy.update`", unit, 5)
@@ -176,7 +179,8 @@ def paper():
         "IDLA": (lambda: idla.simulate(1000, 10_000), plain_idla),
     }
     for name, pair in simulators.items():
-        ours, plain = seconds(*pair, repeats=3)
+        # Not in turns: the loop's millions of floats leave the next big array with cold pages.
+        ours, plain = (seconds(function, repeats=3)[0] for function in pair)
         yield at_least(f"{name}, 10,000 paths of 1,000 steps", ours, "Python loop", plain, 20)
     yield within(
         "`exact_tail`, n = 10,000, first call",
@@ -246,7 +250,8 @@ def commands(folder):
             f"Arrow's reader: {show(reader)}",
             "",
         ),
-        *("at most twice that and 1 s", met(ours <= 2 * reader + 1)),
+        "at most twice that and 1 s",
+        met(ours <= 2 * reader + 1),
     ]
     yield [
         "Its peak memory",
@@ -269,7 +274,8 @@ def state():
         for low, high in ((0, 2e6), (8e6, 1e7))
     )
     yield [
-        *("A wrapped model in memory, largest near ten million rows", f"{late:.1f} MB"),
+        "A wrapped model in memory, largest near ten million rows",
+        f"{late:.1f} MB",
         *(
             f"up to two million: {early:.1f} MB",
             "",

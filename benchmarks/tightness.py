@@ -82,8 +82,10 @@ def summary(halves):
         goal, floor = TARGETS.get(key, (1, 0))
         rows.append(
             [
-                *(key, f"{goal}×" + f", never below {floor}×" * bool(floor)),
-                *(f"{gmean(report):.2f}×", f"{min(report):.2f}×"),
+                key,
+                f"{goal}×" + f", never below {floor}×" * bool(floor),
+                f"{gmean(report):.2f}×",
+                f"{min(report):.2f}×",
                 met(gmean(report) >= goal and min(report + made) >= floor),
                 f"{gmean(tune):.2f}×",
                 *((f"{gmean(made):.2f}×", f"{min(made):.2f}×") if made else ("", "")),

@@ -43,6 +43,17 @@ def running_sum(start: float, terms: Floats) -> Floats:
     return np.add.accumulate(terms, out=terms)
 
 
+def running_sums(
+    starts: tuple[float, float], first: Floats, second: Floats
+) -> tuple[Floats, Floats]:
+    """Two of `running_sum`. As one complex sum they round the same, and take half the time."""
+    both = np.empty(len(first), complex)
+    both.real, both.imag = first, second
+    both[0] += complex(*starts)
+    np.add.accumulate(both, out=both)
+    return both.real, both.imag
+
+
 def shifted(first: float, values: Floats) -> Floats:
     """What ``values`` held one step earlier."""
     return np.concatenate(((first,), values[:-1]))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskcert._numeric import Floats, Numeric, running_sum, shifted
+from riskcert._numeric import Floats, Numeric, running_sum, running_sums, shifted
 from riskcert.bounds.base import Bound, State, Stats
 from riskcert.bounds.planes import planes
 
@@ -61,11 +61,10 @@ class Anytime(Bound):
         mean = shifted(weighted, sums) / (0.5 * (following - 1.0) * following)
         lead = shifted(last, losses) - mean
         surprise = losses - mean
-        agreements = running_sum(agreement, lead * surprise)
-        spreads = running_sum(spread, lead * lead)
+        agreements, spreads = running_sums((agreement, spread), lead * surprise, lead * lead)
         error = surprise - lead * shifted(agreement / spread, agreements / spreads).clip(0.0, 1.0)
         square = error * error
-        v3, v4 = running_sum(v3, square * error), running_sum(v4, square * square)
+        v3, v4 = running_sums((v3, v4), square * error, square * square)
         fields = running_sum(v2, square), v3, v4, following, sums, losses, agreements, spreads
         return tuple(float(field[-1]) for field in fields), fields[:3]
 

@@ -142,15 +142,11 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             scorer.reject(1)
             raise
         scorer.record(model, content, y, raw, extras)
-        if self._predicts_bools and type(y) is not bool:
-            self._check_label(y)
-
-    def _check_label(self, y: Any) -> None:
-        if y not in (0, 1):
+        if raw and self._predicts_bools and y not in (0, 1):
             self._predicts_bools = False
             message = f"This model predicts False or True, so the label {y!r} is always an error."
             self.monitor.notes["labels"] = message
-            warnings.warn(f"{message} Give the labels as bools, or as 0 and 1.", stacklevel=3)
+            warnings.warn(f"{message} Give the labels as bools, or as 0 and 1.", stacklevel=2)
 
     def _recall(
         self, served: Any, content: int, encoded: bytes, x: Any, kwargs: dict[str, Any]

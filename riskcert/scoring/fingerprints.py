@@ -5,7 +5,9 @@ Saved guards hold them, so a change here needs a migration.
 
 import functools
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,6 +48,17 @@ def content_key(content: int | dict[Any, Any]) -> int:
     return content if type(content) is int else digest(encode(content))
 
 
+def content_keys(contents: Sequence[Any]) -> Keys:
+    """`content_key` for many rows, with no Python call for each in the common case."""
+    keys: Iterable[int] = map(content_key, contents)
+    if set(map(type, contents)) == {dict}:
+        with suppress(TypeError):
+            keys = list(
+                map(digest, map(orjson.dumps, contents, repeat(_simplified), repeat(_OPTIONS)))
+            )
+    return np.fromiter(keys, np.uint64, len(contents))
+
+
 def label_key(y: Any) -> int:
     """Equal labels, such as 1, 1.0 and True, get equal keys."""
     # Python's hash is stable across processes for numbers, and for nothing else.
@@ -55,7 +68,7 @@ def label_key(y: Any) -> int:
 
 
 def row_keys(rows: Iterable[Any]) -> Keys:
-    return np.array([digest(encode(row)) for row in rows], dtype=np.uint64)
+    return np.fromiter(map(digest, map(encode, rows)), np.uint64)
 
 
 def label_keys(y: NDArray[Any]) -> Keys:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert._numeric import Floats, Numeric, where
-from riskcert.losses import Loss, Probabilities
+from riskcert.losses import Loss, Probabilities, ZeroOne
 
 NO_PREDICTION = math.nan
 """Stands for the loss of a row with no usable prediction. A loss that is NaN is refused."""
@@ -38,7 +38,7 @@ class Judge:
     """Gives raw losses: uncapped, or `NO_PREDICTION`. ``done`` rows came before, for messages."""
 
     def __init__(self, loss: Loss) -> None:
-        self.loss = loss
+        self.loss, self._is_zero_one = loss, type(loss) is ZeroOne
         self.low, self.high = loss.range
         self._ceiling = math.inf if loss.capped else self.high
 
@@ -56,6 +56,8 @@ class Judge:
                 raise self._bad_label(y, done)
         if type(prediction) is not bool and not is_usable(prediction):
             return NO_PREDICTION
+        if self._is_zero_one:  # the default, which needs none of the checks below
+            return 0.0 if y == prediction else 1.0
         try:
             raw = self.loss.raw(y, prediction)
         except (TypeError, ValueError) as error:

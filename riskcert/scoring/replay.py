@@ -77,7 +77,7 @@ class ReplayGuard:
         """`see` for a batch. After a find, the rest of it is only remembered."""
         for begin in range(0, len(keys), _CAPACITY // 4):
             piece, first = keys[begin : begin + _CAPACITY // 4], now + begin
-            if len(piece) > 16 and self._add_if_new(piece, first):
+            if len(piece) > 16 and not self._is_coarse and self._add_if_new(piece, first):
                 continue
             for row, key in enumerate(piece.tolist()):
                 if (found := self.see(key, first + row)) is not None:
@@ -85,19 +85,26 @@ class ReplayGuard:
                     return found
         return None
 
+    @property
+    def _is_coarse(self) -> bool:
+        """Whether repeats are so common that a batch without one is not worth trying for."""
+        return 10 * self._whole.revisits > len(self._whole.table)
+
     def _add_if_new(self, keys: Keys, now: int) -> bool:
         """The common case, in bulk: nothing in the batch has been seen before."""
         opening = self._opening
         if self._clock < _OPENING or opening.matched or (keys == np.uint64(opening.keys[0])).any():
             return False
-        additions = []
+        additions, rows = [], np.flatnonzero(keys & np.uint64(self._mask) == 0)
+        sampled = keys[rows]
         for census in self._censuses:
-            rows = np.flatnonzero(keys & np.uint64(census.mask) == 0)
-            visits = dict(zip(keys[rows].tolist(), (rows + self._clock).tolist(), strict=True))
-            if len(visits) < len(rows) or not census.table.keys().isdisjoint(visits.keys()):
+            at = slice(None) if census.mask == self._mask else sampled & np.uint64(census.mask) == 0
+            clocks = (rows[at] + self._clock).tolist()
+            visits = dict(zip(sampled[at].tolist(), clocks, strict=True))
+            if len(visits) < len(clocks) or not census.table.keys().isdisjoint(visits.keys()):
                 return False
             if visits:
-                additions.append((census, visits, now + int(rows[-1]) + 1))
+                additions.append((census, visits, now + clocks[-1] - self._clock + 1))
         for census, visits, until in additions:
             census.table.update(visits)
             census.honest_until = until

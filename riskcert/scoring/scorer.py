@@ -17,7 +17,7 @@ from riskcert._numeric import Floats
 from riskcert._warnings import ReplayWarning
 from riskcert.monitor import RiskMonitor
 from riskcert.scoring import lineage
-from riskcert.scoring.fingerprints import Keys, content_key, label_key, label_keys
+from riskcert.scoring.fingerprints import Keys, content_key, content_keys, label_key, label_keys
 from riskcert.scoring.judge import Judge
 from riskcert.scoring.oracle import Oracle
 from riskcert.scoring.replay import ReplayGuard
@@ -147,16 +147,16 @@ class Scorer:
             self._consider_freezing(model)
         elif self._may_wait and self.tap is None:
             # Never so many that a whole second pass could go by before the warning.
-            self._room = min(self.monitor.n // 2, _MOST_WAITING)
+            self._room = min(3 * self.monitor.n // 4, _MOST_WAITING)
 
     def _catch_up(self) -> None:
         if not self._waiting:
             return
         rows = self._waiting.copy()
         self._waiting.clear()
-        if len(rows) > 64:
+        if len(rows) > 32:
             contents, labels, raws = zip(*rows, strict=True)
-            keys = np.fromiter(map(content_key, contents), np.uint64, len(rows))
+            keys = content_keys(contents)
             of_label = {y: label_key(y) for y in set(labels)}
             keys ^= np.fromiter(map(of_label.__getitem__, labels), np.uint64, len(rows))
             return self._score_many(keys, np.array(raws), None)
