@@ -25,7 +25,7 @@ from riskcert.scoring.snapshots import Snapshots
 
 NOT_COUNTED = math.nan
 FORMAT_VERSION = 1
-_MOST_WAITING = 1024
+_MOST_WAITING = 384
 
 
 class Extras(NamedTuple):
@@ -147,7 +147,7 @@ class Scorer:
             self._consider_freezing(model)
         elif self._may_wait and self.tap is None:
             # Never so many that a whole second pass could go by before the warning.
-            self._room = min(3 * self.monitor.n // 4, _MOST_WAITING)
+            self._room = min(self.monitor.n // 3, _MOST_WAITING)
 
     def _catch_up(self) -> None:
         if not self._waiting:
