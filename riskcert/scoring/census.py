@@ -12,8 +12,18 @@ docs/replay.md has the reasoning.
 Each is bet on. A bet that is behind starts afresh, so its last start marks where a replay began.
 """
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 _FAMILIAR = 8  # visits after which a row speaks for data with few distinct rows
 _BETS = 5
+
+
+class Find(NamedTuple):
+    row: int
+    """The row of the batch at which a replay became clear."""
+    start: int
+    """A step from before it began."""
 
 
 def threshold(rows: int) -> float:
@@ -40,25 +50,36 @@ class Census:
         self._wealth, self._since = [0.0] * _BETS, [(0, 0)] * _BETS
         self._size = len(self.table)
 
-    def revisit(self, key: int, now: int, clock: int) -> int | None:
-        """Count a known key. If that shows a replay, return a step from before it began."""
-        seen = self.table[key]
-        self.revisits += 1
-        if seen >= 0:
-            self.table[key] = -2
-            return self._second_visit((seen - self._origin + 0.5) / (clock - self._origin), now)
-        self.table[key] = seen - 1
-        if seen == -2:
-            self._twice -= 1
-        elif seen <= -_FAMILIAR:
-            # Once the data has proved coarse, a drift also brings late first visits. Discount them.
-            if self._calm > 1000:
-                self._wealth[-1] *= 0.85
-            elif self._wealth[-1] < 20:
-                self._calm += 1
+    def visit(self, visits: Iterable[tuple[int, int]], now: int, clock: int) -> Find | None:
+        """Count keys, each with its row in the batch, up to one that shows a replay."""
+        table = self.table
+        for key, row in visits:
+            if key not in table:
+                table[key], self.honest_until = clock + row, now + row + 1
+                continue
+            self.revisits += 1
+            if (seen := table[key]) >= 0:
+                table[key] = -2
+                lateness = (seen - self._origin + 0.5) / (clock + row - self._origin)
+                if self._second_visit(lateness):
+                    return Find(row, self._start(now + row))
+                continue
+            table[key] = seen - 1
+            if seen == -2:
+                self._twice -= 1
+            elif seen <= -_FAMILIAR:
+                self._familiar_visit()
         return None
 
-    def _second_visit(self, lateness: float, now: int) -> int | None:
+    def _familiar_visit(self) -> None:
+        # Once the data has proved coarse, a drift also brings late first visits. Discount them.
+        if self._calm > 1000:
+            self._wealth[-1] *= 0.85
+        elif self._wealth[-1] < 20:
+            self._calm += 1
+
+    def _second_visit(self, lateness: float) -> bool:
+        """Settle the bets, and say if one has won enough."""
         size, since = len(self.table), self._since
         pure, mixed, thin, early, late = self._wealth
         if new := size - self._size:
@@ -88,9 +109,7 @@ class Census:
         early *= 0.25 + 2.25 * (1.0 - lateness) * (1.0 - lateness)
         late *= 0.2 + 1.6 * lateness
         self._wealth = [pure, mixed, thin, early, late]
-        if pure + mixed + thin + early + late < 1e6 or max(self._wealth) < threshold(size):
-            return None
-        return self._start(now)
+        return pure + mixed + thin + early + late > 1e6 and max(self._wealth) > threshold(size)
 
     def _start(self, now: int) -> int:
         start, size = min(s for s, w in zip(self._since, self._wealth, strict=True) if w > 1e4)

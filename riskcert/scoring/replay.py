@@ -1,8 +1,10 @@
 """The replay guard: notices a second pass over the same rows, in bounded memory."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from riskcert.scoring.census import Census, threshold
+from riskcert.scoring.census import Census, Find, threshold
 from riskcert.scoring.fingerprints import Keys
 
 _CAPACITY = 8192  # distinct rows in a census
@@ -17,25 +19,34 @@ class _Opening:
     def __init__(self) -> None:
         self.keys: list[int] = []
         self.first: int | None = None
+        self.is_busy = True
+        """Whether every key matters now. Otherwise only ``first`` does."""
         self.matched, self._surprise, self._start = 0, 1.0, 0
 
-    def see(self, key: int, now: int) -> int | None:
-        """Needed only for the first key, and while a match is under way."""
+    def visit(self, keys: Iterable[int], now: int) -> Find | None:
+        found, opening = None, self.keys
+        for step, key in enumerate(keys, now):
+            if (self.matched or key == self.first) and self._completes_match(key, step):
+                found = Find(step - now, self._start)
+                break
+            if len(opening) < _OPENING:
+                opening.append(key)
+                self.first = opening[0]
+        self.is_busy = bool(self.matched) or len(opening) < _OPENING
+        return found
+
+    def _completes_match(self, key: int, now: int) -> bool:
         keys = self.keys
-        if self.matched == len(keys) or key != keys[self.matched]:
-            self.matched = 0
-            if key != self.first:
-                return None
-        if not self.matched:
-            self.matched, self._surprise, self._start = 1, 1.0, max(now, 0)
-            return None
+        if not 0 < self.matched < len(keys) or key != keys[self.matched]:
+            self.matched, self._surprise, self._start = int(key == self.first), 1.0, max(now, 0)
+            return False
         self.matched += 1
         self._surprise *= (len(keys) + 1) / (keys.count(key) + 1)
         # Frequencies from so few rows are rough, hence the margin.
         if self._surprise < 100 * threshold(self._start):
-            return None
+            return False
         self.matched = 0
-        return self._start
+        return True
 
 
 class ReplayGuard:
@@ -52,65 +63,41 @@ class ReplayGuard:
 
     def see(self, key: int, now: int) -> int | None:
         """Look at a scored row. If it shows a replay, return a step from before that began."""
-        opening, clock = self._opening, self._clock
-        self._clock = clock + 1
-        found = opening.see(key, now) if key == opening.first or opening.matched else None
-        if clock < _OPENING:
-            opening.keys.append(key)
-            opening.first = opening.keys[0]
-        if not (self._mask and key & self._mask):
+        opening, found = self._opening, None
+        if key == opening.first or opening.is_busy:
+            found = opening.visit((key,), now)
+        if not key & self._mask:
             for census in self._censuses:
-                if census.mask and key & census.mask:
-                    continue
-                table = census.table
-                if key not in table:
-                    table[key], census.honest_until = clock, now + 1
-                    if len(table) > census.limit:
+                if not key & census.mask:
+                    found = found or census.visit(((key, 0),), now, self._clock)
+                    if len(census.table) > census.limit:
                         self._make_room(now + 1)
-                elif (start := census.revisit(key, now, clock)) is not None and found is None:
-                    found = start
-        if found is not None:
-            self._forget_evidence()
-        return found
+        self._clock += 1
+        if found is None:
+            return None
+        self._forget_evidence()
+        return found.start
 
     def see_many(self, keys: Keys, now: int) -> int | None:
         """`see` for a batch. After a find, the rest of it is only remembered."""
         for begin in range(0, len(keys), _CAPACITY // 4):
-            piece, first = keys[begin : begin + _CAPACITY // 4], now + begin
-            if len(piece) > 16 and not self._is_coarse and self._add_if_new(piece, first):
-                continue
-            for row, key in enumerate(piece.tolist()):
-                if (found := self.see(key, first + row)) is not None:
-                    self.remember(keys[begin + row + 1 :].tolist(), found)
-                    return found
+            piece, first, opening = keys[begin : begin + _CAPACITY // 4], now + begin, self._opening
+            found = None
+            if opening.is_busy or (piece == np.uint64(opening.keys[0])).any():
+                found = opening.visit(piece.tolist(), first)
+            for census in self._censuses:
+                # Each looks only before the last one's find, so the earliest find stands.
+                piece = piece[: found.row] if found else piece
+                rows = np.flatnonzero(piece & np.uint64(census.mask) == 0)
+                visits = zip(piece[rows].tolist(), rows.tolist(), strict=True)
+                found = census.visit(visits, first, self._clock) or found
+            self._clock += len(piece)
+            self._make_room(first + len(piece))
+            if found:
+                self._forget_evidence()
+                self.remember(keys[begin + found.row :].tolist(), found.start)
+                return found.start
         return None
-
-    @property
-    def _is_coarse(self) -> bool:
-        """Whether repeats are so common that a batch without one is not worth trying for."""
-        return 10 * self._whole.revisits > len(self._whole.table)
-
-    def _add_if_new(self, keys: Keys, now: int) -> bool:
-        """The common case, in bulk: nothing in the batch has been seen before."""
-        opening = self._opening
-        if self._clock < _OPENING or opening.matched or (keys == np.uint64(opening.keys[0])).any():
-            return False
-        additions, rows = [], np.flatnonzero(keys & np.uint64(self._mask) == 0)
-        sampled = keys[rows]
-        for census in self._censuses:
-            at = slice(None) if census.mask == self._mask else sampled & np.uint64(census.mask) == 0
-            clocks = (rows[at] + self._clock).tolist()
-            visits = dict(zip(sampled[at].tolist(), clocks, strict=True))
-            if len(visits) < len(clocks) or not census.table.keys().isdisjoint(visits.keys()):
-                return False
-            if visits:
-                additions.append((census, visits, now + clocks[-1] - self._clock + 1))
-        for census, visits, until in additions:
-            census.table.update(visits)
-            census.honest_until = until
-        self._clock += len(keys)
-        self._make_room(now + len(keys))
-        return True
 
     def remember(self, keys: list[int], now: int) -> None:
         """Look at unscored rows, so that scoring them later counts as a replay.
