@@ -82,7 +82,8 @@ def finish(ax: Axes, ylabel: str) -> Axes:
     ax.set(xscale="log", xlabel="rows scored, n", ylabel=ylabel)
     ax.grid(alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", loc="best")
+    columns = 2 if ax.get_yscale() == "linear" else 1  # flat, to fit under the curves
+    ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", loc="best", ncols=columns)
     return ax
 
 

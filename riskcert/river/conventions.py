@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+from itertools import repeat
 from typing import Any
 
 import narwhals as nw
@@ -11,7 +12,7 @@ from river import base, compose
 
 from riskcert._numeric import Floats
 from riskcert.losses import Probabilities
-from riskcert.scoring.fingerprints import Keys, digest, encode, label_key, row_keys
+from riskcert.scoring.fingerprints import Keys, content_keys, digest, encode, label_key, row_keys
 from riskcert.scoring.judge import Judge
 
 _OWN_LOSSES = "compute its losses yourself and pass them to riskcert.RiskMonitor"
@@ -130,7 +131,8 @@ def frame_keys(X: Any) -> Keys:
     if not isinstance(frame, nw.DataFrame):
         raise TypeError(f"river takes batches as pandas or polars frames; got {type(X).__name__}.")
     names, columns = frame.columns, [column.to_list() for column in frame.iter_columns()]
-    return row_keys(dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True))
+    rows = map(dict, map(zip, repeat(names), zip(*columns, strict=True)))
+    return content_keys(list(rows))
 
 
 @functools.lru_cache(maxsize=4096)
