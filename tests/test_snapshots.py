@@ -159,3 +159,5 @@ def test_holdout_for_a_continuous_loss_is_tight_and_ignores_the_order():
     rows = sorted(stream.rows(4000, 1), key=lambda row: abs(model.predict_one(row[0]) - row[1]))
     certificate = holdout(model, rows, loss=losses.Squared(4), seed=0)
     assert stream(model)[0] < certificate.upper < stream(model)[0] + 0.015
+    # The proof averages over orders, so without a seed each call must draw its own.
+    assert len({holdout(model, rows, loss=losses.Squared(4)).upper for _ in range(3)}) == 3
