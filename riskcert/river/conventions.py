@@ -12,7 +12,7 @@ from river import base, compose
 
 from riskcert._numeric import Floats
 from riskcert.losses import Probabilities
-from riskcert.scoring.fingerprints import Keys, content_keys, digest, encode, label_key, row_keys
+from riskcert.scoring.fingerprints import Keys, content_keys, digest, encode, labelled_key, row_keys
 from riskcert.scoring.judge import Judge
 
 _OWN_LOSSES = "compute its losses yourself and pass them to riskcert.RiskMonitor"
@@ -172,4 +172,4 @@ def sample_losses(judge: Judge, model: Any, data: Any) -> Floats:
 
 
 def sample_keys(data: Any) -> list[int]:
-    return [digest(encode(x)) ^ label_key(y) for x, y in _pairs(data)]
+    return [labelled_key(digest(encode(x)), y) for x, y in _pairs(data)]

@@ -21,7 +21,7 @@ from riskcert.river.conventions import (
     try_predict,
 )
 from riskcert.scoring.certified import Certified
-from riskcert.scoring.fingerprints import content_key, digest, encode, label_key
+from riskcert.scoring.fingerprints import content_key, digest, encode, labelled_key
 from riskcert.scoring.late_scorer import LateScorer
 
 
@@ -32,9 +32,7 @@ class _Wrapper(Certified, base.Wrapper[Any]):
     _is_classifier: ClassVar[bool]
 
     def __post_init__(self) -> None:
-        if conventions.is_classifier(self.model) != self._is_classifier:
-            name = type(self).__name__
-            raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
+        self._check_kind(conventions.is_classifier(self.model), self._is_classifier)
         self.log = self._options()["log"]
         self._scorer = scorer = self._new_scorer(self._is_classifier, conventions)
         scorer.follow(self.model, self.model)
@@ -72,11 +70,8 @@ class _Wrapper(Certified, base.Wrapper[Any]):
         return content ^ digest(encode(passed)) if passed else content
 
     def _serve_one(self, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
-        model, row_id, scored = (
-            self.model,
-            self._ids(kwargs.pop("row_id", None)) if kwargs else None,
-            None,
-        )
+        model, scored = self.model, None
+        row_id = self._ids(kwargs.pop("row_id", None)) if kwargs else None
         # Where one call gives both the answer and what the loss needs, make only that one.
         called = self._method if self._probabilistic and self._label_is_most_likely else method
         try:
@@ -131,7 +126,7 @@ class _Wrapper(Certified, base.Wrapper[Any]):
             )
             if scorer.has_extras:
                 extras = scorer.extras(
-                    model, self._aside(x, kwargs), y, [content ^ label_key(y)], raw
+                    model, self._aside(x, kwargs), y, [labelled_key(content, y)], raw
                 )
         try:
             if kwargs:
@@ -173,11 +168,8 @@ class _Wrapper(Certified, base.Wrapper[Any]):
         return as_batch(answer, self._probabilistic, self._text_labels)
 
     def _serve_many(self, method: str, X: Any, kwargs: dict[str, Any]) -> Any:
-        predict, ids, scored = (
-            self._batch_method(method),
-            self._ids(kwargs.pop("row_ids", None)),
-            None,
-        )
+        predict, scored = self._batch_method(method), None
+        ids = self._ids(kwargs.pop("row_ids", None))
         keys = frame_keys(X)
         try:
             answer = predict(X, **accepted(self.model, method, kwargs))

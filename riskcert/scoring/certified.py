@@ -59,6 +59,11 @@ class Certified:
         options = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return options if self.log is None else options | {"log": Destinations.of(self.log)}
 
+    def _check_kind(self, is_classifier: bool, wraps_classifiers: bool) -> None:
+        if is_classifier != wraps_classifiers:
+            name = type(self).__name__
+            raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
+
     def _new_scorer(self, is_classifier: bool, host: ModuleType) -> Scorer:
         """``host`` has ``sample_losses`` and ``sample_keys``, to read a reference sample."""
         if self.delayed not in (False, True, "in_order"):

@@ -67,6 +67,11 @@ def label_key(y: Any) -> int:
     return digest(str(y).encode(errors="replace"))
 
 
+def labelled_key(content: int | dict[Any, Any], y: Any) -> int:
+    """What the guard knows a row by. ``content`` is as for `content_key`."""
+    return content_key(content) ^ label_key(y)
+
+
 def row_keys(rows: Iterable[Any]) -> Keys:
     return np.fromiter(map(digest, map(encode, rows)), np.uint64)
 

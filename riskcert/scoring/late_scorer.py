@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from riskcert.losses import one_by_one
-from riskcert.scoring.fingerprints import label_key
+from riskcert.scoring.fingerprints import labelled_key
 from riskcert.scoring.judge import is_usable
 from riskcert.scoring.late import Held, LateLabels
 from riskcert.scoring.scorer import Extras, Scorer
@@ -76,7 +76,7 @@ class LateScorer(Scorer):
             raw, extras = judge.one(held and held.prediction, y, row), None
             if held and held.frozen:
                 extras = Extras({n: [judge.one(p, y, row)] for n, p in held.frozen.items()})
-            outcomes.append(((held.content if held else content) ^ label_key(y), raw, extras))
+            outcomes.append((labelled_key(held.content if held else content, y), raw, extras))
         try:
             train()
         except Exception:

@@ -7,7 +7,7 @@ import copy
 import weakref
 from typing import Any
 
-from riskcert.scoring.fingerprints import content_key, label_key
+from riskcert.scoring.fingerprints import labelled_key
 from riskcert.scoring.replay import ReplayGuard
 
 # By id, as a model need not be hashable. Each guard comes with the rows that it has yet to see.
@@ -26,6 +26,6 @@ def guard_for(model: Any) -> ReplayGuard:
     if known.is_empty:
         return ReplayGuard()
     guard = copy.deepcopy(known)
-    guard.remember([content_key(content) ^ label_key(y) for content, y, _ in waiting], 0)
+    guard.remember([labelled_key(content, y) for content, y, _ in waiting], 0)
     guard.restart(0)
     return guard

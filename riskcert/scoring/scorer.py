@@ -17,7 +17,7 @@ from riskcert._numeric import Floats
 from riskcert._warnings import ReplayWarning
 from riskcert.monitor import RiskMonitor
 from riskcert.scoring import lineage
-from riskcert.scoring.fingerprints import Keys, content_key, content_keys, label_key, label_keys
+from riskcert.scoring.fingerprints import Keys, content_keys, label_key, label_keys, labelled_key
 from riskcert.scoring.judge import Judge
 from riskcert.scoring.oracle import Oracle
 from riskcert.scoring.replay import ReplayGuard
@@ -138,7 +138,7 @@ class Scorer:
         unscored = self.paused or (raw != raw and self.cold)
         self.rows += 1
         self._catch_up()
-        key = content_key(content) ^ label_key(y)
+        key = labelled_key(content, y)
         if unscored or self.stopped:
             self._skip([key])
         else:
@@ -161,7 +161,7 @@ class Scorer:
             keys ^= np.fromiter(map(of_label.__getitem__, labels), np.uint64, len(rows))
             return self._score_many(keys, np.array(raws), None)
         for content, y, raw in rows:
-            key = content_key(content) ^ label_key(y)
+            key = labelled_key(content, y)
             self._skip([key]) if self.stopped else self._score(key, raw, None)
 
     def _score_many(self, keys: Keys, raw: Floats, extras: Extras | None) -> None:

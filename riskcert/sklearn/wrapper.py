@@ -58,9 +58,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
 
     def _start(self, estimator: Any) -> None:
         is_classifier = incremental.is_classifier(estimator)
-        if is_classifier != isinstance(self, ClassifierMixin):
-            name = type(self).__name__
-            raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
+        self._check_kind(is_classifier, isinstance(self, ClassifierMixin))
         incremental.check_incremental(estimator)
         if (earlier := self._current_scorer()) is not None:
             earlier.monitor.flush()

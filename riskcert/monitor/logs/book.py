@@ -29,22 +29,18 @@ class _Feed:
     def __init__(self, sink: Sink, every: int | None, n: int) -> None:
         self.sink, self._every = sink, every or (None if sink.thinned else 1)
         self._warned, self._retry_at = False, 0.0
-        self.move(n)
-        self.written = n
+        self.due, self.written = self.after(n), n
 
-    def _after(self, n: int) -> int:
+    def after(self, n: int) -> int:
         gap = self._every or min(10 ** max(len(str(n)) - 2, 0), _WIDEST_GAP)
         return (n // gap + 1) * gap
-
-    def move(self, n: int) -> None:
-        self.due = self._after(n)
 
     def steps(self, n: int) -> Sequence[int]:
         """The steps that are due, up to ``n``."""
         if self._every:
             return np.arange(self.due, n + 1, self._every)  # type: ignore[return-value]
         steps = [self.due]
-        while (step := self._after(steps[-1])) <= n:
+        while (step := self.after(steps[-1])) <= n:
             steps.append(step)
         return steps
 
@@ -83,8 +79,7 @@ class Logbook:
         table = None
         for feed in feeds:
             steps = [n] if feed.due == n else feed.steps(n)
-            feed.move(n)
-            feed.written = int(steps[-1])
+            feed.due, feed.written = feed.after(n), int(steps[-1])
             if feed.sink.prompt and steps[0] == n:
                 feed.attempt(feed.sink.write_row, source.row())
             else:
@@ -108,7 +103,7 @@ class Logbook:
             if feed.written > source.n:
                 feed.attempt(feed.sink.retract, source.row(), feed.written, last=True)
                 feed.written = source.n
-            feed.due = min(feed.due, feed._after(source.n))
+            feed.due = min(feed.due, feed.after(source.n))
         self._block_end = self._due = 0
 
 
