@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from river import datasets, linear_model, tree
 from river.datasets import synth
+from scipy import sparse
 from scipy.stats import beta
 from sklearn.linear_model import SGDClassifier
 from support import Echo, as_table, coin_flips, learn, logistic, nearest_neighbour
@@ -142,6 +143,16 @@ def test_holdout_is_clopper_pearson_for_either_host():
     ):
         assert certificate.upper == pytest.approx(beta.ppf(0.95, k + 1, 500 - k))
         assert (certificate.n, certificate.anytime) == (500, False)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, sparse.coo_matrix])
+def test_holdout_reads_a_table_for_river_as_evaluate_does(form):
+    stream = GaussianClasses()
+    (X, y), (X_new, y_new) = stream.sample(500, 0), stream.sample(500, 1)
+    model = evaluate((form(X), y), logistic()).model
+    assert holdout(model, form(X_new), y_new) == holdout(model, stream.rows(500, 1))
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(model, form(X), y)
 
 
 def test_holdout_takes_a_wrappers_settings_and_knows_its_rows():

@@ -18,12 +18,9 @@ class RiverFeeder:
     """Uses ``learn_many`` if ``many``, and otherwise ``learn_one``."""
 
     def __init__(self, model: Any, many: bool) -> None:
-        self._model, self._many = model, many
+        from riskcert.river.conventions import features
 
-    def _features(self, x: Any) -> Any:
-        if hasattr(x, "tocoo"):
-            return dict(zip(x.tocoo().col.tolist(), x.tocoo().data.tolist(), strict=True))
-        return dict(enumerate(np.ravel(x).tolist())) if isinstance(x, np.ndarray | list) else x
+        self._model, self._many, self._features = model, many, features
 
     def _frame(self, rows: list[Row]) -> Any:
         import pyarrow as pa

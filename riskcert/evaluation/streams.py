@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
+
+from riskcert.scoring.rows import table_rows
 
 Row = tuple[Any, ...]
 """``(x, y)``, or ``(x, y, keyword arguments)``."""
@@ -23,16 +24,8 @@ def is_table(stream: Any) -> bool:
     return isinstance(stream, tuple) and len(stream) == 2 and not isinstance(stream[0], tuple)
 
 
-def _frame(X: Any) -> Any:
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    return frame if isinstance(frame, nw.DataFrame) else None
-
-
 def rows_of(batch: Batch) -> Iterator[Row]:
-    X, frame = batch.X, _frame(batch.X)
-    if frame is not None:
-        X = frame.iter_rows(named=True)
-    return zip(X.tocsr() if hasattr(X, "tocsr") else X, np.ravel(batch.y).tolist(), strict=True)
+    return table_rows(*batch)
 
 
 def _cut(batch: Batch, size: int | None, limit: int | None) -> Iterator[Batch]:

@@ -14,6 +14,7 @@ from riskcert._numeric import Floats
 from riskcert.losses import Probabilities
 from riskcert.scoring.fingerprints import Keys, content_keys, digest, encode, labelled_key, row_keys
 from riskcert.scoring.judge import Judge
+from riskcert.scoring.rows import table_rows
 
 _OWN_LOSSES = "compute its losses yourself and pass them to riskcert.RiskMonitor"
 # By class name, as importing each of these packages would slow every start.
@@ -156,12 +157,16 @@ def as_batch(answer: Any, probabilities: bool, text_labels: bool) -> Any:
     return Probabilities(list(labels), values.astype(float)) if probabilities else labels
 
 
+def features(x: Any) -> Any:
+    """A row of an array or a sparse matrix as a dict by column number; any other row as it is."""
+    if hasattr(x, "tocoo"):
+        cells = x.tocoo()
+        return dict(zip(cells.col.tolist(), cells.data.tolist(), strict=True))
+    return dict(enumerate(np.ravel(x).tolist())) if isinstance(x, np.ndarray | list) else x
+
+
 def _pairs(data: Any) -> Any:
-    if not isinstance(data, tuple):
-        return iter(data)
-    frame = nw.from_native(data[0], eager_only=True, pass_through=True)
-    rows = frame.iter_rows(named=True) if isinstance(frame, nw.DataFrame) else data[0]
-    return zip(rows, data[1], strict=True)
+    return ((features(x), y) for x, y in (table_rows(*data) if isinstance(data, tuple) else data))
 
 
 def sample_losses(judge: Judge, model: Any, data: Any) -> Floats:
