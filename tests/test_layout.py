@@ -10,11 +10,12 @@ LAYERS = [
     {"experiments", "plots"},
     {"comparison", "evaluation", "hosts", "tables"},
     {"river", "sklearn"},
-    {"losses", "scoring"},
+    {"scoring"},
+    {"losses", "metrics", "scorecard"},
     {"monitor"},
     {"bounds", "processes"},
     {"martingale"},
-    {"_numeric", "_warnings"},
+    {"_numeric", "_warnings", "storage"},
 ]
 
 

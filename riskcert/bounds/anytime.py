@@ -12,9 +12,14 @@ VERSION = 1
 """Names the guess and the prior. A saved run is only valid if it goes on with the same ones."""
 
 
-def deviation(delta: float, v2: Numeric, v3: Numeric, v4: Numeric, extra: Numeric = 0.0) -> Numeric:
-    """An upper bound on M_n from the sums V_p of the guesses' errors."""
-    table = planes(delta)
+def deviation(
+    delta: float, v2: Numeric, v3: Numeric, v4: Numeric, extra: Numeric = 0.0, halvings: int = 0
+) -> Numeric:
+    """An upper bound on M_n from the sums V_p of the guesses' errors.
+
+    ``halvings`` counts the times that all errors so far were halved, and so V_p divided by 2^p.
+    """
+    table = planes(delta, halvings)
     return (table.deviations if isinstance(v2, np.ndarray) else table.deviation)(v2, v3, v4, extra)
 
 

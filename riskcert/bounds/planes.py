@@ -25,22 +25,27 @@ _V2_WALLS, _SHAPE_WALLS = ([0.0, *e.tolist(), math.inf] for e in (_EDGES, _SHAPE
 _TINY = 1e-300
 
 
-def bets() -> tuple[Floats, Floats, Floats]:
-    """The bets κ, their log prior weights, and what each pays per unit of V₂, V₃ and V₄."""
-    kappa = 1 / (1 + np.exp(-_LOGITS))
+def bets(halvings: int = 0) -> tuple[Floats, Floats, Floats]:
+    """The bets κ, their log prior weights, and what each pays per unit of V₂, V₃ and V₄.
+
+    Each time that all past errors are halved, a bet doubles, and is given up if it reaches 1.
+    """
+    kappa = 2.0**halvings / (1 + np.exp(-_LOGITS))
     density = np.interp(_LOGITS, *_KNOTS)
+    log_prior = (density - np.logaddexp.reduce(density))[kappa < 1]
+    kappa = kappa[kappa < 1]
     # h(κ) cancels for small κ; there the series is bounded by a geometric one.
     direct = -np.log1p(-kappa) - kappa - kappa**2 / 2 - kappa**3 / 3
     h = np.where(kappa < 0.01, kappa**4 / (4 * (1 - kappa)), direct)
-    return kappa, density - np.logaddexp.reduce(density), np.stack([kappa**2 / 2, kappa**3 / 3, h])
+    return kappa, log_prior, np.stack([kappa**2 / 2, kappa**3 / 3, h])
 
 
 class Planes:
     """One plane for each quarter octave of V₂ and each shape of the losses, at one δ."""
 
-    def __init__(self, delta: float) -> None:
+    def __init__(self, delta: float, halvings: int = 0) -> None:
         level = -math.log(delta)
-        kappa, log_prior, costs = bets()
+        kappa, log_prior, costs = bets(halvings)
         v2 = np.repeat(2.0 ** (_OCTAVES + 0.125), _SHAPES)
         shape = np.tile(((np.arange(_SHAPES) + 0.5) / _SHAPES) ** 2, len(_OCTAVES))
         base = log_prior - np.column_stack([v2, v2 * shape, v2 * shape]) @ costs

@@ -79,7 +79,7 @@ class RiskMonitor(Logged):
         self._ledger = columns.ledger(self._history.add)
         self._low, self._high, self._width = columns.low, columns.high, columns.width
         self._needs_truth = columns.truth is not None
-        self._deviation = planes(columns.delta).deviation
+        self._deviation = planes(columns.delta, 0).deviation
         self._published: dict[str, Certificate] = {}
         self._counts: dict[str, int] = {}
         self.notes: dict[str, str] = {}
