@@ -15,7 +15,7 @@ LAYERS = [
     {"monitor"},
     {"bounds", "processes"},
     {"martingale"},
-    {"_numeric", "_warnings", "storage"},
+    {"_extras", "_numeric", "_warnings", "storage"},
 ]
 
 

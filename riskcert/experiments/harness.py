@@ -40,7 +40,7 @@ def _seeded(model: Any, seed: int) -> Any:
         from riskcert.sklearn.incremental import seeded_clone
 
         return seeded_clone(model, np.random.RandomState(seed))
-    from riskcert.river.conventions import seeded_clone as river_clone
+    from riskcert.experiments.seeding import seeded_clone as river_clone
 
     return river_clone(model, seed)
 

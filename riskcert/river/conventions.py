@@ -62,17 +62,6 @@ def predicts_bools(model: Any) -> bool:
     return is_linear and isinstance(last, base.Classifier) and not last._multiclass
 
 
-def seeded_clone(model: Any, seed: int) -> Any:
-    """A fresh copy in which every ``seed`` left at ``None`` is ``seed``."""
-    if isinstance(model, compose.Pipeline):
-        return compose.Pipeline(*((n, seeded_clone(step, seed)) for n, step in model.steps.items()))
-    changes = {"seed": seed} if getattr(model, "seed", 0) is None else {}
-    for name in inspect.signature(type(model)).parameters:
-        if isinstance(inner := getattr(model, name, None), base.Estimator):
-            changes[name] = seeded_clone(inner, seed)
-    return model.clone(changes)
-
-
 def most_likely(probabilities: dict[Any, float]) -> Any:
     return max(probabilities, key=probabilities.__getitem__) if probabilities else None
 
