@@ -5,6 +5,7 @@ from riskcert.bounds.base import Bound, Stats
 from riskcert.bounds.baselines import CesaBianchi2004, CesaBianchi2008, Hoeffding
 from riskcert.bounds.bercu_touati import BercuTouati31, BercuTouati32, excess_risk_bound
 from riskcert.bounds.recent import Recent
+from riskcert.bounds.weighted import Weighted, weighted_loss
 
 __all__ = [
     "Anytime",
@@ -16,5 +17,7 @@ __all__ = [
     "Hoeffding",
     "Recent",
     "Stats",
+    "Weighted",
     "excess_risk_bound",
+    "weighted_loss",
 ]

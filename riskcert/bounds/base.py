@@ -30,6 +30,8 @@ class Stats(NamedTuple):
     """The true V_n of (3.30), if an exact oracle supplies it."""
     state: State = ()
     """The bound's own state, as `Bound.step` left it."""
+    least_probability: Numeric = None
+    """Where rows are labelled by chance, the least chance that any of them had, if it is known."""
 
 
 class Recurrence:

@@ -34,21 +34,28 @@ def bets(halvings: int = 0) -> tuple[Floats, Floats, Floats]:
     density = np.interp(_LOGITS, *_KNOTS)
     log_prior = (density - np.logaddexp.reduce(density))[kappa < 1]
     kappa = kappa[kappa < 1]
+    return kappa, log_prior, _costs(kappa)
+
+
+def _costs(kappa: Floats) -> Floats:
     # h(κ) cancels for small κ; there the series is bounded by a geometric one.
     direct = -np.log1p(-kappa) - kappa - kappa**2 / 2 - kappa**3 / 3
     h = np.where(kappa < 0.01, kappa**4 / (4 * (1 - kappa)), direct)
-    return kappa, log_prior, np.stack([kappa**2 / 2, kappa**3 / 3, h])
+    return np.stack([kappa**2 / 2, kappa**3 / 3, h])
 
 
 class Planes:
-    """One plane for each quarter octave of V₂ and each shape of the losses, at one δ."""
+    """One plane for each quarter octave of V₂ and each shape of the losses, at one δ.
 
-    def __init__(self, delta: float, halvings: int = 0) -> None:
-        level = -math.log(delta)
-        kappa, log_prior, costs = bets(halvings)
+    The bets ``kappa`` lie in (0, 1), and their prior weights sum to at most 1. ``skew`` is the
+    sign that V₃ is expected to have.
+    """
+
+    def __init__(self, delta: float, kappa: Floats, log_prior: Floats, skew: int = 1) -> None:
+        level, costs = -math.log(delta), _costs(kappa)
         v2 = np.repeat(2.0 ** (_OCTAVES + 0.125), _SHAPES)
         shape = np.tile(((np.arange(_SHAPES) + 0.5) / _SHAPES) ** 2, len(_OCTAVES))
-        base = log_prior - np.column_stack([v2, v2 * shape, v2 * shape]) @ costs
+        base = log_prior - np.column_stack([v2, skew * v2 * shape, v2 * shape]) @ costs
 
         # Newton's method from above, for the deviation at which the mixture reaches 1/δ.
         deviation = ((level - base) / kappa).min(axis=1)
@@ -87,4 +94,7 @@ class Planes:
         return result
 
 
-planes = functools.lru_cache(maxsize=32)(Planes)
+@functools.lru_cache(maxsize=32)
+def planes(delta: float, halvings: int = 0) -> Planes:
+    """The table of the default anytime bound."""
+    return Planes(delta, *bets(halvings)[:2])

@@ -1,0 +1,185 @@
+"""The anytime certificate over all rows, when each is labelled with a known probability."""
+
+import functools
+import math
+from bisect import bisect
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from riskcert._numeric import Floats, Numeric, checked, running_sum, shifted, sqrt
+from riskcert.bounds.base import Bound, State, Stats
+from riskcert.bounds.planes import Planes
+
+# The prior's log density, piecewise linear in the logit of bet/floor. Labels are scarce, so it
+# leans to larger bets than the default's. A saved run is only valid if it goes on with this one.
+_LOGITS = np.linspace(-10, 5, 76)
+_KNOTS = (-10, -6, -4, -2.5, -1, 1, 3, 5), (-10, -5.5, -3, -1, 0, 0, -0.7, -2)
+_LOOSE = 0.25  # the prior's mass for a floor of 1, in case no row comes near min_probability
+_FLOORS_PER_OCTAVE = 4
+
+
+def weighted_loss(loss: Numeric, probability: Numeric, guess: Numeric = 0.0) -> Numeric:
+    """The value that a labelled row gives to `Weighted`. A row with no label gives ``guess``.
+
+    Parameters
+    ----------
+    loss
+        The row's loss, on [0, 1].
+    probability
+        The chance that the row had of being labelled.
+    guess
+        A guess of the loss on [0, 1], made before it was drawn whether the row is labelled.
+
+    Returns
+    -------
+    float or ndarray
+        guess + (loss - guess)/probability.
+
+    Examples
+    --------
+    >>> weighted_loss(1.0, 0.25, guess=0.5)
+    2.5
+    """
+    return guess + (loss - guess) / probability
+
+
+@dataclass(frozen=True)
+class Weighted(Bound):
+    """The anytime bound on the values of `weighted_loss`; docs/proofs-labels.md has the proof.
+
+    The state is V₂, V₃ and V₄, which add over workers, then the number and the sum of the values.
+    The bound is narrower if `Stats.least_probability` says that no row came near the floor.
+
+    Parameters
+    ----------
+    min_probability
+        The floor: no row's chance of being labelled is below it.
+    nonnegative
+        Whether every guess is 0, so that no value is negative. The lower bound then needs no floor.
+    first_floor
+        If the floor starts above ``min_probability`` and falls as labels gather, where it starts.
+
+    Examples
+    --------
+    One row in ten is labelled, and one label in twenty shows an error:
+
+    >>> values = np.tile([weighted_loss(1.0, 0.1), *[0.0] * 199], 100)
+    >>> bound = Weighted(0.1, nonnegative=True)
+    >>> stats = Stats(len(values), values.mean(), state=bound.scan(bound.start(), values)[0])
+    >>> print(f"{bound.lower(stats, 0.05):.3f} {bound.upper(stats, 0.05):.3f}")
+    0.036 0.068
+    """
+
+    min_probability: float
+    _: KW_ONLY
+    nonnegative: bool = False
+    first_floor: float | None = None
+
+    name = "anytime"
+    anytime = True
+    assumes = (
+        "each row is new to the model when it is scored, and is labelled by a coin of its own, "
+        "with the probability that is stated for it; the rows may drift"
+    )
+
+    def __post_init__(self) -> None:
+        condition = "above 0 and at most 1"
+        least = checked(
+            "min_probability", self.min_probability, lambda p: (p > 0) & (p <= 1), condition
+        )
+        object.__setattr__(self, "min_probability", least)
+        if self.first_floor is not None:
+            condition = "between min_probability and 1"
+            checked("first_floor", self.first_floor, lambda p: (p >= least) & (p <= 1), condition)
+
+    @functools.cached_property
+    def floors(self) -> list[float]:
+        """The values, in increasing order, to which the least probability is rounded down."""
+        anchor, least = self.first_floor or self.min_probability, self.min_probability
+        reach = math.ceil(-math.log2(least) * _FLOORS_PER_OCTAVE)
+        grid = (anchor * 2 ** (j / _FLOORS_PER_OCTAVE) for j in range(-reach, reach))
+        return sorted({least, 1.0, *(floor for floor in grid if least < floor < 1)})
+
+    def bets(self) -> tuple[Floats, Floats]:
+        """The bets on one unit of a value, and their log prior weights."""
+        unit, density = 1 / (1 + np.exp(-_LOGITS)), np.interp(_LOGITS, *_KNOTS)
+        log_prior = density - np.logaddexp.reduce(density)
+        if self.first_floor is not None:
+            return self.first_floor * unit, log_prior
+        weights = log_prior + math.log1p(-_LOOSE), log_prior + math.log(_LOOSE)
+        return np.concatenate([self.min_probability * unit, unit]), np.concatenate(weights)
+
+    def start(self) -> State:
+        return 0.0, 0.0, 0.0, 0.0, 0.0
+
+    def step(self, state: State, loss: float) -> State:
+        v2, v3, v4, count, total = state
+        count += 1.0
+        mean = (total + 0.5) / count
+        error = loss - (0.0 if mean < 0.0 else 1.0 if mean > 1.0 else mean)
+        square = error * error
+        return v2 + square, v3 + square * error, v4 + square * square, count, total + loss
+
+    def scan(self, state: State, losses: Floats) -> tuple[State, State]:
+        v2, v3, v4, count, total = state
+        counts = np.arange(count + 1.0, count + 1.0 + len(losses))
+        totals = running_sum(total, losses.copy())
+        error = losses - ((shifted(total, totals) + 0.5) / counts).clip(0.0, 1.0)
+        square = error * error
+        v3, v4 = running_sum(v3, square * error), running_sum(v4, square * square)
+        fields = running_sum(v2, square), v3, v4, counts, totals
+        return tuple(float(field[-1]) for field in fields), fields[:3]
+
+    def upper(self, stats: Stats, delta: float) -> Numeric:
+        return stats.mean + self._deviation(stats, delta, self._least(stats), 1) / stats.n
+
+    def lower(self, stats: Stats, delta: float) -> Numeric:
+        """A value that the risk is below with probability at most ``delta``, at any step."""
+        least = self._least(stats)
+        if self.nonnegative:
+            # Every floor is valid here, so take the one that suits the size of the values seen.
+            v2, _, v4 = stats.state[:3]
+            suited = sqrt((v2 + 1.0) / (v4 + 1.0))
+            least = np.maximum(suited, least) if np.ndim(suited) else max(suited, least)
+        return stats.mean - self._deviation(stats, delta, least, -1) / stats.n
+
+    def _least(self, stats: Stats) -> Numeric:
+        least = stats.least_probability
+        if least is None:
+            return self.min_probability
+        lowest = least.min(initial=1.0) if isinstance(least, np.ndarray) else least
+        if not lowest >= self.min_probability:
+            raise ValueError(
+                f"A row's probability, {lowest}, is below min_probability={self.min_probability}."
+            )
+        return least
+
+    def _deviation(self, stats: Stats, delta: float, least: Numeric, side: int) -> Numeric:
+        v2, v3, v4 = stats.state[:3]
+        # Tables are cut for whole values of log(1/δ), so that many shares of δ need few of them.
+        level = -math.log(delta)
+        cut = max(round(level), 1)
+
+        def at(index: int, v2: Numeric, v3: Numeric, v4: Numeric) -> Numeric:
+            floor = self.floors[index]
+            table = _planes(self, cut, floor, side)
+            read = table.deviations if isinstance(v2, np.ndarray) else table.deviation
+            return read(v2 * floor**2, side * v3 * floor**3, v4 * floor**4, level - cut) / floor
+
+        if not isinstance(least, np.ndarray):
+            return at(bisect(self.floors, least) - 1, v2, v3, v4)
+        indices = np.searchsorted(self.floors, least, "right") - 1
+        deviations = np.empty(len(indices))
+        for index in np.flatnonzero(np.bincount(indices)).tolist():
+            steps = indices == index
+            deviations[steps] = at(index, v2[steps], v3[steps], v4[steps])
+        return deviations
+
+
+@functools.lru_cache(maxsize=128)
+def _planes(bound: Weighted, level: int, floor: float, side: int) -> Planes:
+    """The table for values in units of 1/floor. Bets that such a value could ruin are given up."""
+    bets, log_prior = bound.bets()
+    kappa = bets / floor
+    return Planes(math.exp(-level), kappa[kappa < 1], log_prior[kappa < 1], side)

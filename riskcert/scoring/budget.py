@@ -1,0 +1,308 @@
+"""Choosing the rows that are worth a label, within a budget. docs/labels.md describes it."""
+
+import math
+import os
+import sys
+from bisect import bisect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from riskcert._numeric import Floats, checked
+from riskcert.bounds import Weighted
+from riskcert.storage import opened, require, seal
+
+# Bins of confidence, by the logarithm of the doubt. The last is for rows that have no confidence.
+_DOUBTS = 2.0 ** -np.r_[0.5:4:0.5, 4:11, 12:17:2]
+_EDGES = np.r_[1 - _DOUBTS, 1.001]
+_EDGE_LIST = _EDGES.tolist()
+_BINS = len(_EDGES) + 1
+_CLAIMED = np.r_[0.8, np.sqrt(_DOUBTS[1:] * _DOUBTS[:-1]), 0.0]  # risk, if the model is calibrated
+_DISTANCE = np.abs(np.subtract.outer(*[np.arange(_BINS - 1)] * 2))
+
+_FIRST_FLOOR, _LAST_FLOOR = 0.85, 0.85 / 8  # as parts of the share
+_HEADROOM = 2.0  # of the floor over the best bet
+_NEIGHBOURS = 0.25**_DISTANCE
+_TRUST = 1.0  # labels that the model's own claim is worth, in each bin
+_MEMORY = 0.97  # of labels, from one plan to the next
+_ALLOWANCE = 3.0  # labels that a burst of doubtful rows may borrow within one plan
+_GRAIN = 2.0**-36  # probabilities are multiples of this, so that their sums are exact in any order
+_SALT = 0x1ABE15  # keeps the coins apart from data that was drawn with the same seed
+
+_unseeded = [np.random.default_rng()]
+
+
+def _renew_coins() -> None:
+    _unseeded[0] = np.random.default_rng()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_coins)
+
+
+def _rounded_up(probability: Any) -> Any:
+    return np.ceil(probability / _GRAIN) * _GRAIN
+
+
+def _allocate(mix: Floats, spread: Floats, floor: float, rate: float) -> Floats:
+    """Probabilities in [floor, 1] that follow ``spread``, and average to ``rate`` over ``mix``."""
+    scales = np.sort(np.concatenate([floor / spread, 1 / spread]))
+    spent = np.outer(scales, spread).clip(floor, 1.0) @ mix
+    return np.asarray(np.interp(rate, spent, scales) * spread).clip(floor, 1.0)
+
+
+class LabelBudget:
+    """Draws which rows get a label, favouring those whose loss is hardest to guess.
+
+    It learns from earlier labels how the loss varies with the model's confidence. Each row's
+    probability and guess are fixed before its coin is drawn, as `Weighted` needs.
+
+    Parameters
+    ----------
+    share
+        The share of rows to label.
+    seed
+        Makes the coins repeat, also across a save. Workers need different seeds, or none: with
+        none, each process and each copy draws coins of its own.
+
+    Attributes
+    ----------
+    bound : Weighted
+        The certificate that is cut for this budget.
+    rows, asked : int
+        The number of rows so far, and of those whose label was asked for.
+
+    Examples
+    --------
+    >>> budget = LabelBudget(0.05, seed=0)
+    >>> for confidence in ([0.999] * 49 + [0.6]) * 400:
+    ...     probability, guess, wanted = budget.ask(confidence)
+    ...     if wanted:
+    ...         budget.observe(confidence, loss=confidence < 0.9 and budget.asked % 2)
+    >>> round(budget.asked / budget.rows, 2)
+    0.05
+    >>> budget.ask(0.6)[0] > 5 * budget.ask(0.999)[0]
+    True
+    """
+
+    def __init__(self, share: float, seed: int | None = None) -> None:
+        condition = "the share of rows to label, from 0.000001 to 1"
+        self.share: float = checked(
+            "label_budget", share, lambda s: (s >= 1e-6) & (s <= 1), condition
+        )
+        if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+            raise ValueError(f"seed must be None or a whole number, 0 or more; got {seed!r}.")
+        self.seed = None if seed is None else int(seed)
+        first = 1.0 if self.share == 1 else _FIRST_FLOOR * self.share
+        self.bound = Weighted(_LAST_FLOOR * self.share, first_floor=first)
+        self.rows = self.asked = 0
+        self._floor = float(_rounded_up(first))
+        self._variance = 0.0  # of the weighted losses so far, summed, as the plans expected it
+        self._mix = [0.0] * _BINS  # rows by bin, the older ones counting less
+        self._seen = [0.0] * _BINS  # rows by bin under this plan
+        self._labels = [[0.0] * 3 for _ in range(_BINS)]  # count, sum and sum of squares of losses
+        self._probabilities = [self.share] * _BINS
+        self._credit = 0.0  # the most that the coming row may spend beyond its own part
+        self._start_coins()
+        self._plan()
+
+    @property
+    def min_probability(self) -> float:
+        """No row's probability is ever below this."""
+        return self.bound.min_probability
+
+    def ask(self, confidence: float | None) -> tuple[float, float, bool]:
+        """Draw whether a row gets a label. Call it once for each row.
+
+        Parameters
+        ----------
+        confidence
+            The probability of the predicted class. With None or NaN, the row is labelled with
+            the probability ``share``.
+
+        Returns
+        -------
+        probability, guess, wanted
+            The row's chance of a label, a guess of its loss on [0, 1], and the coin.
+        """
+        if self.rows == self._next_plan:
+            self._plan()
+        index = _BINS - 1 if confidence is None else bisect(_EDGE_LIST, confidence)
+        probability = self._probabilities[index]
+        if index < _BINS - 1:
+            credit = self._credit + self._rate
+            if probability > credit:
+                probability = credit
+            self._credit = credit - probability
+        self._seen[index] += 1.0
+        self.rows += 1
+        wanted = self._coins[0].random() < probability
+        self.asked += wanted
+        return probability, self._guesses[index], wanted
+
+    def ask_many(self, confidences: ArrayLike) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        """`ask` for each of several rows, with the same results.
+
+        Parameters
+        ----------
+        confidences
+            One for each row; NaN where there is none.
+
+        Returns
+        -------
+        probabilities, guesses, wanted : ndarray
+        """
+        bins = _EDGES.searchsorted(np.asarray(confidences, float), "right")
+        probabilities, guesses = np.empty((2, len(bins)))
+        coins, done = self._coins[0].random(len(bins)), 0
+        while done < len(bins):
+            if self.rows == self._next_plan:
+                self._plan()
+            part = slice(done, done + self._next_plan - self.rows)
+            indices = bins[part]
+            probabilities[part] = self._paced(indices)
+            guesses[part] = np.take(self._guesses, indices)
+            self._seen = (self._seen + np.bincount(indices, minlength=_BINS)).tolist()
+            self.asked += int(np.count_nonzero(coins[part] < probabilities[part]))
+            self.rows += len(indices)
+            done += len(indices)
+        return probabilities, guesses, coins < probabilities
+
+    def _paced(self, indices: NDArray[np.intp]) -> Floats:
+        """The planned probabilities, each cut to the credit that is left at its row."""
+        planned: Floats = np.take(self._probabilities, indices)
+        credit = self._credit + np.where(indices < _BINS - 1, self._rate - planned, 0.0).cumsum()
+        refused = np.maximum.accumulate(np.maximum(-credit, 0.0))
+        self._credit = float(credit[-1] + refused[-1])
+        return planned - np.diff(refused, prepend=0.0)
+
+    def observe(self, confidence: float | None, loss: float) -> None:
+        """Learn from a label that was asked for.
+
+        Parameters
+        ----------
+        confidence
+            As it was given to `ask`.
+        loss
+            The row's loss, on [0, 1].
+        """
+        if not 0 <= loss <= 1:
+            raise ValueError(f"loss must be rescaled to [0, 1]; got {loss}.")
+        sums = self._labels[_BINS - 1 if confidence is None else bisect(_EDGE_LIST, confidence)]
+        loss = float(loss)
+        sums[0] += 1.0
+        sums[1] += loss
+        sums[2] += loss * loss
+
+    def observe_many(self, confidences: ArrayLike, losses: ArrayLike) -> None:
+        """`observe` for each of several labels.
+
+        Parameters
+        ----------
+        confidences, losses
+            One of each for each label.
+        """
+        rows = np.column_stack([np.asarray(confidences, float), np.asarray(losses, float)])
+        checked("loss", rows[:, 1], lambda v: (v >= 0) & (v <= 1), "rescaled to [0, 1]")
+        for confidence, loss in rows.tolist():
+            self.observe(confidence, loss)
+
+    def _estimates(self) -> tuple[Floats, Floats]:
+        """Each bin's mean loss and its variance, from its own labels and those of nearby bins."""
+        labels = np.array(self._labels)
+        labels[:-1] = _NEIGHBOURS @ labels[:-1]
+        count, total, squares = labels.T
+        claimed = np.append(_CLAIMED, 0.5)
+        mean = (total + _TRUST * claimed) / (count + _TRUST)
+        variance = (squares + _TRUST * claimed) / (count + _TRUST) - mean**2
+        # A bin with few labels may hide errors, and its guess is itself uncertain.
+        return mean.clip(0.0, 1.0), np.maximum(variance, 0.0) + 0.1 / (count + 2)
+
+    def _plan(self) -> None:
+        """Fix the guesses and the probabilities for the next stretch of rows."""
+        guesses, variances = self._estimates()
+        seen = np.array(self._seen)
+        self._variance += float(seen @ (variances / self._probabilities))
+        mix = 0.7 * np.array(self._mix) + seen
+        self._mix, self._seen = mix.tolist(), [0.0] * _BINS
+        self._labels = (_MEMORY * np.array(self._labels)).tolist()
+
+        # Bets shrink as the variance adds up, and a floor need only stay above those that matter.
+        enough = _HEADROOM * math.sqrt(10 / (self._variance + 1e-9))
+        if self.share < 1:
+            floors = self.bound.floors
+            floor = floors[min(bisect(floors, enough), len(floors) - 1)]
+            self._floor = min(self._floor, float(_rounded_up(floor)))
+
+        length = int(min(max(self.rows / 8, 8 / self.share), max(200 / self.share, 8192)))
+        self._next_plan = self.rows + length
+        unspent = self.share * self.rows - self.asked
+        rate = min(max(self.share + unspent / (4 * length), self._floor), 2 * self.share, 1.0)
+        self._rate = float(_rounded_up(rate))
+        self._credit = float(_rounded_up(_ALLOWANCE + math.sqrt(self.share * length)))
+        weights = (mix[:-1] + 1 / _BINS) / (mix[:-1] + 1 / _BINS).sum()
+        planned = _allocate(weights, np.sqrt(variances[:-1]), self._floor, rate)
+        self._probabilities = [*_rounded_up(planned).tolist(), self.share]
+        self._guesses: list[float] = guesses.tolist()
+
+    def _start_coins(self) -> None:
+        """Row k's coin is the k-th draw from the seed. With no seed, the process's own are used."""
+        if self.seed is None:
+            self._coins = _unseeded
+        else:
+            bits = np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=(_SALT,)))
+            self._coins = [np.random.Generator(bits.advance(self.rows))]
+
+    def to_state(self) -> dict[str, Any]:
+        """The budget as plain data, which JSON can hold.
+
+        Returns
+        -------
+        dict
+        """
+        kept = {name: np.array(getattr(self, f"_{name}")).tolist() for name in _KEPT}
+        public = {"share": self.share, "seed": self.seed, "rows": self.rows, "asked": self.asked}
+        return seal("budget", public | kept)
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "LabelBudget":
+        """The budget that `to_state` described.
+
+        Parameters
+        ----------
+        state
+            The result of `to_state`.
+
+        Returns
+        -------
+        LabelBudget
+        """
+        with opened("budget", state) as saved:
+            budget = cls(saved["share"], saved["seed"])
+            budget.rows, budget.asked = int(saved["rows"]), int(saved["asked"])
+            for name in _KEPT:
+                values, fresh = np.array(saved[name]), np.array(getattr(budget, f"_{name}"))
+                require(values.shape == fresh.shape and np.isfinite(values).all(), f"bad {name}")
+                setattr(budget, f"_{name}", values.astype(fresh.dtype).tolist())
+            chances = [budget._floor, budget._rate, *budget._probabilities]
+            require(
+                min(chances) >= budget.min_probability
+                and max(chances) <= 1
+                and budget._credit >= 0,
+                "a probability is out of range",
+            )
+            require(all(0 <= guess <= 1 for guess in budget._guesses), "a guess is out of range")
+            require(0 <= budget.asked <= budget.rows <= budget._next_plan, "its counts disagree")
+            budget._start_coins()
+            return budget
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LabelBudget.from_state, (self.to_state(),)
+
+
+_KEPT = (
+    *("floor", "variance", "mix", "seen", "labels"),
+    *("probabilities", "guesses", "rate", "credit", "next_plan"),
+)
