@@ -197,8 +197,6 @@ def test_mlflow_gets_thinned_rows_and_the_last(tmp_path, monkeypatch):
     assert len(set(steps)) == len(steps) == 283
     assert steps[-1] == 12_345
     np.testing.assert_array_equal(values, trajectory(LOSSES)["anytime"][steps.astype(int) - 1])
-    monitor.rewind(12_000)
-    assert client.get_run(run.info.run_id).data.metrics["anytime"] == monitor.upper
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -56,7 +56,8 @@ def _rebuilt(part: Any, seeds: Iterator[int]) -> Any:
 
 def _constructed(part: Any, seeds: Iterator[int]) -> Any:
     """Made anew from its parameters. Some parts' ``clone`` draws a seed of its own instead."""
-    positional, named = [], {}
+    positional: list[Any] = []
+    named: dict[str, Any] = {}
     for name, parameter in inspect.signature(type(part)).parameters.items():
         if parameter.kind is parameter.VAR_POSITIONAL:
             positional = list(getattr(part, name, ()))

@@ -5,13 +5,25 @@ import os
 import pickle
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from riskcert._warnings import LogWarning
-from riskcert.monitor.logs.files import SUFFIXES, FileSink, is_taken
-from riskcert.monitor.logs.sink import Sink
+from riskcert.monitor.logs.files import SUFFIXES, FileWriter, is_taken
+from riskcert.monitor.logs.prometheus import PrometheusSink
+from riskcert.monitor.logs.sink import Sink, Start, Writer
 from riskcert.monitor.logs.trackers import CallableSink, LoggerSink, MlflowSink, TensorBoardSink
+from riskcert.storage import opened, seal
+
+_SINKS: tuple[type[Sink], ...] = (
+    CallableSink,
+    LoggerSink,
+    MlflowSink,
+    PrometheusSink,
+    TensorBoardSink,
+)
+_KINDS = {sink.kind: sink for sink in _SINKS}
 
 
 def _recognise(target: Any) -> Path | Sink:
@@ -29,26 +41,60 @@ def _recognise(target: Any) -> Path | Sink:
         return TensorBoardSink(target)
     if hasattr(getattr(target, "info", None), "run_id"):
         return MlflowSink(target)
+    if hasattr(target, "register") and hasattr(target, "collect"):
+        return PrometheusSink(target)
     if callable(target):
         return CallableSink(target)
     raise TypeError(
         "log= takes a .csv or .jsonl path, a logging.Logger, a callable, an MLflow run, a "
-        f"TensorBoard writer, or a list of them; got {target!r}."
+        f"TensorBoard writer, a Prometheus registry, or a list of them; got {target!r}."
     )
 
 
+def restore(saved: Mapping[str, Any]) -> "Destinations":
+    """The destinations that a pickle holds. Pickles name this function, so it stays here."""
+    targets: list[Path | Sink] = []
+    with opened("logs", saved) as data:
+        for target in data["targets"]:
+            if isinstance(target, str):
+                targets.append(Path(target))
+            else:
+                sink = object.__new__(_KINDS[target["kind"]])
+                sink.__setstate__(target)
+                targets.append(sink)
+    return Destinations(targets)
+
+
 class Destinations:
-    """Where rows go. Copies share the destinations; a pickle keeps those that can be pickled."""
+    """Where records go. Copies share the destinations; a pickle keeps those that can be pickled.
+
+    Parameters
+    ----------
+    targets
+        Absolute paths and sinks. `of` makes them from what a user passes as ``log=``.
+    is_copy
+        Whether the run lives beside its original, and so must leave the original's logs alone.
+
+    Attributes
+    ----------
+    targets
+
+    Examples
+    --------
+    >>> [path.name for path in Destinations.of("run.csv").for_scorecard().targets]
+    ['run.scorecard.csv']
+    """
 
     def __init__(self, targets: Sequence[Path | Sink], is_copy: bool = False) -> None:
         self.targets, self._is_copy = list(targets), is_copy
 
     @classmethod
     def of(cls, log: Any) -> "Destinations":
+        """From one destination or a list of them, in which ``None`` is none."""
         if isinstance(log, cls):
             return log
-        targets = [] if log is None else log if isinstance(log, list | tuple) else [log]
-        return cls(list(dict.fromkeys(map(_recognise, targets))))
+        targets = log if isinstance(log, list | tuple) else [log]
+        return cls(list(dict.fromkeys(_recognise(t) for t in targets if t is not None)))
 
     @classmethod
     def checked(cls, log: Any) -> "Destinations":
@@ -62,10 +108,23 @@ class Destinations:
                 )
         return destinations
 
-    def sinks(self, n: int, marks: Sequence[Mapping[str, Any]]) -> list[Sink]:
-        # A deep copy lives beside its original, so it must not take over the same files.
-        marks = () if self._is_copy else marks
-        return [FileSink(t, n, marks) if isinstance(t, Path) else t for t in self.targets]
+    def for_scorecard(self) -> "Destinations":
+        """Those of a scorecard beside this monitor: a file of its own, and the rest shared."""
+        targets = [
+            target.with_stem(f"{target.stem}.scorecard") if isinstance(target, Path) else target
+            for target in self.targets
+        ]
+        return Destinations(targets, self._is_copy)
+
+    def open(self, source: Any, start: Start) -> list[Writer]:
+        """A writer for each destination that is sent this source's records."""
+        if self._is_copy:
+            start = replace(start, marks=(), is_copy=True)
+        writers = (
+            FileWriter(target, start) if isinstance(target, Path) else target.open(source, start)
+            for target in self.targets
+        )
+        return [writer for writer in writers if writer is not None]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Destinations":
         return Destinations(self.targets, is_copy=True)
@@ -74,12 +133,14 @@ class Destinations:
         kept = []
         for target in self.targets:
             try:
-                pickle.dumps(target)
-                kept.append(target)
+                pickle.dumps(
+                    plain := str(target) if isinstance(target, Path) else target.__getstate__()
+                )
+                kept.append(plain)
             except Exception as error:
                 message = f"The log {target!r} is left out of the pickle: {error}"
                 warnings.warn(message, LogWarning, stacklevel=2)
-        return Destinations, (kept,)
+        return restore, (seal("logs", {"targets": kept}),)
 
     def __repr__(self) -> str:
         return repr([str(target) for target in self.targets])

@@ -1,132 +1,202 @@
-"""CSV and JSON Lines logs."""
+"""CSV and JSON Lines logs that outlast a restart, a rotation and a full disk."""
 
 import csv
-import io
 import itertools
 import mmap
+import os
 import re
-import warnings
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Any, BinaryIO
 
-import numpy as np
-import orjson
-
-from riskcert._warnings import LogWarning
 from riskcert.monitor.columns import Table
-from riskcert.monitor.logs.sink import Sink
+from riskcert.monitor.logs.backlog import Backlog, Parcel
+from riskcert.monitor.logs.formats import csv_header, csv_lines, json_lines, original_text
+from riskcert.monitor.logs.formats import spreadsheet_text as spreadsheet_text
+from riskcert.monitor.logs.sink import Mark, Start, Writer, steps_of
 
 SUFFIXES = (".csv", ".jsonl")
-_STEP = re.compile(rb'(?:\{"n":)?(\d+),')
+_STEP = re.compile(rb'(?:\{"\w+":)?(\d+),')
+_PAUSE = 1.0  # seconds between tries at a file that cannot be written
 
 
 def is_taken(path: Path) -> bool:
     return path.exists() and (path.is_dir() or path.stat().st_size > 0)
 
 
-def _free_name(path: Path, label: str = "") -> Path:
-    names = (path.with_stem(f"{path.stem}.{label}{copy}") for copy in itertools.count(1))
-    return next(name for name in names if not name.exists())
+def _new_file(path: Path, label: str = "") -> Path:
+    """A numbered file beside ``path``, which no other process can have made too."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for copy in itertools.count(1):
+        with suppress(FileExistsError):
+            (new := path.with_stem(f"{path.stem}.{label}{copy}")).touch(exist_ok=False)
+            break
+    return new
 
 
-def spreadsheet_text(cell: str) -> str:
-    """``cell`` in a form that a spreadsheet will not run as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+def _size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
 
 
-def _cells(values: np.ndarray[Any, Any]) -> list[bytes]:
-    # orjson prints the shortest exact form of a float ten times faster than repr.
-    text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-    return text[1:-1].split(b",")
+class FileWriter(Writer):
+    """Appends whole lines to a file that it made, or that an earlier part of the same run made."""
 
-
-class FileSink(Sink):
-    """Appends rows to a file that it made, or that an earlier part of the same run made.
-
-    ``marks`` tell where the files of a saved run ended at its step ``n``.
-    """
-
-    def __init__(self, path: Path, n: int = 0, marks: Sequence[Mapping[str, Any]] = ()) -> None:
-        self._asked, self._start, self._marks = str(path), n, marks
-        self._mark = next((mark for mark in marks if mark["asked"] == self._asked), None)
+    def __init__(self, path: Path, start: Start) -> None:
+        super().__init__()
+        self._asked, self._start = path, start
+        self._marks = [mark for mark in start.marks if mark["asked"] is not None]
+        self._mark = next((mark for mark in self._marks if mark["asked"] == str(path)), None)
         self.path = Path(self._mark["path"]) if self._mark else path
         self._is_csv = path.suffix.lower() == ".csv"
-        self._size: int | None = None
+        self._size: int | None = None  # until the file has been claimed
+        self._header: list[str] = []
         self._last_line = b""
+        self._backlog: Backlog[Table] = Backlog()
+        self._retry_at = 0.0
 
-    def mark(self) -> Mapping[str, Any]:
-        """Enough to know this file again."""
+    @property
+    def unsent(self) -> int:
+        return self._backlog.held + self._backlog.dropped
+
+    def mark(self) -> Mark:
         if self._size is None and self._mark:
-            return self._mark
-        line = self._last_line.decode()
-        return {"asked": self._asked, "path": str(self.path), "size": self._size or 0, "line": line}
-
-    def _is_ours(self, mark: Mapping[str, Any]) -> bool:
-        line = mark["line"].encode()
-        with self.path.open("rb") as file:
-            file.seek(mark["size"] - len(line))
-            return bool(line) and file.read(len(line)) == line
-
-    def _claim(self) -> None:
-        if self._size is not None:
-            if self.path.stat().st_size != self._size:
-                raise OSError(f"{self.path} was changed by another writer")
-            return
-        self._size = 0
-        if not is_taken(self.path):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.touch()
-        elif any(map(self._is_ours, self._marks)):
-            if self._cut(self._start, aside := _free_name(self.path, "superseded-")):
-                message = f"Rows of {self.path} after the saved step were moved to {aside}."
-                warnings.warn(message, LogWarning, stacklevel=2)
-        else:
-            taken, self.path = self.path, _free_name(self.path)
-            self.path.touch(exist_ok=False)
-            message = f"{taken} holds another run, so this one is logged to {self.path}."
-            warnings.warn(message, LogWarning, stacklevel=2)
-
-    def _cut(self, n: int, aside: Path | None = None) -> bool:
-        """Remove the rows after step ``n``, and a half-written last line. Say if there were any."""
-        with self.path.open("r+b") as file:
-            with mmap.mmap(file.fileno(), 0) as text:
-                end = text.rfind(b"\n") + 1
-                while end:
-                    start = text.rfind(b"\n", 0, end - 1) + 1
-                    self._last_line = text[start:end]
-                    if not (step := _STEP.match(self._last_line)) or int(step[1]) <= n:
-                        break
-                    end, self._last_line = start, b""
-                surplus = end < len(text)
-                if surplus and aside:
-                    aside.write_bytes((text.readline() if self._is_csv else b"") + text[end:])
-            self._size = file.truncate(end)
-        return surplus
+            return dict(self._mark)
+        asked, path, line = str(self._asked), str(self.path), self._last_line.decode()
+        return {"asked": asked, "path": path, "size": self._size or 0, "line": line}
 
     def write(self, table: Table) -> None:
+        records = len(steps_of(table))
+        self._backlog.put(Parcel(table, records, len(table), records * len(table)))
+        if monotonic() >= self._retry_at:
+            self.flush()
+
+    def flush(self) -> None:
+        while parcels := self._backlog.take():
+            try:
+                self._append(parcels[0].content)
+            except Exception as error:
+                self._backlog.put_back(parcels)
+                self._retry_at = monotonic() + _PAUSE
+                return self.failed(error)
+
+    def _append(self, table: Table) -> None:
         self._claim()
-        if self._is_csv:
-            template = b",".join([b"%b"] * len(table)) + b"\n"
+        if not self._is_csv:
+            text = json_lines(table)
+        elif self._size:
+            if added := [name for name in table if name not in self._header]:
+                self._widen(added)
+            text = csv_lines(table, self._header)
         else:
-            keys = (orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in table)
-            template = b"{" + b",".join(keys) + b"}\n"
-        cells = _cells(np.column_stack(list(table.values())).ravel())
-        cells[:: len(table)] = _cells(table["n"])
-        text = (template * len(table["n"])) % tuple(cells)
-        with self.path.open("ab") as file:
-            if self._is_csv and not self._size:
-                header = io.StringIO()
-                csv.writer(header, lineterminator="\n").writerow(map(spreadsheet_text, table))
-                file.write(header.getvalue().encode())
-            file.write(text)
-            self._size = file.tell()
+            self._header = list(table)
+            text = csv_header(table) + csv_lines(table, self._header)
+        with self.path.open("ab", buffering=0) as file:
+            before, rest = file.tell(), memoryview(text)
+            try:
+                while rest:
+                    rest = rest[file.write(rest) :]
+            except BaseException:
+                with suppress(OSError):
+                    file.truncate(before)  # a full disk leaves half a line
+                raise
+            if self._size and file.tell() == len(text):  # rotated just now, so it lacks a header
+                file.truncate(0)
+                return self._append(table)
+        self._size = (self._size or 0) + len(text)
         self._last_line = text[text.rfind(b"\n", 0, -1) + 1 :]
 
-    def retract(self, row: dict[str, Any], written: int) -> None:
+    def _claim(self) -> None:
+        """Make ``path`` a file that ends where this run last left off, or an empty one."""
+        is_first, size = self._size is None, _size_of(self.path)
+        if size and size == self._size:
+            return
+        if is_first and self._start.is_fork:
+            self._move(f"{self.path} belongs to the process that this one was forked from")
+        elif not size:  # new, or rotated away
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._size, self._last_line = 0, b""
+        elif not is_first:
+            self._move(f"{self.path} was changed by another writer")
+        elif end := max(map(self._end_of, self._marks), default=0):
+            self._resume(end)
+        else:
+            self._move(f"{self.path} holds another run")
+
+    def _move(self, reason: str) -> None:
+        self.path, self._size, self._last_line = _new_file(self._asked), 0, b""
+        self.notices.append(f"{reason}, so this run is logged to {self.path}.")
+
+    def _end_of(self, mark: Mark) -> int:
+        """Where the marked line ends, or 0 if this file does not have it."""
+        if not (line := mark["line"].encode()):
+            return 0
+        with (
+            self.path.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+        ):
+            if text[mark["size"] - len(line) : mark["size"]] == line:
+                return int(mark["size"])
+            widened = text.find(b"\n" + line[:-1] + b",") if self._is_csv else -1
+            return 0 if widened < 0 else text.find(b"\n", widened + 1) + 1
+
+    def _records(self, file: BinaryIO) -> Iterator[bytes]:
+        """The whole records from here on. In CSV, quoted text may have line breaks."""
+        record = b""
+        for line in file:
+            record += line
+            if record.endswith(b"\n") and not (self._is_csv and record.count(b'"') % 2):
+                yield record
+                record = b""
+
+    def _resume(self, end: int) -> None:
+        """Go on from the saved step. What a lost part of the run wrote after it is set aside."""
+        with self.path.open("r+b") as file:
+            header = next(self._records(file)) if self._is_csv else b""
+            file.seek(end)
+            for record in self._records(file):
+                if not (step := _STEP.match(record)) or int(step[1]) > self._start.n:
+                    break
+                end += len(record)
+            if file.seek(end) < _size_of(self.path):
+                with (aside := _new_file(self.path, "superseded-")).open("wb") as copy:
+                    copy.write(header)
+                    shutil.copyfileobj(file, copy)
+                file.truncate(end)
+                self.notices.append(f"Records of {self.path} past the save were moved to {aside}.")
+        self._header = list(map(original_text, next(csv.reader([header.decode()]))))
+        self._size = end
+
+    def _widen(self, added: list[str]) -> None:
+        """Rewrite the file with more columns, which are empty in the records that it has."""
+        target, padding = self.path.resolve(), b"," * len(added) + b"\n"
+        draft = _new_file(target, "widening-")
+        try:
+            with target.open("rb") as old, draft.open("wb") as new:
+                records = self._records(old)
+                new.write(next(records)[:-1] + b"," + csv_header(added))
+                new.writelines(record[:-1] + padding for record in records)
+                new.flush()
+                os.fsync(new.fileno())
+            shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+        self._header, self._size = self._header + added, _size_of(target)
+        self._last_line = self._last_line and self._last_line[:-1] + padding
+
+    def retract(self, row: dict[str, Any]) -> None:
         self._claim()
         if self._size:
-            self._cut(row["n"])
+            lines = self.path.read_bytes().splitlines(keepends=True)
+            lines = [x for x in lines if not (step := _STEP.match(x)) or int(step[1]) <= row["n"]]
+            self._size = self.path.write_bytes(b"".join(lines))
+            self._last_line = b"".join(lines[-1:])
 
     def __repr__(self) -> str:
         return str(self.path)

@@ -1,35 +1,111 @@
-"""What all log destinations share."""
+"""What all destinations share. A sink says where records go; a writer takes one run's there."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
-from riskcert.monitor.columns import Table
+from riskcert.monitor.columns import Table, one_row
+from riskcert.storage import seal
+from riskcert.storage.logs import sink_settings
+
+Mark = Mapping[str, Any]
 
 
-def each_row(table: Table) -> Iterator[dict[str, Any]]:
+def each_record(table: Table) -> Iterator[dict[str, Any]]:
     for values in zip(*(column.tolist() for column in table.values()), strict=True):
         yield dict(zip(table, values, strict=True))
 
 
-class Sink(ABC):
-    """A destination for rows."""
+def steps_of(table: Table) -> Any:
+    """The first column: ``n`` for a monitor, and ``step`` for a scorecard."""
+    return next(iter(table.values()))
+
+
+@dataclass(frozen=True)
+class Start:
+    """How a run begins to log."""
+
+    n: int
+    marks: Sequence[Mark] = ()
+    """Where each log stood when the run was saved."""
+    is_copy: bool = False
+    is_fork: bool = False
+    is_scorecard: bool = False
+
+
+class Writer(ABC):
+    """Takes one run's records to one destination. A failure is a notice, never an exception."""
 
     prompt = False
-    """Whether a row is written at its own step, rather than in a batch within about a second."""
+    """Whether a record is written at its own step, rather than in a batch within about a second."""
     thinned = False
-    """Whether the default is about 90 rows per tenfold of steps, rather than every step."""
+    """Whether the default is about 90 records per tenfold of steps, rather than every step."""
+
+    def __init__(self) -> None:
+        self.notices: deque[str] = deque()
+        """Warnings that the training thread has yet to give."""
+        self._has_failed = False
 
     @abstractmethod
     def write(self, table: Table) -> None: ...
 
-    def write_row(self, row: dict[str, Any]) -> None:
-        """`write` for one row; only prompt sinks are given one."""
-        raise NotImplementedError
+    @property
+    @abstractmethod
+    def unsent(self) -> int:
+        """Records that were dropped, or that are still held after a failure."""
 
-    def finish(self) -> None:  # noqa: B027
-        """Let go of anything that is held open. More rows may still come."""
+    def write_record(self, record: dict[str, Any]) -> None:
+        self.write(one_row(record))
+
+    def describe(self, parameters: Mapping[str, Any]) -> None:  # noqa: B027
+        """Take the run's parameters, which come before its first record."""
+
+    def flush(self) -> None:  # noqa: B027
+        """Deliver what is held, or start to."""
+
+    def wait(self, since: float) -> None:  # noqa: B027
+        """Wait for the `flush` that began at this time."""
+
+    def close(self) -> None:  # noqa: B027
+        """No more records will come."""
+
+    def mark(self) -> Mark | None:
+        """What a resumed run needs to go on here. ``asked`` is a file's path, or ``None``."""
+        return None
+
+    def retract(self, row: dict[str, Any]) -> None:
+        """Withdraw the records that came after ``row``, which now stands."""
+        self.write_record(row)
+
+    def failed(self, cause: object) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            self.notices.append(
+                f"Logging to {self!r} failed: {cause!r}. Training goes on, and `unsent` counts the "
+                "records that have not arrived."
+            )
+
+
+class Sink(ABC):
+    """A destination other than a file. Copies of a run share it."""
+
+    kind: str
 
     @abstractmethod
-    def retract(self, row: dict[str, Any], written: int) -> None:
-        """Withdraw the rows up to step ``written`` that came after ``row``, which now stands."""
+    def open(self, source: Any, start: Start) -> Writer | None:
+        """A writer for this source, or ``None`` if the destination reads the source itself."""
+
+    def settings(self) -> dict[str, Any]:
+        """The attributes to save."""
+        return dict(vars(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return seal("log", {"kind": self.kind, "settings": self.settings()})
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(sink_settings(state))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self

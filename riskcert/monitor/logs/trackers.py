@@ -1,123 +1,148 @@
-"""Destinations other than files. None of them can erase a row, so each retracts by adding one."""
+"""The destinations that are sent records: functions, loggers and experiment trackers."""
 
 import logging
+import math
+import os
 import re
-import time
 from collections.abc import Callable
 from typing import Any
 
-from riskcert.monitor.columns import Table
-from riskcert.monitor.logs.sink import Sink, each_row
+from riskcert._extras import require_extra
+from riskcert.monitor.logs.calls import CallWriter, LoggerWriter
+from riskcert.monitor.logs.mlflow_writer import MlflowWriter
+from riskcert.monitor.logs.sink import Sink, Start, Writer
+from riskcert.monitor.logs.tensorboard_writer import TensorBoardWriter
+
+_PREFIX = re.compile(r"(\w[\w.-]*/)*(\w[\w.-]*)?")
+_LONGEST_PREFIX = 60
+
+
+def _checked_prefix(prefix: str) -> str:
+    if not (
+        isinstance(prefix, str) and len(prefix) <= _LONGEST_PREFIX and _PREFIX.fullmatch(prefix)
+    ):
+        raise ValueError(
+            f'A prefix is a name such as "tree" or "eu/tree", of up to {_LONGEST_PREFIX} letters, '
+            f'digits, "_", "-" and "."; got {prefix!r}.'
+        )
+    return f"{prefix}/" if prefix[-1:].isalnum() else prefix
+
+
+def _checked_timeout(timeout: float) -> float:
+    if not (isinstance(timeout, int | float) and 0 <= timeout < math.inf):
+        raise ValueError(f"timeout is a finite number of seconds, 0 or more; got {timeout!r}.")
+    return float(timeout)
 
 
 class CallableSink(Sink):
-    """Calls a function with each row, as a dict."""
-
-    prompt = True
+    kind = "callable"
 
     def __init__(self, function: Callable[[dict[str, Any]], Any]) -> None:
-        self._function = function
+        self.function = function
 
-    def write(self, table: Table) -> None:
-        for row in each_row(table):
-            self.write_row(row)
-
-    def write_row(self, row: dict[str, Any]) -> None:
-        self._function(row)
-
-    def retract(self, row: dict[str, Any], written: int) -> None:
-        self.write_row(row)
+    def open(self, source: Any, start: Start) -> Writer:
+        return CallWriter(self.function, repr(self))
 
     def __repr__(self) -> str:
-        return repr(self._function)
+        # Not its repr: that of a list's append holds the whole list.
+        return getattr(self.function, "__qualname__", type(self.function).__name__)
 
 
-class LoggerSink(CallableSink):
-    """One INFO record a row; the record's ``riskcert`` attribute is the row itself."""
-
-    thinned = True
+class LoggerSink(Sink):
+    kind = "logger"
 
     def __init__(self, logger: logging.Logger | logging.LoggerAdapter[Any]) -> None:
-        self._logger = logger
+        self.logger = logger
 
-    def write_row(self, row: dict[str, Any]) -> None:
-        text = " ".join(f"{name}={v:{'d' if name == 'n' else '.6g'}}" for name, v in row.items())
-        self._logger.info("%s", text, extra={"riskcert": row})
-
-    def retract(self, row: dict[str, Any], written: int) -> None:
-        self._logger.warning("The rows after n=%d are withdrawn.", row["n"])
-        self.write_row(row)
+    def open(self, source: Any, start: Start) -> Writer:
+        return LoggerWriter(self.logger)
 
     def __repr__(self) -> str:
-        return repr(self._logger)
+        return repr(self.logger)
 
 
-class _Tracker(Sink):
-    thinned = True
+class MlflowSink(Sink):
+    """An MLflow run as a log destination, for when the run alone does not say enough.
 
-    def write(self, table: Table) -> None:
-        self._send([(row["n"], row) for row in each_row(table)])
+    Parameters
+    ----------
+    run
+        The run, or its id.
+    tracking_uri
+        Its store; by default the active one.
+    prefix
+        Goes before every name, so that several monitors can share the run.
+    timeout
+        The most seconds that ``flush`` and the end of the program wait for queued records.
 
-    def retract(self, row: dict[str, Any], written: int) -> None:
-        # Trackers show the value at the highest step as the latest, so that is where it must go.
-        self._send([(written + 1, row)])
+    Attributes
+    ----------
+    run_id, tracking_uri, prefix, timeout
 
-    def _send(self, rows: list[tuple[int, dict[str, Any]]]) -> None:
-        raise NotImplementedError
+    Examples
+    --------
+    >>> MlflowSink("3f2a", tracking_uri="sqlite:///runs.db", prefix="tree").prefix
+    'tree/'
+    """
 
+    kind = "mlflow"
 
-class MlflowSink(_Tracker):
-    """Logs to an MLflow run. Pass it in place of the run if the store is not the active one."""
+    def __init__(
+        self, run: Any, *, tracking_uri: str | None = None, prefix: str = "", timeout: float = 10
+    ) -> None:
+        self.prefix, self.timeout = _checked_prefix(prefix), _checked_timeout(timeout)
+        self.run_id = run if isinstance(run, str) else run.info.run_id
+        mlflow = require_extra("mlflow", "mlflow")
+        self.tracking_uri = str(tracking_uri or mlflow.get_tracking_uri())
 
-    def __init__(self, run: Any, *, tracking_uri: str | None = None) -> None:
-        import mlflow
-
-        self._run_id = run if isinstance(run, str) else run.info.run_id
-        self._uri = tracking_uri or mlflow.get_tracking_uri()
-
-    def _send(self, rows: list[tuple[int, dict[str, Any]]]) -> None:
-        import mlflow
-
-        now = int(time.time() * 1000)
-        metrics = [
-            mlflow.entities.Metric(re.sub(r"[^\w. -]", "_", name), float(value), now, step)
-            for step, row in rows
-            for name, value in row.items()
-        ]
-        mlflow.MlflowClient(self._uri).log_batch(self._run_id, metrics, synchronous=True)
+    def open(self, source: Any, start: Start) -> Writer:
+        return MlflowWriter(self.tracking_uri, self.run_id, self.prefix, self.timeout, start)
 
     def __repr__(self) -> str:
-        return f"MLflow run {self._run_id}"
+        return f"MLflow run {self.run_id}"
 
 
-class TensorBoardSink(_Tracker):
-    """Logs to a writer with ``add_scalar``: tensorboardX's, PyTorch's or TensorBoard's own."""
+class TensorBoardSink(Sink):
+    """A TensorBoard writer as a log destination, for when the writer alone does not say enough.
 
-    def __init__(self, writer: Any) -> None:
-        self._writer, self._is_ours = writer, False
+    Parameters
+    ----------
+    writer
+        Anything with ``add_scalar`` and ``flush``, such as tensorboardX's or PyTorch's writer.
+    prefix, timeout
+        As for `MlflowSink`.
+
+    Attributes
+    ----------
+    writer, folder, prefix, timeout
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from tensorboardX import SummaryWriter
+    >>> with TemporaryDirectory() as folder, SummaryWriter(folder) as writer:
+    ...     TensorBoardSink(writer, prefix="tree").prefix
+    'tree/'
+    """
+
+    kind = "tensorboard"
+    writer: Any = None  # a pickle leaves it behind
+
+    def __init__(self, writer: Any, *, prefix: str = "", timeout: float = 10) -> None:
+        self.prefix, self.timeout = _checked_prefix(prefix), _checked_timeout(timeout)
         folder = getattr(writer, "logdir", None) or getattr(writer, "log_dir", None)
-        self._recipe = type(writer), folder
+        self.writer, self.writer_class = writer, type(writer)
+        self.folder = os.fspath(folder) if folder else None
 
-    def _send(self, rows: list[tuple[int, dict[str, Any]]]) -> None:
-        if self._writer is None or getattr(self._writer, "all_writers", True) is None:
-            # Closed, or left behind by a pickle. Files are named by the second, so without a
-            # suffix the new one could replace the old.
-            kind, folder = self._recipe
-            self._writer, self._is_ours = kind(folder, filename_suffix=f".{time.time_ns()}"), True
-        for step, row in rows:
-            for name, value in row.items():
-                self._writer.add_scalar(name, value, step)
-        self._writer.flush()
+    def open(self, source: Any, start: Start) -> Writer:
+        return TensorBoardWriter(
+            self.writer, self.writer_class, self.folder, self.prefix, self.timeout, start
+        )
 
-    def finish(self) -> None:
-        if self._is_ours and self._writer is not None:
-            self._writer.close()
-            self._writer = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self._recipe[1] is None:
+    def settings(self) -> dict[str, Any]:
+        if self.folder is None:
             raise TypeError("this writer does not tell its folder")
-        return self.__dict__ | {"_writer": None}
+        return {name: value for name, value in vars(self).items() if name != "writer"}
 
     def __repr__(self) -> str:
-        return f"TensorBoard writer on {self._recipe[1]}"
+        return f"TensorBoard writer on {self.folder}"

@@ -1,0 +1,174 @@
+"""A Prometheus registry as a destination. Nothing is computed until it is scraped."""
+
+import itertools
+import warnings
+import weakref
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from riskcert._extras import require_extra
+from riskcert._warnings import LogWarning
+from riskcert.monitor.logs.names import COUNTS, FIGURES, RISKS, is_bound, pairs_in
+from riskcert.monitor.logs.sink import Sink, Start
+
+_HELP = {
+    "n": "Rows scored.",
+    "empirical_risk": "Mean loss over the rows scored.",
+    "upper_bound": 'Upper bound on a risk. Only those with anytime="true" may be watched.',
+    "lower_bound": "Anytime lower bound on the average risk, with its own delta.",
+    "alarm": "1 once the risk has been shown to be above the tolerance.",
+    "pending": "Served predictions that the certificate does not cover.",
+    "unsent": "Records that have not reached this model's other logs.",
+    "info": "Always 1. The labels have the monitor's delta and loss.",
+    "difference": "Empirical difference in average risk between two learners.",
+    "difference_lower": "Lower end of the anytime interval for the difference.",
+    "difference_upper": "Upper end of the anytime interval for the difference.",
+    "scorecard_value": "Empirical value of a scorecard's line.",
+    "scorecard_lower": "Lower end of the line's anytime interval.",
+    "scorecard_upper": "Upper end of the line's anytime interval.",
+    "scorecard_n": "Rows behind the line.",
+}
+_Sample = tuple[str, dict[str, str], Any]
+
+
+def _monitor_samples(source: Any) -> Iterator[_Sample]:
+    row, bounds = source.row(), getattr(source, "bounds", {})
+    yield "info", {name: str(value) for name, value in source.log_parameters().items()}, 1
+    yield "unsent", {}, source.unsent
+    if "empirical_risk" not in row:
+        yield "n", {}, row["n"]
+        for pair, end in itertools.product(pairs_in(list(row)), ("", " lower", " upper")):
+            yield f"difference{end}".replace(" ", "_"), {"pair": pair}, row[pair + end]
+        return
+    yield "lower_bound", {}, source.lower
+    for name, value in ({"pending": 0} | row).items():
+        if name in bounds or is_bound(name):
+            anytime = bounds[name].anytime if name in bounds else name == "snapshot"
+            yield "upper_bound", {"bound": name, "anytime": str(anytime).lower()}, value
+        elif name in ("n", "alarm", *RISKS, *COUNTS):
+            yield name, {}, value
+
+
+def _scorecard_samples(source: Any) -> Iterator[_Sample]:
+    table = source.table()
+    for at, metric in enumerate(table["metric"]):
+        labels = {"metric": str(metric)}
+        for key in ("class", "segment"):
+            # To Prometheus an empty label is no label, which would make this the overall line.
+            labels[key] = "" if table[key][at] is None else str(table[key][at]) or '""'
+        yield from ((f"scorecard_{figure}", labels, table[figure][at]) for figure in FIGURES)
+
+
+class _Entry(NamedTuple):
+    source: "weakref.ref[Any]"
+    model: str
+    is_scorecard: bool
+
+
+class _Collector:
+    """All the sources on one registry, since a metric's name may be registered only once."""
+
+    def __init__(self) -> None:
+        self.entries: list[_Entry] = []
+
+    def describe(self) -> list[Any]:
+        return []
+
+    def collect(self) -> list[Any]:
+        gauge = require_extra("prometheus_client.core", "prometheus").GaugeMetricFamily
+        families: dict[str, Any] = {}
+        for model, entry, source in self._labelled():
+            read = _scorecard_samples if entry.is_scorecard else _monitor_samples
+            with source.lock:
+                samples = list(read(source))
+            for name, labels, value in samples:
+                if name not in families:
+                    meaning = _HELP.get(name, f"The column {name} of the monitor's last record.")
+                    families[name] = gauge(f"riskcert_{name}", meaning)
+                labels = {"model": model} | labels
+                labels = {
+                    k: v.encode(errors="backslashreplace").decode() for k, v in labels.items()
+                }
+                families[name].add_sample(f"riskcert_{name}", labels, float(value))
+        return list(families.values())
+
+    def _labelled(self) -> Iterator[tuple[str, _Entry, Any]]:
+        """The live sources. Of those that share a name, all but the first are numbered."""
+        live = [(entry, s) for entry in self.entries if (s := entry.source()) is not None]
+        asked, used = {(e.model, e.is_scorecard) for e, _ in live}, set()
+        for entry, source in live:
+            key, copies = (entry.model, entry.is_scorecard), itertools.count(1)
+            while key in used or (key[0] != entry.model and key in asked):
+                key = f"{entry.model}.{next(copies)}", entry.is_scorecard
+            used.add(key)
+            yield key[0], entry, source
+
+
+_collectors: "weakref.WeakKeyDictionary[Any, _Collector]" = weakref.WeakKeyDictionary()
+
+
+class PrometheusSink(Sink):
+    """A Prometheus registry as a log destination, with a name for the model.
+
+    Parameters
+    ----------
+    registry
+        From ``prometheus_client``; by default its global one.
+    model
+        The value of the label ``model`` on every gauge.
+
+    Attributes
+    ----------
+    registry, model
+
+    Examples
+    --------
+    >>> from prometheus_client import CollectorRegistry
+    >>> from riskcert import RiskMonitor
+    >>> registry = CollectorRegistry()
+    >>> monitor = RiskMonitor(log=PrometheusSink(registry, model="fraud"))
+    >>> monitor.update_many([0, 1, 0, 0])
+    >>> registry.get_sample_value("riskcert_empirical_risk", {"model": "fraud"})
+    0.25
+    """
+
+    kind = "prometheus"
+    _registry: Any = None
+
+    def __init__(self, registry: Any = None, *, model: str = "default") -> None:
+        client = require_extra("prometheus_client", "prometheus")
+        if not isinstance(registry, client.CollectorRegistry | None):
+            raise TypeError(f"Give a CollectorRegistry from prometheus_client; got {registry!r}.")
+        if not (isinstance(model, str) and model):
+            raise ValueError(f"model is the text of a label, and cannot be empty; got {model!r}.")
+        self._registry, self.model = None if registry is client.REGISTRY else registry, model
+
+    @property
+    def registry(self) -> Any:
+        return self._registry or require_extra("prometheus_client", "prometheus").REGISTRY
+
+    def open(self, source: Any, start: Start) -> None:
+        ours = _Collector()
+        if (collector := _collectors.setdefault(self.registry, ours)) is ours:
+            self.registry.register(collector)
+        if any(entry.source() is source for entry in collector.entries):
+            return
+        entry = _Entry(weakref.ref(source), self.model, start.is_scorecard)
+        others = [other for other in collector.entries if other.source() is not None]
+        # A model that replaces another must not leave the old one's frozen figures under its name.
+        collector.entries = [*others, entry] if start.is_copy else [entry, *others]
+        if not start.is_copy and any(other[1:] == entry[1:] for other in others):
+            warnings.warn(
+                f"This registry already has a model {self.model!r}. The new one takes that label, "
+                f"and the old is numbered. To name each, pass PrometheusSink(registry, model=...).",
+                LogWarning,
+                stacklevel=2,
+            )
+
+    def settings(self) -> dict[str, Any]:
+        if self._registry is not None:
+            raise TypeError("only Prometheus's global registry can be found again")
+        return {"model": self.model}
+
+    def __repr__(self) -> str:
+        return f"Prometheus model {self.model!r}"

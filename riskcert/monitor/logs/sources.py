@@ -1,0 +1,188 @@
+"""The base classes of whatever can be logged."""
+
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from time import monotonic
+from typing import Any, Self
+
+from riskcert._numeric import whole
+from riskcert.monitor.columns import Table
+from riskcert.monitor.logs import process
+from riskcert.monitor.logs.book import Book, RowBook, TableBook
+from riskcert.monitor.logs.destinations import Destinations
+from riskcert.monitor.logs.sink import Mark, Start, Writer
+
+
+class _Source(ABC):
+    # A slot keeps the lock out of __dict__, and so out of saved state.
+    __slots__ = ("__dict__", "__weakref__", "lock")
+
+    lock: "threading.RLock"
+    _book: Book | None = None
+    _destinations = Destinations(())
+    _every: int | None = None
+    _is_scorecard = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        source = super().__new__(cls)
+        source.lock = threading.RLock()
+        process.sources[id(source)] = source
+        return source
+
+    @property
+    @abstractmethod
+    def n(self) -> int: ...
+
+    @abstractmethod
+    def _new_book(self, writers: list[Writer]) -> Any: ...
+
+    def log_parameters(self) -> Mapping[str, Any]:
+        """What trackers keep beside the records, such as ``delta`` and the loss."""
+        return {}
+
+    @property
+    def has_log(self) -> bool:
+        return bool(self._destinations.targets)
+
+    @property
+    def unsent(self) -> int:
+        """Records that could not be delivered. It falls if queued ones get through later."""
+        return sum(writer.unsent for writer in self._book.writers) if self._book else 0
+
+    def flush(self) -> None:
+        """Bring every log up to the last step. This also happens when the program ends.
+
+        Trackers are waited for, up to their ``timeout``.
+        """
+        if (book := self._book) is not None:
+            began = monotonic()
+            with self.lock:
+                self._finish()
+            for writer in book.writers:
+                writer.wait(began)
+            with self.lock:
+                self._warn()
+
+    def _attach(
+        self, destinations: Destinations, every: int | None, marks: Sequence[Mark] = ()
+    ) -> None:
+        self._every = None if every is None else whole("every", every)
+        self._close()
+        self._destinations = destinations
+        if self.has_log:
+            self._open(Start(self.n, marks, is_scorecard=self._is_scorecard))
+            process.flush_at_exit()
+
+    def _open(self, start: Start) -> None:
+        writers = self._destinations.open(self, start)
+        self._book = self._new_book(writers) if writers else None
+
+    def _forked(self) -> None:
+        """Leave the records so far to the parent process, and start logs of this one's own."""
+        if self._book is not None:
+            self._open(Start(self.n, is_fork=True, is_scorecard=self._is_scorecard))
+
+    def _write_due(self) -> None:
+        if self._book is not None:
+            with self.lock:
+                self._book.deliver(self)
+
+    def _log_state(self) -> dict[str, Any]:
+        """What `_attach` needs to go on with the same files and series, as plain data."""
+        self._write_due()
+        marks = [writer.mark() for writer in self._book.writers] if self._book else []
+        return {"every": self._every, "files": [mark for mark in marks if mark]}
+
+    def _finish(self) -> None:
+        if self._book is not None:
+            self._book.finish(self)
+
+    def _warn(self) -> None:
+        if self._book is not None:
+            self._book.warn()
+
+    def _close(self) -> None:
+        if (book := self._book) is not None:
+            self._book = None
+            book.finish(self)
+            for writer in book.writers:
+                writer.close()
+            book.warn()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.flush()
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        # By then the exit handler has run, and a stopped thread may hold a queue's lock.
+        if not is_finalizing():
+            self._close()
+
+
+class Logged(_Source):
+    """Something with one record a step, which it can log.
+
+    A subclass calls ``_attach`` once it is built. With ``lock`` held, it calls ``_book.tick`` at
+    least once every 4,096 steps, and ``_book.waiting`` when it is used and ``n`` stays put.
+
+    Attributes
+    ----------
+    lock
+        Held by updates, flushes and scrapes. A wrapper may replace it with its own.
+    unsent
+        Records that could not be delivered.
+
+    Examples
+    --------
+    >>> from riskcert import RiskMonitor
+    >>> steps = []
+    >>> with RiskMonitor(log=lambda record: steps.append(record["n"]), every=2) as monitor:
+    ...     monitor.update_many([0, 1, 0, 0, 1])
+    >>> steps, monitor.unsent
+    ([2, 4, 5], 0)
+    """
+
+    _book: RowBook | None = None
+
+    @abstractmethod
+    def row(self) -> dict[str, Any]:
+        """The last step's record, whose first column is ``n``."""
+
+    @abstractmethod
+    def rows(self, after: int) -> Table:
+        """The records of every step past ``after``, which is at most 8,192 steps back."""
+
+    def _new_book(self, writers: list[Writer]) -> RowBook:
+        return RowBook(writers, self._every, self.n)
+
+
+class LoggedTable(_Source):
+    """Something with a table of lines, as a scorecard has, which it can log at some steps.
+
+    A subclass calls ``_attach`` once it is built. It lets no batch run past ``_log_due``, and calls
+    ``_write_due`` on reaching that step.
+
+    Attributes
+    ----------
+    lock, unsent
+        As for `Logged`.
+    """
+
+    _book: TableBook | None = None
+    _is_scorecard = True
+
+    @abstractmethod
+    def table(self) -> Mapping[str, Any]:
+        """The lines by column: metric, class, segment, value, lower, upper, n and covers."""
+
+    @property
+    def _log_due(self) -> int:
+        """The next step that some log wants."""
+        return sys.maxsize if self._book is None else self._book.due
+
+    def _new_book(self, writers: list[Writer]) -> TableBook:
+        return TableBook(writers, self._every, self.n)
