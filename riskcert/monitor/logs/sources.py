@@ -68,9 +68,8 @@ class _Source(ABC):
     def _attach(
         self, destinations: Destinations, every: int | None, marks: Sequence[Mark] = ()
     ) -> None:
+        self._book, self._destinations = None, destinations
         self._every = None if every is None else whole("every", every)
-        self._close()
-        self._destinations = destinations
         if self.has_log:
             self._open(Start(self.n, marks, is_scorecard=self._is_scorecard))
             process.flush_at_exit()
