@@ -7,37 +7,15 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from command_line import row_of
 from river import datasets
 from support import learn, logistic
 
-from riskcert import RiskMonitor, certify
-from riskcert.cli import main
+from riskcert import certify
 
 VALUES = [0.25, 0.0, 1.0, 0.125]
 CLEAN = "step,loss\n1,0.25\n2,0\n3,1\n4,0.125\n"
 LINES = "".join(json.dumps({"step": 1, "loss": v}) + "\n" for v in (0.25, 0, "1", 0.125))
-
-
-@pytest.fixture
-def cli(tmp_path, capsys, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def call(line, content=None):
-        if content is not None:
-            (tmp_path / "data").write_bytes(
-                content.encode() if isinstance(content, str) else content
-            )
-        status = main(line.split())
-        out, err = capsys.readouterr()
-        return json.loads(out) if status == 0 and "--json" in line else (status, out + err)
-
-    return call
-
-
-def row_of(losses, **options):
-    monitor = RiskMonitor(**options)
-    monitor.update_many(losses)
-    return monitor.row()
 
 
 def test_run_phishing_is_the_readmes_example(cli):

@@ -7,7 +7,7 @@ import riskcert
 
 LAYERS = [
     {"__main__", "cli"},
-    {"experiments", "plots"},
+    {"experiments", "logged", "plots"},
     {"comparison", "evaluation", "hosts", "tables"},
     {"river", "sklearn"},
     {"scoring"},

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             # The reader has gone; keep Python's own last flush from complaining too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
-        except (ValueError, TypeError, OSError, LookupError, OverflowError) as error:
+        except (ValueError, TypeError, OSError, LookupError, OverflowError, ImportError) as error:
             print(f"riskcert {args.command}: error: {error}", file=sys.stderr)
             return 2
         except KeyboardInterrupt:

@@ -44,6 +44,12 @@ def _add_shared_options(command: Any) -> None:
     add = command.add_argument_group("reading files").add_argument
     add("--encoding", default="utf-8-sig", help="of a text file (default: UTF-8)")
     add("--decimal", choices=(".", ","), metavar="MARK", help='"." or ",", where it is unclear')
+    add("--sheet", metavar="NAME", help="of an Excel workbook, where several would do")
+    add(
+        "--classes-as",
+        choices=("text", "numbers"),
+        help="whether 1, 1.0 and 01 are different classes or one, where it is unclear",
+    )
 
 
 def parser() -> argparse.ArgumentParser:
@@ -60,7 +66,9 @@ def parser() -> argparse.ArgumentParser:
     add = run.add_argument
     add(
         "data",
-        help="a river dataset such as phishing; a CSV, TSV, JSON Lines or Parquet file; or -",
+        nargs="+",
+        help="a river dataset such as phishing; or files, a pattern, a folder or - (CSV, TSV, JSON "
+        "Lines, Parquet, Excel, ARFF or libsvm)",
     )
     add("--target", metavar="COLUMN", help="the column to predict")
     add("--drop", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
@@ -78,18 +86,35 @@ def parser() -> argparse.ArgumentParser:
     add("--snapshots", action="store_true", help="also certify the best frozen model")
     add("--save-snapshot", metavar="FILE", help="pickle that model to a new file")
     add("--delay", type=int, metavar="ROWS", help="reveal each label ROWS rows late")
+    order = run.add_mutually_exclusive_group().add_argument
+    order("--shuffle", action="store_true", help="take the rows in a random order")
+    order("--keep-order", action="store_true", help="accept rows that look sorted by the target")
+    add("--seed", type=int, default=0, help="for --shuffle (default 0)")
     add("--no-guard", action="store_true", help="do not watch for replayed rows")
     _add_shared_options(run)
 
     bound = command("bound", "certify losses or predictions that any framework has logged")
     add = bound.add_argument
-    add("file", help="CSV, TSV, JSON Lines or Parquet, in the order of the predictions; or -")
+    add(
+        "files",
+        nargs="+",
+        help="files, a pattern, a folder or - (CSV, TSV, JSON Lines, Parquet or Excel)",
+    )
     add("--column", help="the column of losses (default: loss)")
     add(
         "--range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of the losses (default: 0 1)"
     )
     add("--prediction", metavar="COLUMN", help="a label, a number, or the probability of label 1")
     add("--label", metavar="COLUMN", help="the true value, with --prediction")
+    add = bound.add_argument_group("labels and order").add_argument
+    add("--labels", nargs="+", metavar="FILE", help="a table of labels, to join on --id")
+    add("--id", metavar="COLUMN", help="each row's id; a repeated id counts once")
+    add("--time", metavar="COLUMN", help="sort by this (default: the order of the files)")
+    add(
+        "--unlabelled",
+        choices=("unknown", "random"),
+        help="a row with no label counts as the worst, or was left out by chance alone",
+    )
     _add_shared_options(bound)
 
     compare = command("compare", "compare certificates in an experiment, and write an HTML report")

@@ -42,6 +42,27 @@ class Encoder(base.Transformer):
         return features | {"#constant": 1.0} if self.constant else features
 
 
+class SparseEncoder(Encoder):
+    """Scales numbers without centring them, as an absent one is 0."""
+
+    def __init__(self, constant: bool = False) -> None:
+        super().__init__(constant)
+        self._scaler = preprocessing.MaxAbsScaler()  # type: ignore[assignment]
+
+
+class Zeros(base.Transformer):
+    """Writes out the zeros of a sparse row, which trees and naive Bayes would take as missing."""
+
+    def __init__(self) -> None:
+        self._zeros: dict[Any, float] = {}
+
+    def learn_one(self, x: dict[Any, Any]) -> None:
+        self._zeros |= dict.fromkeys(x, 0.0)
+
+    def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
+        return self._zeros | x
+
+
 def _sgd(classify: bool) -> Any:
     from sklearn import feature_extraction, linear_model, pipeline, preprocessing
 
@@ -54,14 +75,17 @@ def _sgd(classify: bool) -> Any:
     )
 
 
-def build(name: str, classify: bool, binary: bool = False) -> Any:
-    """``binary`` says that the labels are known to be False and True."""
+def build(name: str, classify: bool, binary: bool = False, sparse: bool = False) -> Any:
+    """``binary`` says that the labels are False and True; ``sparse``, that absent cells are 0."""
+    if sparse and name in ("tree", "forest", "bayes"):
+        return Zeros() | build(name, classify, binary)
+    encoder = SparseEncoder if sparse else Encoder
     if name == "linear":
         if not classify:
-            return Encoder() | preprocessing.TargetStandardScaler(linear_model.LinearRegression())
+            return encoder() | preprocessing.TargetStandardScaler(linear_model.LinearRegression())
         if binary:
-            return Encoder() | linear_model.LogisticRegression()
-        return Encoder(constant=True) | linear_model.SoftmaxRegression()
+            return encoder() | linear_model.LogisticRegression()
+        return encoder(constant=True) | linear_model.SoftmaxRegression()
     if name == "sgd":
         return _sgd(classify)
     from river import forest, naive_bayes, neighbors, tree
@@ -76,9 +100,9 @@ def build(name: str, classify: bool, binary: bool = False) -> Any:
         return compose.Pipeline(compose.FuncTransformer(text_as_numbers), models[name, classify])
     if name == "knn":
         search = neighbors.LazySearch(window_size=500)
-        return Encoder() | (neighbors.KNNClassifier if classify else neighbors.KNNRegressor)(
+        return encoder() | (neighbors.KNNClassifier if classify else neighbors.KNNRegressor)(
             5, search
         )
     if not classify:
         raise ValueError("The bayes learner only classifies.")
-    return Encoder() | naive_bayes.GaussianNB()
+    return encoder() | naive_bayes.GaussianNB()

@@ -1,56 +1,30 @@
 """``riskcert run``: train a learner on a bundled dataset or on a table, and certify it."""
 
+import glob
 import pickle
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from riskcert.cli import datasets, learners
+from riskcert.cli.rows import TableRows
 from riskcert.cli.shared import check_destination, chosen_loss, conclude, monitor_options
 from riskcert.evaluation import evaluate
-
-_MAX_CLASSES = 200
-
-
-def _table_rows(args: Namespace, classify: bool) -> Iterator[tuple[dict[str, Any], Any]]:
-    from riskcert.tables import read_table
-
-    wanted = [args.target, *args.drop]
-    seen: set[Any] = set()
-    for chunk in read_table(
-        args.data, wanted, others=True, encoding=args.encoding, decimal=args.decimal
-    ):
-        names = [name for name in chunk.columns if name not in wanted]
-        if not names:
-            raise ValueError(f"The table has no column but {args.target!r} to learn from.")
-        labels = chunk.labels(args.target) if classify else chunk.numbers(args.target).tolist()
-        if classify:
-            seen.update(labels)
-            fractions = sum(isinstance(y, float) and not y.is_integer() for y in seen)
-            if len(seen) > _MAX_CLASSES or fractions > 10:
-                raise ValueError(
-                    f"{args.target!r} has too many values ({len(seen):,}) to be a class. For a "
-                    "regression, bound the loss in the target's units, such as --cap 10 or --eps 1."
-                )
-            # As text, because learners sort their labels and a column may mix words and numbers.
-            labels = [y if isinstance(y, str) else f"{y:.15g}" for y in labels]
-        for y, *cells in zip(labels, *map(chunk.values, names), strict=True):
-            yield {name: v for name, v in zip(names, cells, strict=True) if v is not None}, y
+from riskcert.tables.order import shuffled
 
 
 def _dataset(args: Namespace) -> datasets.Dataset | None:
-    """The bundled dataset that is named, or ``None`` for a file."""
-    name = datasets.find(args.data)
-    if name is not None and not (args.target and Path(args.data).is_file()):
+    """The bundled dataset that is named, or ``None`` for files."""
+    first, *others = args.data
+    name = None if others else datasets.find(first)
+    if name is not None and not (args.target and Path(first).exists()):
         if args.drop:
             raise ValueError("--drop is for files.")
         return datasets.Dataset(name, args.target)
-    if args.data != "-" and not Path(args.data).exists():
+    if first != "-" and not Path(first).exists() and glob.escape(first) == first:
         known = ", ".join(name.lower() for name in datasets.NAMES)
-        raise ValueError(f"{args.data!r} is neither a file nor a bundled dataset ({known}).")
-    if args.target is None:
-        raise ValueError("Name the column to predict, with --target COLUMN.")
+        raise ValueError(f"{first!r} is neither a file nor a bundled dataset ({known}).")
     return None
 
 
@@ -74,16 +48,19 @@ def main(args: Namespace) -> int:
         )
     if args.delay is not None and args.delay < 1:
         raise ValueError(f"--delay must be 1 or more; got {args.delay}.")
-    if "sgd" in names and classify and dataset is None:
-        if args.data == "-":
+    table = None if dataset else TableRows(args, classify)
+    if table and "sgd" in names and classify:
+        if table.is_pipe:
             raise ValueError("The sgd learner reads the labels first, which a pipe does not allow.")
-        options["classes"] = sorted({y for _, y in _table_rows(args, classify)})
+        options["classes"] = table.classes
+    elif dataset and args.shuffle and "sgd" in names and classify:
+        options["classes"] = sorted({y for _, y in dataset})
+    rows: Iterable[Any] = dataset or table or ()
 
-    models = {
-        name: learners.build(name, classify, bool(dataset and dataset.binary)) for name in names
-    }
+    binary, sparse = bool(dataset and dataset.binary), bool(table and table.sparse)
+    models = {name: learners.build(name, classify, binary, sparse) for name in names}
     result = evaluate(
-        dataset or _table_rows(args, classify),
+        shuffled(rows, args.seed) if args.shuffle else iter(rows) if table else rows,
         models if args.against else models[learner],
         loss=loss,
         guard=not args.no_guard,
@@ -93,6 +70,13 @@ def main(args: Namespace) -> int:
         delay=args.delay,
         **options,
     )
+    if table:
+        table.check_order()
+    if args.shuffle:
+        result.monitor.notes["order"] = (
+            f"The rows were shuffled with seed {args.seed}, so the bounds are about rows drawn "
+            "from the whole table, and say nothing about drift in its own order."
+        )
     # These two notes advise callers of the library; here the learner and the loop are our own.
     for topic in ["training"] if args.delay else ["training", "timing"]:
         result.monitor.notes.pop(topic, None)

@@ -58,6 +58,10 @@ def monitor_options(args: Namespace, loss_range: tuple[float, float]) -> dict[st
     return {name: getattr(args, name) for name in names} | {"tolerance": args.alarm}
 
 
+def reading_options(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("encoding", "decimal", "sheet")}
+
+
 def conclude(monitor: Any, args: Namespace) -> int:
     """Print and draw the result, and return the exit status."""
     monitor.flush()

@@ -1,7 +1,7 @@
-"""From cells to numbers, labels and features."""
+"""From cells to numbers and features."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,55 @@ def _floats(column: Any) -> Floats:
     return values
 
 
+def is_text(column: Any) -> bool:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def as_text(column: Any) -> Any:
+    try:
+        return pc.cast(column, pa.string())
+    except pa.ArrowException:  # lists, structs and bytes
+        return pa.array([str(v) if v else None for v in column.to_pylist()], pa.string())
+
+
+def without_gaps(texts: Any) -> Any:
+    """Trimmed text, with null for each of the words that stand for a missing value."""
+    texts = pc.utf8_trim_whitespace(texts)
+    return pc.if_else(pc.is_in(pc.utf8_lower(texts), _MISSING), None, texts)
+
+
+def _cell_text(value: Any) -> str | None:
+    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+        return str(int(value))
+    return None if value is None else str(value)
+
+
+def column_of(values: list[Any]) -> Any:
+    """An Arrow array of Python values; text, if they are of mixed types."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array(list(map(_cell_text, values)), pa.string())
+
+
 @dataclass
 class Chunk:
     """Some consecutive rows of a table."""
 
     columns: dict[str, Any]
     """Arrow arrays. The columns that were asked for go by the names that they were asked by."""
-    done: int
-    """Rows before these."""
-    marks: dict[str | None, str]
-    """The decimal mark of each column that has shown one; under ``None``, the file's."""
     line_of: Callable[[int], int | None] = lambda _: None
+    untyped: frozenset[str] = frozenset()
+    """The columns whose file does not say if a cell is text or a number, as CSV does not."""
+    marks: dict[str | None, str] = field(default_factory=dict)
+    """The decimal mark of each column that has shown one; under ``None``, the file's."""
+    rest: list[dict[str, Any]] | None = None
+    """Each row's other cells, from a format that gives them row by row."""
+    sparse: bool = False
+    """Whether a cell that is absent from ``rest`` is 0, and not missing."""
+    done: int = 0
+    """Rows before these."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -50,13 +88,10 @@ class Chunk:
         shown = "an empty cell" if cell is None or not str(cell).strip() else repr(cell)[:60]
         return ValueError(f"{place}, column {name!r}: {shown} {problem}.")
 
-    def _texts(self, name: str) -> Any:
-        try:
-            texts = pc.cast(self.columns[name], pa.string())
-        except pa.ArrowException:  # lists, structs and bytes
-            texts = pa.array([v and str(v) for v in self.columns[name].to_pylist()], pa.string())
-        texts = pc.utf8_trim_whitespace(texts)
-        return pc.if_else(pc.is_in(pc.utf8_lower(texts), _MISSING), None, texts)
+    def require(self, name: str, good: Any, problem: str) -> None:
+        """Refuse the first row that is not ``good``."""
+        if not good.all():
+            raise self.error(name, int(good.argmin()), problem)
 
     def _decimal_mark(self, name: str, texts: Any) -> str:
         known = self.marks.get(name) or self.marks.get(None)
@@ -79,14 +114,12 @@ class Chunk:
     def parse(self, name: str) -> tuple[Floats, Any]:
         """The column as numbers, NaN where there is none; and as text, if any cell is no number."""
         column = self.columns[name]
-        if "," not in (self.marks.get(name), self.marks.get(None)) or not pa.types.is_string(
-            column.type
-        ):
+        if "," not in (self.marks.get(name), self.marks.get(None)) or not is_text(column):
             try:
                 return _floats(column), None
             except pa.ArrowException:
                 pass
-        texts = self._texts(name)
+        texts = without_gaps(as_text(column))
         mark = self._decimal_mark(name, texts)
         group = f"({_SPACES}|[{'.' if mark == ',' else ','}])"
         bare = pc.replace_substring(pc.utf8_lower(texts), "\u2212", "-")
@@ -102,23 +135,30 @@ class Chunk:
     def numbers(self, name: str, *, optional: bool = False) -> Floats:
         """Finite numbers. A missing cell is refused or, if ``optional``, NaN."""
         values, texts = self.parse(name)
-        bad = ~np.isfinite(values)
+        good = np.isfinite(values)
         if optional:
-            bad &= texts is not None and pc.is_valid(texts).to_numpy(zero_copy_only=False)
-        if bad.any():
-            raise self.error(name, int(bad.argmax()), "is not a finite number; no row is skipped")
+            good |= texts is None or pc.is_null(texts).to_numpy(zero_copy_only=False)
+        self.require(name, good, "is not a finite number; no row is skipped")
         return values
 
-    def values(self, name: str) -> list[Any]:
-        """Each cell as a float, as text, or as ``None``. So 1, 1.0 and true are one label."""
+    def _values(self, name: str) -> list[Any]:
+        column = self.columns[name]
+        if pa.types.is_dictionary(column.type) and is_text(column):  # declared as categories
+            return list(column.to_pylist())
         numbers, texts = self.parse(name)
         cells = numbers.astype(object)
         gaps = np.flatnonzero(~np.isfinite(numbers))
         cells[gaps] = None if texts is None else np.array(texts.take(gaps).to_pylist(), object)
         return list(cells.tolist())
 
-    def labels(self, name: str) -> list[Any]:
-        cells = self.values(name)
-        if None in cells:
-            raise self.error(name, cells.index(None), "is a missing label; no row is skipped")
-        return cells
+    def features(self, leave_out: Collection[str]) -> list[dict[str, Any]]:
+        """Each row as a dict of floats and text, without its missing cells."""
+        if self.rest is not None:
+            return self.rest
+        names = [name for name in self.columns if name not in leave_out]
+        if not names:
+            raise ValueError("The table has no column left to learn from.")
+        return [
+            {name: v for name, v in zip(names, cells, strict=True) if v is not None}
+            for cells in zip(*map(self._values, names), strict=True)
+        ]

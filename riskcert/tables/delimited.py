@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from riskcert.tables.columns import MAX_LINE, find_column, plain_name, too_long
+from riskcert.tables.cells import Chunk
+from riskcert.tables.columns import MAX_LINE, choose_columns, header_merit, too_long
 
-_HEAD = 50  # lines searched for the header
 _ONE_COLUMN = "\x1f"  # a delimiter that no file has, so that a lone "0,25" stays one cell
 _BLANK = re.compile(r'[\s,;|"]*')
 
@@ -28,20 +28,22 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _find_header(head: list[str], wanted: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The line that names the most wanted columns; of those, the widest, and then the first."""
-    goal = set(map(plain_name, wanted))
+    """The line that names the most wanted columns; of those, the widest, and then the first.
+
+    A line that starts with # is the header only if no other would do, as when NumPy wrote it.
+    """
     readings = [
-        (at, delimiter, _cells(line, delimiter))
+        (at, delimiter, _cells(line.removeprefix("# "), delimiter))
         for at, line in enumerate(head)
         for delimiter in (_ONE_COLUMN, ",", ";", "\t", "|")
         if delimiter == _ONE_COLUMN or delimiter in line
     ]
 
-    def merit(reading: tuple[int, str, list[str]]) -> tuple[int, int]:
-        cells = [cell for cell in reading[2] if cell]
-        words = [cell for cell in cells if not re.fullmatch(r"[\d.,eE+-]*\d", cell)]
-        matches = len(goal.intersection(map(plain_name, cells)))
-        return matches, len(cells if matches else words)
+    def merit(reading: tuple[int, str, list[str]]) -> tuple[int, bool, int, int]:
+        at, _, cells = reading
+        matches, width = header_merit(cells, wanted)
+        comment = head[at].lstrip().startswith("#")
+        return matches, not comment, at * comment, width
 
     return max(readings, key=merit)
 
@@ -122,22 +124,17 @@ def _parse_rows(
 
 
 def read_delimited(
-    head: list[str], text: TextIO, wanted: Sequence[str], others: bool
-) -> Iterator[tuple[dict[str, Any], Any, str]]:
-    """Pieces of the table, each with a function from row to line, and the delimiter."""
-    while len(head) < _HEAD and (line := text.readline(MAX_LINE + 1)):
-        head.append(line)
-        if len(line.rstrip("\n")) > MAX_LINE:
-            raise too_long(len(head))
+    head: list[str], skipped: int, text: TextIO, wanted: Sequence[str], others: bool
+) -> Iterator[Chunk]:
+    """``head`` has the lines already taken from ``text``, after ``skipped`` that were dropped."""
     at, delimiter, names = _find_header(head, wanted)
     if names and names[0].startswith('{"'):
         raise ValueError("This looks like JSON Lines, but its first line is not a JSON object.")
-    keep = {name: find_column(name, names) for name in wanted}
-    for place in sorted(set(range(len(names) if others else 0)) - set(keep.values())):
-        name = names[place]
-        keep[name if name and name not in keep else f"column {place + 1}"] = place
+    keep = choose_columns(wanted, names, others)
+    # Semicolons go with decimal commas, which settles a doubtful 1,234.
+    marks: dict[str | None, str] = {None: ";"} if delimiter == ";" else {}
     gap = None
-    for first, block in _blocks(head[at + 1 :], text, at + 2):
+    for first, block in _blocks(head[at + 1 :], text, skipped + at + 2):
         if delimiter == _ONE_COLUMN:
             # With one column, a blank line may be a blank row or a missing value. Only those at
             # the very end are let pass.
@@ -149,8 +146,9 @@ def read_delimited(
             block = rows
         if block:
             columns = _parse_rows(block, first, delimiter, len(names), list(keep.values()))
-            yield (
+            yield Chunk(
                 dict(zip(keep, columns, strict=True)),
                 partial(_line_of, block, first, delimiter),
-                delimiter,
+                frozenset(keep),
+                marks,
             )

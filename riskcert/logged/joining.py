@@ -1,0 +1,107 @@
+"""Joining labels by id and sorting by time, in DuckDB, which goes to disk past its memory."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+MEMORY = "1GB"
+_ROWS = 1 << 16  # in a batch
+
+# An id's label is known only if all its copies agree. Of its predictions, the first is scored: a
+# later one may have been made after the model learned the label.
+_JOINED = """
+WITH answers AS (
+    SELECT id, min(label) AS label, count(*) AS copies, min(label) <> max(label) AS disputed
+    FROM labels WHERE label IS NOT NULL GROUP BY id
+), ranked AS (
+    SELECT COLUMNS(lambda name: name <> 'label'), row_number() OVER same_id > 1 AS repeated,
+        row({said}) IS DISTINCT FROM first_value(row({said})) OVER same_id AS changed
+    FROM predictions WINDOW same_id AS (PARTITION BY id ORDER BY {order})
+)
+SELECT ranked.* EXCLUDE (id), CASE WHEN NOT disputed THEN label END AS label,
+    coalesce(copies, 0) AS copies, coalesce(disputed, false) AS disputed
+FROM ranked FULL JOIN answers USING (id) ORDER BY {order}
+"""
+
+
+def plain(batch: Any) -> Any:
+    """The batch with text in place of dictionaries, and null in place of NaN."""
+    columns = {}
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if pa.types.is_floating(column.type):
+            columns[name] = pc.if_else(pc.is_nan(column), None, column)
+        else:
+            columns[name] = column if name == "row" else pc.cast(column, pa.string())
+    return pa.table(columns)
+
+
+def _write(batches: Iterable[Any], path: Path, schema: Any) -> None:
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for batch in batches:
+            writer.write_table(plain(batch).select(schema.names))
+
+
+def _count(flags: Any) -> int:
+    return int(pc.sum(flags, min_count=0).as_py())
+
+
+def _first_of_each_id(batch: Any, counts: Counter[str], apart: bool) -> Any:
+    orphans, changed = batch["row"].is_null(), _count(batch["changed"])
+    counts["labels_without_prediction"] += _count(orphans)
+    counts["changed_predictions"] += changed
+    counts["repeated_predictions"] += _count(batch["repeated"]) - changed
+    batch = batch.filter(pc.invert(pc.fill_null(batch["repeated"], True)))
+    counts["disputed_labels"] += _count(batch["disputed"])
+    if apart:
+        agreed = pc.filter(batch["copies"], batch["label"].is_valid())
+        counts["repeated_labels"] += _count(agreed) - len(agreed)
+    return batch
+
+
+def arranged(
+    predictions: Iterable[Any], labels: Iterable[Any] | None, schema: Any, counts: Counter[str]
+) -> Iterator[Any]:
+    """Batches with one row for each id, if there are ids, in the order of their times, if any.
+
+    ``schema`` has the columns of both sides. What is set aside is added to ``counts``.
+    """
+    import duckdb
+
+    with tempfile.TemporaryDirectory(prefix="riskcert-") as name:
+        folder, own = Path(name), schema
+        if labels is not None:
+            _write(labels, folder / "labels", pa.schema(map(schema.field, ("id", "label"))))
+            own = schema.remove(schema.get_field_index("label"))
+        _write(predictions, folder / "predictions", own)
+        order = ", ".join(f'"{key}"' for key in ("time", "row") if key in schema.names)
+        said = [key for key in own.names if key not in ("id", "label", "time", "row")]
+        query = f"FROM predictions ORDER BY {order}"
+        if "id" in schema.names:
+            query = _JOINED.format(said=", ".join(said) or "0", order=order)
+        settings: dict[str, Any] = {
+            "memory_limit": MEMORY,
+            "threads": min(pa.cpu_count(), 4),  # each needs its share of the memory
+            "temp_directory": str(folder / "spill"),
+            "autoinstall_known_extensions": False,
+        }
+        try:
+            with duckdb.connect(config=settings) as database:
+                database.execute("SET enable_progress_bar = false")
+                for view in ("predictions", "labels"):
+                    path = folder / ("predictions" if labels is None else view)
+                    database.read_parquet(str(path), hive_partitioning=False).create_view(view)
+                result: Any = database.execute(query)
+                for batch in result.to_arrow_reader(_ROWS):
+                    if "id" in schema.names:
+                        batch = _first_of_each_id(batch, counts, labels is not None)
+                    yield batch
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise OSError(
+                f"There was no room to join or sort the log; TMPDIR sets the disk. {error}"
+            ) from error
