@@ -213,3 +213,13 @@ def test_faulty_times_and_ids(cli, options, content, message):
     status, output = cli(f"bound data {options}", content)
     assert status == 2
     assert message in output
+
+
+def test_a_time_format_settles_the_order_of_day_and_month(cli):
+    line, text = (
+        "bound data --json --time t --window 1 --time-format",
+        "t,loss\n1/2/24,1\n2/1/24,0\n",
+    )
+    assert cli(f"{line} %d/%m/%y", text) == row_of([0, 1], window=1)
+    assert cli(f"{line} %m/%d/%y") == row_of([1, 0], window=1)
+    assert "Row 1 (line 2)" in cli(f"{line} %Y-%m-%d")[1]

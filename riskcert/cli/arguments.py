@@ -110,6 +110,7 @@ def parser() -> argparse.ArgumentParser:
     add("--labels", nargs="+", metavar="FILE", help="a table of labels, to join on --id")
     add("--id", metavar="COLUMN", help="each row's id; a repeated id counts once")
     add("--time", metavar="COLUMN", help="sort by this (default: the order of the files)")
+    add("--time-format", metavar="FORMAT", help='as for strptime, such as "%%d/%%m/%%Y %%H:%%M"')
     add(
         "--unlabelled",
         choices=("unknown", "random"),

@@ -25,7 +25,15 @@ def main(args: Namespace) -> int:
         monitor_options=monitor_options(args, span),
         **{
             name: getattr(args, name)
-            for name in ("prediction", "label", "id", "time", "unlabelled", "classes_as")
+            for name in (
+                "prediction",
+                "label",
+                "id",
+                "time",
+                "time_format",
+                "unlabelled",
+                "classes_as",
+            )
         },
     )
     files, labels = find_files(args.files), find_files(args.labels or ())

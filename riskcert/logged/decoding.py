@@ -47,8 +47,9 @@ class Decoder:
 
     def _numbers(self, chunk: Chunk, name: str) -> Floats:
         values = chunk.numbers(name, optional=True)
+        chunk.require(name, ~np.isinf(values), "is not a finite number; no row is skipped")
         if not self._plan.allows_gaps:
-            chunk.require(name, np.isfinite(values), f"is missing; no row is skipped{_CHOICE}")
+            chunk.require(name, np.isfinite(values), f"is no value; no row is skipped{_CHOICE}")
         return values
 
     def _losses(self, chunk: Chunk, name: str) -> Floats:
@@ -109,7 +110,7 @@ class Decoder:
         if plan.id:
             columns["id"] = keys.ids(chunk, plan.id)
         if plan.time:
-            columns["time"], kind = keys.times(chunk, plan.time)
+            columns["time"], kind = keys.times(chunk, plan.time, plan.time_format)
             self._note_times({kind})
         if not plan.joined:
             columns["label"] = self._truth(chunk)

@@ -20,6 +20,7 @@ class Plan:
     label: str | None = None
     id: str | None = None
     time: str | None = None
+    time_format: str | None = None
     joined: bool = False
     """Whether the labels are in a table of their own."""
     unlabelled: str | None = None

@@ -41,6 +41,25 @@ def ids(chunk: Chunk, name: str) -> Any:
     return keys
 
 
+def _parse_moments(chunk: Chunk, name: str, form: str | None) -> Any:
+    texts = pc.utf8_trim_whitespace(as_text(chunk.columns[name]))
+    if form:
+        moments = pc.strptime(texts, form, "us", error_is_null=True)
+        fits = moments.is_valid().to_numpy(zero_copy_only=False)
+        chunk.require(name, fits, f"does not fit --time-format {form!r}")
+        return moments
+    kind = next((kind for kind in _MOMENTS.values() if _casts(texts[:1], kind)), None)
+    if kind is not None and _casts(texts, kind):
+        return pc.cast(texts, kind)
+    row = next(at for at in range(len(texts)) if not (kind and _casts(texts[at : at + 1], kind)))
+    raise chunk.error(
+        name,
+        row,
+        "is not a time. Give numbers, or dates such as 2025-01-31 14:05:00, all with a time zone "
+        'or all without; or pass a --time-format such as "%d/%m/%Y %H:%M"',
+    )
+
+
 def _casts(texts: Any, kind: Any) -> bool:
     try:
         pc.cast(texts, kind)
@@ -49,26 +68,13 @@ def _casts(texts: Any, kind: Any) -> bool:
     return True
 
 
-def _parse_moments(chunk: Chunk, name: str) -> Any:
-    texts = pc.utf8_trim_whitespace(as_text(chunk.columns[name]))
-    kind = next((kind for kind in _MOMENTS.values() if _casts(texts[:1], kind)), None)
-    if kind is not None and _casts(texts, kind):
-        return pc.cast(texts, kind)
-    row = next(at for at in range(len(texts)) if not (kind and _casts(texts[at : at + 1], kind)))
-    raise chunk.error(
-        name,
-        row,
-        "is not a time. Give numbers, or dates such as 2025-01-31 or 2025-01-31 14:05:00, all "
-        "with a time zone or all without",
-    )
-
-
-def times(chunk: Chunk, name: str) -> tuple[Floats, str]:
+def times(chunk: Chunk, name: str, form: str | None) -> tuple[Floats, str]:
     """Numbers in the order of the column's times, and what kind of time it holds."""
     column = chunk.columns[name]
     if is_text(column):
         first = Chunk({name: column[:1]}, chunk.line_of, marks=chunk.marks, done=chunk.done)
-        column = column if np.isfinite(first.parse(name)[0][0]) else _parse_moments(chunk, name)
+        if form or not np.isfinite(first.parse(name)[0][0]):
+            column = _parse_moments(chunk, name, form)
     if pa.types.is_date(column.type):
         column = pc.cast(column, pa.timestamp("us"))
     if not pa.types.is_timestamp(column.type):
