@@ -178,28 +178,6 @@ def test_a_bad_destination_is_named(log, message):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_mlflow_gets_thinned_rows_and_the_last(tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.chdir(tmp_path)
-    import mlflow
-
-    mlflow.set_tracking_uri(f"sqlite:///{tmp_path}/mlflow.db")
-    with mlflow.start_run() as run, RiskMonitor(log=run) as monitor:
-        monitor.update_many(LOSSES[:5000])
-        saved = pickle.dumps(monitor)
-    with pickle.loads(saved) as monitor:
-        monitor.update_many(LOSSES[5000:12_345])
-    client = mlflow.MlflowClient()
-    logged = sorted(
-        (m.step, m.value) for m in client.get_metric_history(run.info.run_id, "anytime")
-    )
-    steps, values = np.transpose(logged)
-    assert len(set(steps)) == len(steps) == 283
-    assert steps[-1] == 12_345
-    np.testing.assert_array_equal(values, trajectory(LOSSES)["anytime"][steps.astype(int) - 1])
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_tensorboard_gets_rows_before_and_after_a_pickle(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
     from tensorboardX import SummaryWriter

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import xxhash
@@ -26,11 +26,9 @@ def is_bound(column: str) -> bool:
     return column not in ("n", "alarm", *RISKS, *COUNTS) and not column.endswith(_ORACLE)
 
 
-def pairs_in(columns: Sequence[str]) -> list[str]:
-    """The columns of a comparison's record that hold a difference, each before its two ends."""
-    names = [name for name in columns if name != "n"]
-    triples = zip(names[::3], names[1::3], names[2::3], strict=False)
-    return [a for a, b, c in triples if (b, c) == (f"{a} lower", f"{a} upper")]
+def pairs_in(columns: Collection[str]) -> list[str]:
+    """The columns of a comparison's record that hold a difference, and not one of its ends."""
+    return [name for name in columns if f"{name} lower" in columns and f"{name} upper" in columns]
 
 
 def _cleaned(text: str, illegal: re.Pattern[str], longest: int) -> str:

@@ -37,7 +37,7 @@ def _monitor_samples(source: Any) -> Iterator[_Sample]:
     yield "unsent", {}, source.unsent
     if "empirical_risk" not in row:
         yield "n", {}, row["n"]
-        for pair, end in itertools.product(pairs_in(list(row)), ("", " lower", " upper")):
+        for pair, end in itertools.product(pairs_in(row), ("", " lower", " upper")):
             yield f"difference{end}".replace(" ", "_"), {"pair": pair}, row[pair + end]
         return
     yield "lower_bound", {}, source.lower

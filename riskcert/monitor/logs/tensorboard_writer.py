@@ -1,5 +1,6 @@
 """Sending records to a TensorBoard writer."""
 
+import math
 import os
 import re
 import uuid
@@ -8,6 +9,8 @@ from typing import Any
 from riskcert._extras import require_extra
 from riskcert.monitor.logs.series import Point, SeriesWriter
 from riskcert.monitor.logs.sink import Start
+
+_LARGEST = 3.4e38  # of the 32-bit floats that TensorBoard keeps
 
 
 class TensorBoardWriter(SeriesWriter):
@@ -43,8 +46,9 @@ class TensorBoardWriter(SeriesWriter):
         return True
 
     def _send(self, prefix: str, points: list[Point]) -> None:
-        for point in points:
-            self._open().add_scalar(prefix + point.name, point.value, point.step)
+        for name, value, step, _ in points:
+            if not math.isnan(value):  # tensorboardX warns of each NaN and infinity
+                self._open().add_scalar(prefix + name, max(-_LARGEST, min(value, _LARGEST)), step)
         self._writer.flush()
 
     def _settle(self) -> None:
