@@ -324,3 +324,17 @@ def test_destinations_of_version_1_go_on(store, tmp_path, monkeypatch, capsys, c
 def test_a_bad_option_is_named(board, option):
     with pytest.raises(ValueError, match=next(iter(option))):
         board.sink(**option)
+
+
+def test_a_resumed_run_has_its_last_record_when_the_program_ends(board, tmp_path):
+    with monitor_on(board.writer, every=10) as monitor:
+        (tmp_path / "saved").write_bytes(pickle.dumps(monitor))
+    code = """
+import os, pickle, time
+monitor = pickle.load(open("saved", "rb"))
+monitor.update_many([0] * 15)
+while len(os.listdir("board")) < 2:  # until it has opened a writer of its own
+    time.sleep(0.05)
+time.sleep(0.2)"""
+    run(code, tmp_path)
+    assert board.series("n") == [(10, 10), (15, 15)]

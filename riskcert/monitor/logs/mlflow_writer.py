@@ -1,10 +1,13 @@
 """Sending records to an MLflow run."""
 
+import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
+
+import orjson
 
 from riskcert._extras import require_extra
 from riskcert.monitor.logs.outbox import REQUEST
@@ -27,7 +30,7 @@ class _Store:
         data = self._client.get_run(self._run_id).data
         return data.metrics, data.params
 
-    def log(self, metrics: Sequence[_Metric], parameters: Mapping[str, str]) -> None:
+    def log(self, metrics: Iterable[_Metric], parameters: Mapping[str, str]) -> None:
         entities = self._mlflow.entities
         self._client.log_batch(
             self._run_id,
@@ -62,13 +65,16 @@ class _Server:
         )
         return metrics, parameters
 
-    def log(self, metrics: Sequence[_Metric], parameters: Mapping[str, str]) -> None:
+    def log(self, metrics: Iterable[_Metric], parameters: Mapping[str, str]) -> None:
+        # One at a time: many live dicts set off the garbage collector, which pauses training.
+        texts = (orjson.dumps(metric | {"value": _in_json(metric["value"])}) for metric in metrics)
         body = {
             "run_id": self._run_id,
-            "metrics": [metric | {"value": _in_json(metric["value"])} for metric in metrics],
+            "metrics": orjson.Fragment(b"[%b]" % b",".join(texts)),
             "params": [{"key": key, "value": value} for key, value in parameters.items()],
         }
-        self._call("POST", "log-batch", json=body)
+        kind = {"Content-Type": "application/json"}
+        self._call("POST", "log-batch", data=orjson.dumps(body), extra_headers=kind)
 
 
 def _in_json(value: float) -> float | str:
@@ -111,13 +117,13 @@ class MlflowWriter(SeriesWriter):
             return False
         return True
 
-    def _send(self, prefix: str, points: list[Point]) -> None:
-        metrics = [
+    def _send(self, prefix: str, points: Iterator[Point]) -> None:
+        metrics = (
             {"key": prefix + name, "value": value, "timestamp": int(1000 * time), "step": step}
             for name, value, step, time in points
-        ]
-        for at in range(0, len(metrics), REQUEST):
-            self._store.log(metrics[at : at + REQUEST], {})
+        )
+        for first in metrics:
+            self._store.log(itertools.chain([first], itertools.islice(metrics, REQUEST - 1)), {})
 
     def __repr__(self) -> str:
         return f"MLflow run {self._run_id}"

@@ -17,7 +17,7 @@ _LOCK_PATIENCE = 2.0  # seconds to wait for another thread's update, at a fork o
 
 sources: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 _forking = threading.local()
-_is_fork = False
+_is_fork = _is_ending = False
 _finalized_in = 0
 
 
@@ -35,7 +35,10 @@ def is_worker() -> bool:
 
 
 def flush_at_exit() -> None:
+    """Called again whenever a writer may have set an exit handler of its own."""
     global _finalized_in
+    if _is_ending:
+        return
     # Exit handlers run last in, first out, and this one needs the user's writers still open.
     atexit.unregister(_finish)
     atexit.register(_finish)
@@ -45,6 +48,10 @@ def flush_at_exit() -> None:
 
 
 def _finish() -> None:
+    global _is_ending
+    if _is_ending:  # a worker may have both kinds of exit handler
+        return
+    _is_ending = True
     began, logged = monotonic(), [source for source in _live() if source.has_log]
     busy = 0
     for source in logged:
@@ -83,8 +90,8 @@ def _release() -> None:
 
 
 def _in_child() -> None:
-    global _is_fork
-    _is_fork = True
+    global _is_fork, _is_ending
+    _is_fork, _is_ending = True, False
     _release()
     for lock in _forking.stuck:
         lock._at_fork_reinit()  # its thread is gone; logging frees its own locks this way

@@ -34,8 +34,8 @@ class _Batch(NamedTuple):
     time: float
 
     def points(self) -> Iterator[Point]:
-        for step, values in zip(self.steps.tolist(), self.values.tolist(), strict=True):
-            for name, value in zip(self.names, values, strict=True):
+        for step, values in zip(self.steps.tolist(), self.values, strict=True):
+            for name, value in zip(self.names, values.tolist(), strict=True):
                 yield Point(name, value, step, self.time)
 
 
@@ -47,14 +47,14 @@ class _Owner(NamedTuple):
 
 _owners: dict[tuple[Hashable, str], _Owner] = {}
 """Who in this process last wrote to each series."""
-_owners_lock = threading.Lock()
+_owners_lock = threading.RLock()  # the garbage collector may finish a run while it is held
 
 
 def forget_owners() -> None:
     """For a forked process, whose series are all new."""
     global _owners_lock
     _owners.clear()
-    _owners_lock = threading.Lock()
+    _owners_lock = threading.RLock()
 
 
 class SeriesWriter(Writer):
@@ -86,7 +86,7 @@ class SeriesWriter(Writer):
         """Take this series in the tracker and log the parameters, unless it is another run's."""
 
     @abstractmethod
-    def _send(self, prefix: str, points: list[Point]) -> None: ...
+    def _send(self, prefix: str, points: Iterator[Point]) -> None: ...
 
     def _settle(self) -> None:
         """Make all that was sent readable."""
@@ -158,7 +158,7 @@ class SeriesWriter(Writer):
                 self._granted[asked] = series
                 if series != asked:
                     self._moved(asked, series)
-            points = [point for batch in group for point in batch.points()]
+            points = itertools.chain.from_iterable(map(_Batch.points, group))
             self._send(self._name(self._granted[asked]), points)
 
     def flush(self) -> None:

@@ -4,9 +4,11 @@ import math
 import os
 import re
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 from riskcert._extras import require_extra
+from riskcert.monitor.logs.process import flush_at_exit
 from riskcert.monitor.logs.series import Point, SeriesWriter
 from riskcert.monitor.logs.sink import Start
 
@@ -35,6 +37,7 @@ class TensorBoardWriter(SeriesWriter):
             # Files are named by the second, so without a suffix the new one could replace the old.
             self._writer = self._kind(self._folder, filename_suffix=f".{uuid.uuid4().hex}")
             self._is_ours = True
+            flush_at_exit()
         self._is_settled = False
         return self._writer
 
@@ -45,11 +48,12 @@ class TensorBoardWriter(SeriesWriter):
                 self._open().add_text(prefix + name, f"    {text}", self._start.n)
         return True
 
-    def _send(self, prefix: str, points: list[Point]) -> None:
+    def _send(self, prefix: str, points: Iterator[Point]) -> None:
         for name, value, step, _ in points:
             if not math.isnan(value):  # tensorboardX warns of each NaN and infinity
                 self._open().add_scalar(prefix + name, max(-_LARGEST, min(value, _LARGEST)), step)
-        self._writer.flush()
+        if hasattr(self._kind, "flush"):
+            self._open().flush()
 
     def _settle(self) -> None:
         if self._is_settled or not self._is_open:

@@ -108,7 +108,7 @@ class TensorBoardSink(Sink):
     Parameters
     ----------
     writer
-        Anything with ``add_scalar`` and ``flush``, such as tensorboardX's or PyTorch's writer.
+        Anything with ``add_scalar``, such as tensorboardX's or PyTorch's writer.
     prefix, timeout
         As for `MlflowSink`.
 
