@@ -163,6 +163,79 @@ def test_recent_margin_is_just_above_the_exact_mixtures(n):
     )
 
 
+def recent_uppers(losses, window, delta=DELTA):
+    bound, n = bounds.Recent(window), np.arange(1, len(losses) + 1)
+    return bound.upper(bounds.Stats(n, 0.0, state=bound.scan(bound.start(), losses)[1]), delta)
+
+
+def sparse_losses(seed, n):
+    random = np.random.default_rng(seed)
+    return random.random(n) ** (seed % 2) * (random.random(n) < 10 ** random.uniform(-4, -1))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pooled_recent_bound_is_just_above_the_exact_sum_of_mixtures(seed):
+    window, hop, n = 100, 3, 100 + 3 * 40 * (seed + 1)
+    losses = sparse_losses(seed, n)
+    pasts = [losses[max(k // hop - 8, 0) * hop : k // hop * hop] for k in range(n)]
+    errors = losses - [(past.sum() + 0.5) / (len(past) + 1) for past in pasts]
+
+    def log_wealth(total):
+        return logsumexp(
+            [
+                mixture_log_wealth(errors[j * hop :], total - losses[j * hop :].sum())
+                - math.log((j + 1) * (j + 2))
+                for j in range((n - window) // hop + 1)
+            ]
+        )
+
+    total = recent_uppers(losses, window)[-1] * window
+    assert log_wealth(0.4 * total) < math.log(20) <= log_wealth(total)
+
+
+def test_recent_risk_covers_a_risk_that_hides_between_errors():
+    """Each window's risk is as high as a run of luck can conceal; pooling is then at work."""
+    window, n, misses, shrunk = 100, 3000, 0, 0
+    edge = recent_uppers(np.zeros(n), window)[600:].min()
+    for seed in range(300):
+        coins = np.random.default_rng(seed).random(n)
+        for scale in (1.02, 0.35):
+            risks = np.where(np.arange(n) < 500, 0.0, scale * edge)
+            truth = np.convolve(risks, np.ones(window))[:n] / window
+            uppers = recent_uppers(1.0 * (coins < risks), window)
+            misses += (uppers < truth).any()
+            shrunk += (uppers / 3 < truth).any()
+    assert misses <= DELTA * 300 < shrunk
+
+
+@pytest.mark.parametrize("errors_first", [0, 5000])
+def test_recent_risk_is_narrow_after_a_long_run_with_no_error(errors_first):
+    losses = np.r_[np.ones(errors_first), np.zeros(100_000)]
+    assert recent_uppers(losses, 1000)[-1] < 0.8 * 0.022
+
+
+@pytest.mark.parametrize("window", [1, 100, 1000])
+@pytest.mark.parametrize("seed", range(6))
+def test_pooling_never_widens_the_recent_bound(seed, window, monkeypatch):
+    random = np.random.default_rng(seed)
+    losses = np.r_[sparse_losses(seed, 10_000), random.beta(0.3, 10**seed, 10_000)]
+    pooled = recent_uppers(losses, window)
+    monkeypatch.setattr(bounds.recent, "_LEAST_GAIN", math.inf)
+    assert (pooled <= recent_uppers(losses, window)).all()
+
+
+@pytest.mark.parametrize("kept", [42, None], ids=["few marks, as version 1 saved", "all marks"])
+@pytest.mark.parametrize("seed", range(4))
+def test_recent_steps_and_scans_agree(seed, kept):
+    bound, losses = bounds.Recent(64), sparse_losses(seed, 3000)
+    *sums, marks = bound.scan(bound.start(), losses[:1001])[0]
+    state = start = (*sums, marks[-(kept or len(marks)) :])
+    steps = [(state := bound.step(state, loss))[:4] for loss in losses[1001:].tolist()]
+    end, fields = bound.scan(start, losses[1001:])
+    assert end == state == bound.scan(bound.start(), losses)[0]
+    np.testing.assert_array_equal(np.transpose(fields), steps)
+
+
 @pytest.mark.parametrize(("risk", "continuous"), [(0.3, False), (0.05, False), (0.3, True)])
 def test_bounds_for_a_frozen_model_cover(risk, continuous):
     random, margins = np.random.default_rng(1), []

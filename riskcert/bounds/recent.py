@@ -1,5 +1,6 @@
 """A certificate on the most recent rows, under any drift."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,17 +12,67 @@ from riskcert.bounds.base import Bound, State, Stats
 
 _HOPS = 32  # starts per window
 _MEMORY = 8  # hops whose mean loss is the next hop's guess
+_POOLS = (4, 12, 48, 256)  # numbers of starts that may pool their shares of δ
+_CREDITS = tuple(map(math.log, _POOLS))
+_LEAST_GAIN = 0.4  # other sums may be read from a plane that fits them a little worse
+
+
+def _cost(early: Any, late: Any) -> Numeric:
+    """The most that the rows between two marks can add to the bound on the total risk."""
+    return (late[0] - early[0]) + (late[1] - early[1]) + 5.0 * (late[3] - early[3])
+
+
+def _origin(marks: Any, last: int) -> Any:
+    """The mark from which the best pool that ends at ``marks[last]`` counts, with its credit."""
+    origin, gain = marks[last], _LEAST_GAIN
+    for size, credit in zip(_POOLS, _CREDITS, strict=True):
+        if size > last + 1:
+            break
+        first = marks[last + 1 - size]
+        cost = _cost(first, marks[last])
+        if cost > _CREDITS[-1]:
+            break
+        if credit - cost > gain:
+            origin, gain = (first[0] + credit, *first[1:]), credit - cost
+    return origin
+
+
+def _origins(marks: Floats, lasts: Numeric) -> Numeric:
+    """`_origin` for each of ``lasts``, which ascend. The marks are the columns."""
+    ends = np.arange(lasts[0], lasts[-1] + 1)
+    late = origins = marks[:, ends]
+    gains = np.full(len(ends), _LEAST_GAIN)
+    for size, credit in zip(_POOLS, _CREDITS, strict=True):
+        first = marks.take(ends + 1 - size, axis=1, mode="clip")
+        gain = np.where(size > ends + 1, 0.0, credit - _cost(first, late))
+        first[0] += credit
+        origins, gains = np.where(gain > gains, first, origins), np.maximum(gain, gains)
+    return origins.take(lasts - lasts[0], axis=1)
 
 
 @dataclass(frozen=True)
 class Recent(Bound):
     """The average risk over the last ``window`` rows, at all steps at once.
 
-    A fresh anytime bound starts at every hop of window/32 rows, the j-th with δ/(j(j+1)). The one
-    that started last before the window bounds the window's total risk, as risks are not negative.
+    A fresh anytime bound starts at every hop of window/32 rows, the j-th with δ/(j(j+1)). Each
+    that started before the window bounds the window's total risk, as risks are not negative.
+    The last of them is read, or the last few together if hardly any loss lies between them.
 
-    The state is four sums (of the losses, then V₂, V₃ and V₄) since that start, the number of
-    losses, the same sums since row 0, and their values at the latest hops.
+    The state is four sums since the first start that is read (the losses, less the credit for
+    pooling, then V₂, V₃ and V₄), the number of losses, the sums since row 0, and their values at
+    the latest hops, which are called marks.
+
+    Parameters
+    ----------
+    window
+        The number of rows.
+
+    Examples
+    --------
+    >>> bound, losses = Recent(1000), np.r_[np.ones(5000), np.zeros(95_000)]
+    >>> state, _ = bound.scan(bound.start(), losses)
+    >>> round(bound.upper(Stats(100_000, 0.05, state=state), 0.05), 3)
+    0.017
     """
 
     window: int = 1000
@@ -44,7 +95,7 @@ class Recent(Bound):
         return where(n > self.window, (n - self.window) // self._hop, 0)
 
     def _trimmed(self, marks: Any) -> Any:
-        return marks[-(self.window // self._hop + _MEMORY + 2) :]
+        return marks[-(self.window // self._hop + _POOLS[-1] + 2) :]
 
     def start(self) -> State:
         zero = (0.0,) * 4
@@ -60,7 +111,7 @@ class Recent(Bound):
         n += 1
         if n % hop == 0:
             marks = self._trimmed((*marks, sums))
-        origin = marks[self._first_hop(n) - n // hop - 1]
+        origin = _origin(marks, self._first_hop(n) - n // hop - 1 + len(marks))
         return *(now - then for now, then in zip(sums, origin, strict=True)), n, sums, marks
 
     def scan(self, state: State, losses: Floats) -> tuple[State, State]:
@@ -81,7 +132,7 @@ class Recent(Bound):
         sums = np.stack([totals, running_sum(v2, square), v3, v4])
 
         marks = np.hstack([known, sums[:, ends]])
-        since = sums - marks.take(self._first_hop(n) - offset, axis=1)
+        since = sums - _origins(marks, self._first_hop(n) - offset)
         kept = tuple(map(tuple, self._trimmed(marks.T).tolist()))
         return (*since[:, -1].tolist(), int(n[-1]), tuple(sums[:, -1].tolist()), kept), tuple(since)
 
