@@ -9,13 +9,18 @@ import numpy as np
 
 from riskcert._numeric import Floats, Numeric, checked, running_sum, shifted, sqrt
 from riskcert.bounds.base import Bound, State, Stats
-from riskcert.bounds.planes import Planes
+from riskcert.bounds.planes import Planes, bets
 
-# The prior's log density, piecewise linear in the logit of bet/floor. Labels are scarce, so it
-# leans to larger bets than the default's. A saved run is only valid if it goes on with this one.
-_LOGITS = np.linspace(-10, 5, 76)
-_KNOTS = (-10, -6, -4, -2.5, -1, 1, 3, 5), (-10, -5.5, -3, -1, 0, 0, -0.7, -2)
-_LOOSE = 0.25  # the prior's mass for a floor of 1, in case no row comes near min_probability
+# A saved run is only valid if it goes on with the same prior. For a falling floor, its log density
+# is piecewise linear in the logit of bet/first floor, with its mode where scarce labels need it.
+_LOGITS = np.linspace(-10, 6, 81)
+_KNOTS = (
+    (-10, -6, -4, -3, -2, -1, 0, 1, 2.5, 4, 6),
+    (-10, -6, -3.3, -1.4, -0.2, 0, -0.8, -1.6, -3.2, -2.8, -3),
+)
+# For a fixed floor it is the default's, scaled to that floor, but this much of it is left unscaled
+# in case no row comes near the floor.
+_LOOSE = 0.25
 _FLOORS_PER_OCTAVE = 4
 
 
@@ -68,7 +73,7 @@ class Weighted(Bound):
     >>> bound = Weighted(0.1, nonnegative=True)
     >>> stats = Stats(len(values), values.mean(), state=bound.scan(bound.start(), values)[0])
     >>> print(f"{bound.lower(stats, 0.05):.3f} {bound.upper(stats, 0.05):.3f}")
-    0.036 0.068
+    0.036 0.067
     """
 
     min_probability: float
@@ -101,12 +106,12 @@ class Weighted(Bound):
         grid = (anchor * 2 ** (j / _FLOORS_PER_OCTAVE) for j in range(-reach, reach))
         return sorted({least, 1.0, *(floor for floor in grid if least < floor < 1)})
 
-    def bets(self) -> tuple[Floats, Floats]:
+    def prior(self) -> tuple[Floats, Floats]:
         """The bets on one unit of a value, and their log prior weights."""
-        unit, density = 1 / (1 + np.exp(-_LOGITS)), np.interp(_LOGITS, *_KNOTS)
-        log_prior = density - np.logaddexp.reduce(density)
         if self.first_floor is not None:
-            return self.first_floor * unit, log_prior
+            density = np.interp(_LOGITS, *_KNOTS)
+            return self.first_floor / (1 + np.exp(-_LOGITS)), density - np.logaddexp.reduce(density)
+        unit, log_prior, _ = bets()
         weights = log_prior + math.log1p(-_LOOSE), log_prior + math.log(_LOOSE)
         return np.concatenate([self.min_probability * unit, unit]), np.concatenate(weights)
 
@@ -180,6 +185,6 @@ class Weighted(Bound):
 @functools.lru_cache(maxsize=128)
 def _planes(bound: Weighted, level: int, floor: float, side: int) -> Planes:
     """The table for values in units of 1/floor. Bets that such a value could ruin are given up."""
-    bets, log_prior = bound.bets()
-    kappa = bets / floor
+    stakes, log_prior = bound.prior()
+    kappa = stakes / floor
     return Planes(math.exp(-level), kappa[kappa < 1], log_prior[kappa < 1], side)

@@ -11,25 +11,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert._numeric import Floats, checked
-from riskcert.bounds import Weighted
+from riskcert.bounds import Stats, Weighted
 from riskcert.storage import opened, require, seal
 
 # Bins of confidence, by the logarithm of the doubt. The last is for rows that have no confidence.
-_DOUBTS = 2.0 ** -np.r_[0.5:4:0.5, 4:11, 12:17:2]
+_DOUBTS = 2.0 ** -np.r_[0.5:4:0.5, 4:11, 12:17:2, 20, 26, 34, 44]
 _EDGES = np.r_[1 - _DOUBTS, 1.001]
 _EDGE_LIST = _EDGES.tolist()
 _BINS = len(_EDGES) + 1
 _CLAIMED = np.r_[0.8, np.sqrt(_DOUBTS[1:] * _DOUBTS[:-1]), 0.0]  # risk, if the model is calibrated
 _DISTANCE = np.abs(np.subtract.outer(*[np.arange(_BINS - 1)] * 2))
 
-_FIRST_FLOOR, _LAST_FLOOR = 0.85, 0.85 / 8  # as parts of the share
-_HEADROOM = 2.0  # of the floor over the best bet
-_NEIGHBOURS = 0.25**_DISTANCE
-_TRUST = 1.0  # labels that the model's own claim is worth, in each bin
+_FIRST_FLOOR, _LAST_FLOOR = 0.95, 0.95 / 8  # as parts of the share
+_WORTHWHILE = 0.995  # a floor never rises again, so it falls only for a gain of this much
+_WAIT = 30  # labels before the floor may fall
+_NEIGHBOURS = 0.07**_DISTANCE  # what a label counts in each other bin
+_FEAR = 0.2  # errors that a bin is assumed to hide
 _MEMORY = 0.97  # of labels, from one plan to the next
 _ALLOWANCE = 3.0  # labels that a burst of doubtful rows may borrow within one plan
 _GRAIN = 2.0**-36  # probabilities are multiples of this, so that their sums are exact in any order
 _SALT = 0x1ABE15  # keeps the coins apart from data that was drawn with the same seed
+_LEARNED = "floor", "sums", "mix", "seen", "labels"
+_PLANNED = "probabilities", "guesses", "rate", "credit", "next_plan"
 
 _unseeded = [np.random.default_rng()]
 
@@ -44,6 +47,11 @@ if sys.platform != "win32":
 
 def _rounded_up(probability: Any) -> Any:
     return np.ceil(probability / _GRAIN) * _GRAIN
+
+
+def _powers(variances: Floats, probabilities: ArrayLike) -> Floats:
+    """Roughly what a row of each bin adds to V₂, V₃ and V₄."""
+    return variances / np.power(probabilities, [[1.0], [2.0], [3.0]])
 
 
 def _allocate(mix: Floats, spread: Floats, floor: float, rate: float) -> Floats:
@@ -83,8 +91,8 @@ class LabelBudget:
     ...         budget.observe(confidence, loss=confidence < 0.9 and budget.asked % 2)
     >>> round(budget.asked / budget.rows, 2)
     0.05
-    >>> budget.ask(0.6)[0] > 5 * budget.ask(0.999)[0]
-    True
+    >>> [round(budget.ask(confidence)[0], 3) for confidence in (0.6, 0.999)]
+    [0.116, 0.048]
     """
 
     def __init__(self, share: float, seed: int | None = None) -> None:
@@ -98,8 +106,8 @@ class LabelBudget:
         first = 1.0 if self.share == 1 else _FIRST_FLOOR * self.share
         self.bound = Weighted(_LAST_FLOOR * self.share, first_floor=first)
         self.rows = self.asked = 0
-        self._floor = float(_rounded_up(first))
-        self._variance = 0.0  # of the weighted losses so far, summed, as the plans expected it
+        self._floor = first
+        self._sums = [0.0] * 3  # the bound's V₂, V₃ and V₄, as the plans expected them
         self._mix = [0.0] * _BINS  # rows by bin, the older ones counting less
         self._seen = [0.0] * _BINS  # rows by bin under this plan
         self._labels = [[0.0] * 3 for _ in range(_BINS)]  # count, sum and sum of squares of losses
@@ -209,43 +217,56 @@ class LabelBudget:
         for confidence, loss in rows.tolist():
             self.observe(confidence, loss)
 
-    def _estimates(self) -> tuple[Floats, Floats]:
-        """Each bin's mean loss and its variance, from its own labels and those of nearby bins."""
+    def _estimates(self) -> tuple[Floats, Floats, Floats]:
+        """Each bin's mean loss, the variance that its labels show, and the spread to plan for."""
         labels = np.array(self._labels)
         labels[:-1] = _NEIGHBOURS @ labels[:-1]
         count, total, squares = labels.T
-        claimed = np.append(_CLAIMED, 0.5)
-        mean = (total + _TRUST * claimed) / (count + _TRUST)
-        variance = (squares + _TRUST * claimed) / (count + _TRUST) - mean**2
+        claimed = np.append(_CLAIMED, 0.5)  # counts as one label
+        mean = (total + claimed) / (count + 1)
+        shown = np.maximum(squares - total**2 / (count + 1e-9), 0.0)
         # A bin with few labels may hide errors, and its guess is itself uncertain.
-        return mean.clip(0.0, 1.0), np.maximum(variance, 0.0) + 0.1 / (count + 2)
+        feared = (shown + claimed * (1 - claimed) + _FEAR) / (count + 1)
+        return mean.clip(0.0, 1.0), shown / (count + 1), np.sqrt(feared)
 
     def _plan(self) -> None:
         """Fix the guesses and the probabilities for the next stretch of rows."""
-        guesses, variances = self._estimates()
+        guesses, variances, spread = self._estimates()
         seen = np.array(self._seen)
-        self._variance += float(seen @ (variances / self._probabilities))
+        self._sums = (self._sums + _powers(variances, self._probabilities) @ seen).tolist()
         mix = 0.7 * np.array(self._mix) + seen
         self._mix, self._seen = mix.tolist(), [0.0] * _BINS
         self._labels = (_MEMORY * np.array(self._labels)).tolist()
 
-        # Bets shrink as the variance adds up, and a floor need only stay above those that matter.
-        enough = _HEADROOM * math.sqrt(10 / (self._variance + 1e-9))
-        if self.share < 1:
-            floors = self.bound.floors
-            floor = floors[min(bisect(floors, enough), len(floors) - 1)]
-            self._floor = min(self._floor, float(_rounded_up(floor)))
-
         length = int(min(max(self.rows / 8, 8 / self.share), max(200 / self.share, 8192)))
         self._next_plan = self.rows + length
+        weights = mix[:-1] + 1 / _BINS
+        weights /= weights.sum()
+        self._floor = self._best_floor(weights, variances[:-1], spread[:-1])
+        # What luck or a change in the mix left over, or overdrew, is spread over four plans.
         unspent = self.share * self.rows - self.asked
         rate = min(max(self.share + unspent / (4 * length), self._floor), 2 * self.share, 1.0)
         self._rate = float(_rounded_up(rate))
         self._credit = float(_rounded_up(_ALLOWANCE + math.sqrt(self.share * length)))
-        weights = (mix[:-1] + 1 / _BINS) / (mix[:-1] + 1 / _BINS).sum()
-        planned = _allocate(weights, np.sqrt(variances[:-1]), self._floor, rate)
+        planned = _allocate(weights, spread[:-1], self._floor, rate)
         self._probabilities = [*_rounded_up(planned).tolist(), self.share]
         self._guesses: list[float] = guesses.tolist()
+
+    def _best_floor(self, mix: Floats, variances: Floats, spread: Floats) -> float:
+        """The floor or the next below, whichever promises the narrower bound at twice the rows."""
+
+        def margin(floor: float) -> float:
+            planned = _allocate(mix, spread, floor, self.share)
+            sums = self._sums + self.rows * _powers(variances, planned) @ mix
+            stats = Stats(1, 0.0, state=sums.tolist(), least_probability=floor)
+            return float(self.bound.upper(stats, 0.05))
+
+        floors = self.bound.floors
+        index = floors.index(self._floor)
+        if index == 0 or self.share == 1 or self.rows * self.share < _WAIT:
+            return self._floor
+        lower = floors[index - 1]
+        return lower if margin(lower) < _WORTHWHILE * margin(self._floor) else self._floor
 
     def _start_coins(self) -> None:
         """Row k's coin is the k-th draw from the seed. With no seed, the process's own are used."""
@@ -262,7 +283,7 @@ class LabelBudget:
         -------
         dict
         """
-        kept = {name: np.array(getattr(self, f"_{name}")).tolist() for name in _KEPT}
+        kept = {name: np.array(getattr(self, f"_{name}")).tolist() for name in _LEARNED + _PLANNED}
         public = {"share": self.share, "seed": self.seed, "rows": self.rows, "asked": self.asked}
         return seal("budget", public | kept)
 
@@ -282,7 +303,7 @@ class LabelBudget:
         with opened("budget", state) as saved:
             budget = cls(saved["share"], saved["seed"])
             budget.rows, budget.asked = int(saved["rows"]), int(saved["asked"])
-            for name in _KEPT:
+            for name in _LEARNED + _PLANNED:
                 values, fresh = np.array(saved[name]), np.array(getattr(budget, f"_{name}"))
                 require(values.shape == fresh.shape and np.isfinite(values).all(), f"bad {name}")
                 setattr(budget, f"_{name}", values.astype(fresh.dtype).tolist())
@@ -293,6 +314,7 @@ class LabelBudget:
                 and budget._credit >= 0,
                 "a probability is out of range",
             )
+            require(budget._floor in budget.bound.floors, "its floor is not one of its bound's")
             require(all(0 <= guess <= 1 for guess in budget._guesses), "a guess is out of range")
             require(0 <= budget.asked <= budget.rows <= budget._next_plan, "its counts disagree")
             budget._start_coins()
@@ -300,9 +322,3 @@ class LabelBudget:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LabelBudget.from_state, (self.to_state(),)
-
-
-_KEPT = (
-    *("floor", "variance", "mix", "seen", "labels"),
-    *("probabilities", "guesses", "rate", "credit", "next_plan"),
-)
