@@ -1,6 +1,7 @@
 """Bounds on P(|θ̂_n - θ| ≥ x) that hold for every θ, at one n fixed in advance."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,14 +20,27 @@ def _curvature(w: Numeric) -> Numeric:
     return np.where(w < 0.05, np.polyval(_SERIES, w), (large + np.expm1(-large)) / large**2)
 
 
+def _solve(
+    excess: Callable[..., Numeric], slope: Callable[..., Numeric], start: Numeric
+) -> Numeric:
+    """The w > 0 at which ``excess`` is 0. ``slope`` is its derivative in log w."""
+    from scipy.optimize import newton
+
+    def at(t: Numeric) -> Numeric:
+        return start * np.exp(t)
+
+    zeros = np.zeros_like(start)
+    return at(newton(lambda t: excess(at(t)), zeros, lambda t: slope(at(t))) if zeros.size else 0)
+
+
 def _log_root(x: Numeric) -> Numeric:
-    """log(1 + y_x), by Newton's method on its logarithm, from above."""
+    """log(1 + y_x). Newton's method converges from above, where it starts."""
     x = np.maximum(x, 1e-300)
-    w = np.log1p(math.sqrt(2) * np.minimum(x, 1e300)) * (1 + np.minimum(x, 1))
-    for _ in range(6):
-        curvature = _curvature(w)
-        w = w * np.exp(-curvature * (w + np.log(curvature) + 2 * np.log(w / x)))
-    return w
+    return _solve(
+        lambda w: w + np.log(_curvature(w)) + 2 * np.log(w / x),
+        lambda w: 1 / _curvature(w),
+        np.log1p(math.sqrt(2) * np.minimum(x, 1e300)) * (1 + np.minimum(x, 1)),
+    )
 
 
 def gaussian_root(x: Numeric) -> Numeric:
@@ -55,10 +69,11 @@ def simple_gaussian_bound(n: Numeric, x: Numeric) -> Numeric:
 def gaussian_radius(n: Numeric, delta: Numeric) -> Numeric:
     """The inverse of (3.3)."""
     level = 2 * (math.log(2) - np.log(check_delta(delta))) / whole("n", n)
-    w = np.maximum(np.sqrt(2 * level), level)
-    for _ in range(6):
-        curvature = _curvature(w)
-        w = w * np.exp(np.log(w * w * curvature / level) * w * curvature / np.expm1(-w))
+    w = _solve(
+        lambda w: np.log(w * w * _curvature(w) / level),
+        lambda w: -np.expm1(-w) / (w * _curvature(w)),
+        np.maximum(np.sqrt(2 * level), level),
+    )
     with np.errstate(over="ignore"):
         return plain(np.sqrt(level) * np.exp(w / 2))
 
@@ -80,13 +95,18 @@ def best_a(p: Numeric) -> Numeric:
     >>> round(best_a(1 / 3), 2)
     0.22
     """
-    p = check_p(p)
-    q, low, high = 1 - p, np.zeros_like(p), np.full_like(p, 30.0)
-    for _ in range(50):  # bisection on log c, by the sign of the derivative of log(a·d)
-        c = np.exp(middle := (low + high) / 2)
-        rising = 2 * p / (q + p * c) - q / (p + q * c) > (3 * c + 2) / (c * (c + 1) * (c + 2))
-        low, high = np.where(rising, low, middle), np.where(rising, middle, high)
-    return plain(a_of(np.exp(low)))
+    from scipy.optimize import brentq
+
+    def slope(log_c: float, p: float) -> float:
+        """The derivative of log(a·d) in c."""
+        c, q = math.exp(log_c), 1 - p
+        return 2 * p / (q + p * c) - q / (p + q * c) - (3 * c + 2) / (c * (c + 1) * (c + 2))
+
+    def best_weight(p: float) -> float:
+        # Past c = e^30, a is 1/8 to rounding; any a above 1/8 is valid.
+        return math.exp(brentq(slope, 0, 30, args=(p,)) if slope(30, p) > 0 else 30)
+
+    return plain(a_of(np.vectorize(best_weight, otypes=[float])(check_p(p))))
 
 
 def _reach(p: Numeric, a: Choice | Numeric) -> Numeric:
