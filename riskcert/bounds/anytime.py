@@ -17,7 +17,29 @@ def deviation(
 ) -> Numeric:
     """An upper bound on M_n from the sums V_p of the guesses' errors.
 
-    ``halvings`` counts the times that all errors so far were halved, and so V_p divided by 2^p.
+    Parameters
+    ----------
+    delta
+        The chance that the bound is wrong.
+    v2
+        The sum of the errors' squares.
+    v3
+        The sum of their cubes.
+    v4
+        The sum of their fourth powers.
+    extra
+        Makes the chance of being wrong δ·exp(-extra), with the table that is cut for δ.
+    halvings
+        The times that all errors so far were halved, and so V_p divided by 2^p.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> round(deviation(0.05, 90.0, 72.0, 66.0), 1)
+    30.3
     """
     table = planes(delta, halvings)
     return (table.deviations if isinstance(v2, np.ndarray) else table.deviation)(v2, v3, v4, extra)
@@ -30,6 +52,20 @@ class Anytime(Bound):
     The guess starts from the mean of the past losses, weighted by their index, and moves towards
     the last loss as far as that has paid so far. The state is V₂, V₃ and V₄, the sums of powers of
     the guesses' errors, then what the next guess is made from.
+
+    Attributes
+    ----------
+    name : str
+        ``"anytime"``, its column.
+    anytime : bool
+        True.
+
+    Examples
+    --------
+    >>> bound, losses = Anytime(), np.tile([1.0] + [0.0] * 9, 100)
+    >>> stats = Stats(n=1000, mean=0.1, state=bound.scan(bound.start(), losses)[0])
+    >>> round(bound.lower(stats, 0.05), 3), round(bound.upper(stats, 0.05), 3)
+    (0.073, 0.13)
     """
 
     name = "anytime"
@@ -77,6 +113,18 @@ class Anytime(Bound):
         return stats.mean + deviation(delta, *stats.state[:3]) / stats.n
 
     def lower(self, stats: Stats, delta: float) -> Numeric:
-        """The upper bound for 1 - loss, mirrored: there the errors, and so V₃, change sign."""
+        """The upper bound for 1 - loss, mirrored: there the errors, and so V₃, change sign.
+
+        Parameters
+        ----------
+        stats
+            The losses so far, at one step or at many.
+        delta
+            The chance that the bound is wrong.
+
+        Returns
+        -------
+        float or ndarray
+        """
         v2, v3, v4 = stats.state[:3]
         return stats.mean - deviation(delta, v2, -v3, v4) / stats.n

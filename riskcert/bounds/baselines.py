@@ -9,7 +9,20 @@ from riskcert.bounds.base import Bound, Stats
 
 @dataclass(frozen=True)
 class Hoeffding(Bound):
-    """R̂ + √(log(1/δ)/2n), at one n fixed in advance."""
+    """R̂ + √(log(1/δ)/2n), at one n fixed in advance.
+
+    Attributes
+    ----------
+    name : str
+        ``"hoeffding"``, its column.
+    anytime : bool
+        False.
+
+    Examples
+    --------
+    >>> round(Hoeffding().upper(Stats(n=1000, mean=0.1), 0.05), 4)
+    0.1387
+    """
 
     name = "hoeffding"
 
@@ -19,7 +32,20 @@ class Hoeffding(Bound):
 
 @dataclass(frozen=True)
 class CesaBianchi2004(Bound):
-    """R̂ + √(2·log(1/δ)/n), the first display of Remark 3.3, at one n fixed in advance."""
+    """R̂ + √(2·log(1/δ)/n), the first display of Remark 3.3, at one n fixed in advance.
+
+    Attributes
+    ----------
+    name : str
+        ``"cesa_bianchi_2004"``, its column.
+    anytime : bool
+        False.
+
+    Examples
+    --------
+    >>> round(CesaBianchi2004().upper(Stats(n=1000, mean=0.1), 0.05), 4)
+    0.1774
+    """
 
     name = "cesa_bianchi_2004"
 
@@ -29,7 +55,20 @@ class CesaBianchi2004(Bound):
 
 @dataclass(frozen=True)
 class CesaBianchi2008(Bound):
-    """(3.33): R̂ + 36u + 2√(R̂u) with u = log((nR̂ + 3)/δ)/n, at all steps at once."""
+    """(3.33): R̂ + 36u + 2√(R̂u) with u = log((nR̂ + 3)/δ)/n, at all steps at once.
+
+    Attributes
+    ----------
+    name : str
+        ``"cesa_bianchi_2008"``, its column.
+    anytime : bool
+        True.
+
+    Examples
+    --------
+    >>> round(CesaBianchi2008().upper(Stats(n=1000, mean=0.1), 0.05), 4)
+    0.4299
+    """
 
     name = "cesa_bianchi_2008"
     anytime = True

@@ -22,7 +22,29 @@ def _check_moment(value: Numeric) -> Numeric:
 def excess_risk_bound(
     n: Numeric, x: Numeric, second_moment: Numeric, a: Numeric = 1 / 3
 ) -> Numeric:
-    """(3.29): a bound on P(R_n ≥ R̂_n + x), where ``second_moment`` is surely at least V_n."""
+    """(3.29): a bound on P(R_n ≥ R̂_n + x), where ``second_moment`` is surely at least V_n.
+
+    Parameters
+    ----------
+    n
+        The number of rows.
+    x
+        The excess of R_n over the mean loss, on [0, 1].
+    second_moment
+        A number in [0, 1] that is surely at least V_n.
+    a
+        The paper's a, above 1/8.
+
+    Returns
+    -------
+    float or ndarray
+        The bound on the probability, at most 1.
+
+    Examples
+    --------
+    >>> round(excess_risk_bound(1000, 0.05, second_moment=0.1), 4)
+    0.0439
+    """
     variance = check_a(a) * (1 + weight(a) * _check_moment(second_moment))
     with np.errstate(over="ignore"):
         return plain(np.exp(-whole("n", n) * np.square(nonnegative("x", x)) / (2 * variance)))
@@ -50,6 +72,15 @@ class BercuTouati31(_Corollary):
     ``second_moment``, which the user knows to be at least V_n; the mean of the squared losses,
     where that is proved valid (a ≥ 1/4, or n ≥ 100·log(1/δ)); and otherwise 1.
 
+    Parameters
+    ----------
+    a
+        The paper's a, above 1/8, or ``"best"``.
+    second_moment
+        A number in [0, 1] that is surely at least V_n, if one is known.
+
+    Examples
+    --------
     >>> round(BercuTouati31().upper(Stats(n=100, mean=0.0, mean_square=1.0), 0.2), 4)
     0.1794
     """
@@ -82,6 +113,13 @@ class BercuTouati31(_Corollary):
 class BercuTouati32(_Corollary):
     """(3.32): the larger root R of (R - R̂)² = 2a(1 + c(a)R)·log(1/δ)/n.
 
+    Parameters
+    ----------
+    a
+        The paper's a, above 1/8, or ``"best"``.
+
+    Examples
+    --------
     >>> round(BercuTouati32().upper(Stats(n=100, mean=0.0), 0.2), 4)
     0.1149
     """

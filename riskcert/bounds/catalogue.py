@@ -40,6 +40,21 @@ def _build(entry: Bound | str, a: Choice) -> Bound:
 def select(bounds: Selection, a: Choice = 1 / 3, window: int | None = None) -> dict[str, Bound]:
     """The bounds by column. Those that share a name are told apart by their settings.
 
+    Parameters
+    ----------
+    bounds
+        Bounds, or the names of built-in ones; None gives the default set.
+    a
+        The a of the paper's bounds that are given by name.
+    window
+        If given, adds `Recent` over this many rows.
+
+    Returns
+    -------
+    dict
+
+    Examples
+    --------
     >>> list(select([BercuTouati32(), BercuTouati32(a="best")]))
     ['bercu_touati_32', 'bercu_touati_32_a_best']
     """

@@ -20,7 +20,28 @@ def _stake(variance: Numeric, rows: float, delta: float) -> Numeric:
 
 
 class Wager(NamedTuple):
-    """A bound that holds at all steps and is narrowest after about ``horizon`` losses."""
+    """A bound that holds at all steps and is narrowest after about ``horizon`` losses.
+
+    Parameters
+    ----------
+    delta
+        The chance that the bound is wrong.
+    horizon
+        The number of losses at which the bound should be narrowest.
+
+    Attributes
+    ----------
+    upper : float
+        The least bound so far.
+
+    Examples
+    --------
+    >>> wager = Wager(0.05, horizon=1000)
+    >>> for _ in range(10):
+    ...     wager = wager.after(np.tile([1.0] + [0.0] * 9, 10))
+    >>> round(wager.upper, 3)
+    0.126
+    """
 
     delta: float
     horizon: int
@@ -40,7 +61,17 @@ class Wager(NamedTuple):
         return (self.squares + 0.5) / (self.n + 1) - self.guess**2
 
     def after(self, losses: Floats) -> "Wager":
-        """The wager after more losses. The bet and the guess depend only on earlier ones."""
+        """The wager after more losses. The bet and the guess depend only on earlier ones.
+
+        Parameters
+        ----------
+        losses
+            The losses, on [0, 1], in a random order.
+
+        Returns
+        -------
+        Wager
+        """
         guess, stake = self.guess, _stake(self.variance, max(self.horizon, self.n), self.delta)
         staked = self.staked + stake * len(losses)
         wealth = float(np.log1p(stake * (guess - losses)).sum())
@@ -58,6 +89,21 @@ class Wager(NamedTuple):
 def clopper_pearson(errors: int, n: int, delta: float) -> float:
     """The exact upper bound for ``errors`` ones among ``n`` i.i.d. 0-1 losses.
 
+    Parameters
+    ----------
+    errors
+        The number of ones.
+    n
+        The number of losses.
+    delta
+        The chance that the bound is wrong.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
     >>> round(clopper_pearson(0, 100, 0.05), 4)
     0.0295
     """
@@ -67,7 +113,24 @@ def clopper_pearson(errors: int, n: int, delta: float) -> float:
 
 
 def betting_bound(losses: Floats, delta: float) -> float:
-    """The upper bound from betting against each candidate mean, for one n fixed in advance."""
+    """The upper bound from betting against each candidate mean, for one n fixed in advance.
+
+    Parameters
+    ----------
+    losses
+        The losses, on [0, 1], in a random order.
+    delta
+        The chance that the bound is wrong.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> round(betting_bound(np.tile([0.1, 0.3], 500), 0.05), 3)
+    0.209
+    """
     from scipy.optimize import brentq
 
     seen = np.arange(1, len(losses) + 1)

@@ -107,7 +107,12 @@ class Weighted(Bound):
         return sorted({least, 1.0, *(floor for floor in grid if least < floor < 1)})
 
     def prior(self) -> tuple[Floats, Floats]:
-        """The bets on one unit of a value, and their log prior weights."""
+        """The bets on one unit of a value, and their log prior weights.
+
+        Returns
+        -------
+        bets, log_weights : ndarray
+        """
         if self.first_floor is not None:
             density = np.interp(_LOGITS, *_KNOTS)
             return self.first_floor / (1 + np.exp(-_LOGITS)), density - np.logaddexp.reduce(density)
@@ -140,7 +145,19 @@ class Weighted(Bound):
         return stats.mean + self._deviation(stats, delta, self._least(stats), 1) / stats.n
 
     def lower(self, stats: Stats, delta: float) -> Numeric:
-        """A value that the risk is below with probability at most ``delta``, at any step."""
+        """A value that the risk is below with probability at most ``delta``, at any step.
+
+        Parameters
+        ----------
+        stats
+            The losses so far, at one step or at many.
+        delta
+            The chance that the bound is wrong.
+
+        Returns
+        -------
+        float or ndarray
+        """
         least = self._least(stats)
         if self.nonnegative:
             # Every floor is valid here, so take the one that suits the size of the values seen.

@@ -1,8 +1,4 @@
-"""(2.3) and (2.5), which take a Laplace transform and are minimised over Hölder's p.
-
-``laplace(t)`` is E[exp(-t·Z)] for t > 0, or any upper bound on it, and is called with one float
-at a time. With ``log=True`` it returns the logarithm, which does not underflow.
-"""
+"""(2.3) and (2.5), which take a Laplace transform and are minimised over Hölder's p."""
 
 import math
 import sys
@@ -68,14 +64,58 @@ def _radius(delta: Numeric, variance: Numeric, logarithm: Laplace) -> Numeric:
 def laplace_ratio_bound(
     x: Numeric, laplace: Laplace, a: Numeric = 1 / 3, *, log: bool = False
 ) -> Numeric:
-    """(2.3): a bound on P(|M_n| ≥ x·S_n(a)), from the Laplace transform of S_n(a)."""
+    """(2.3): a bound on P(|M_n| ≥ x·S_n(a)), from the Laplace transform of S_n(a).
+
+    Parameters
+    ----------
+    x
+        The size of the deviation, 0 or more.
+    laplace
+        A function from one float t > 0 to E[exp(-t·S_n(a))], or to an upper bound on it.
+    a
+        The paper's a, above 1/8.
+    log
+        Whether ``laplace`` returns the logarithm, which does not underflow.
+
+    Returns
+    -------
+    float or ndarray
+        The bound on the probability, at most 1.
+
+    Examples
+    --------
+    >>> round(laplace_ratio_bound(0.5, lambda t: (1 + t) ** -40), 4)
+    0.001
+    """
     return _tail(x, check_a(a), _logarithm(laplace, log))
 
 
 def laplace_ratio_radius(
     delta: Numeric, laplace: Laplace, a: Numeric = 1 / 3, *, log: bool = False
 ) -> Numeric:
-    """The inverse of (2.3); infinite if the bound never falls to ``delta``."""
+    """The inverse of (2.3); infinite if the bound never falls to ``delta``.
+
+    Parameters
+    ----------
+    delta
+        The chance that the bound is wrong.
+    laplace
+        A function from one float t > 0 to E[exp(-t·S_n(a))], or to an upper bound on it.
+    a
+        The paper's a, above 1/8.
+    log
+        Whether ``laplace`` returns the logarithm, which does not underflow.
+
+    Returns
+    -------
+    float or ndarray
+        The ``x`` at which the bound equals ``delta``.
+
+    Examples
+    --------
+    >>> round(laplace_ratio_radius(0.05, lambda t: (1 + t) ** -40), 4)
+    0.3125
+    """
     return _radius(delta, check_a(a), _logarithm(laplace, log))
 
 
@@ -86,12 +126,60 @@ def _predictable_variance(y: Numeric, a: Numeric) -> Numeric:
 def laplace_predictable_bound(
     x: Numeric, y: Numeric, laplace: Laplace, a: Numeric = 1 / 3, *, log: bool = False
 ) -> Numeric:
-    """(2.5): a bound on P(|M_n| ≥ x⟨M⟩_n and [M]_n ≤ c(a)·y·⟨M⟩_n), from ⟨M⟩_n's transform."""
+    """(2.5): a bound on P(|M_n| ≥ x⟨M⟩_n and [M]_n ≤ c(a)·y·⟨M⟩_n), from ⟨M⟩_n's transform.
+
+    Parameters
+    ----------
+    x
+        The size of the deviation, 0 or more.
+    y
+        The limit on [M]_n/(c(a)⟨M⟩_n), fixed in advance.
+    laplace
+        A function from one float t > 0 to E[exp(-t·⟨M⟩_n)], or to an upper bound on it.
+    a
+        The paper's a, above 1/8.
+    log
+        Whether ``laplace`` returns the logarithm, which does not underflow.
+
+    Returns
+    -------
+    float or ndarray
+        The bound on the probability, at most 1.
+
+    Examples
+    --------
+    >>> round(laplace_predictable_bound(1.0, 1, lambda t: (1 + t) ** -40), 4)
+    0.001
+    """
     return _tail(x, _predictable_variance(y, a), _logarithm(laplace, log))
 
 
 def laplace_predictable_radius(
     delta: Numeric, y: Numeric, laplace: Laplace, a: Numeric = 1 / 3, *, log: bool = False
 ) -> Numeric:
-    """The inverse of (2.5); infinite if the bound never falls to ``delta``."""
+    """The inverse of (2.5); infinite if the bound never falls to ``delta``.
+
+    Parameters
+    ----------
+    delta
+        The chance that the bound is wrong.
+    y
+        The limit on [M]_n/(c(a)⟨M⟩_n), fixed in advance.
+    laplace
+        A function from one float t > 0 to E[exp(-t·⟨M⟩_n)], or to an upper bound on it.
+    a
+        The paper's a, above 1/8.
+    log
+        Whether ``laplace`` returns the logarithm, which does not underflow.
+
+    Returns
+    -------
+    float or ndarray
+        The ``x`` at which the bound equals ``delta``.
+
+    Examples
+    --------
+    >>> round(laplace_predictable_radius(0.05, 1, lambda t: (1 + t) ** -40), 4)
+    0.6249
+    """
     return _radius(delta, _predictable_variance(y, a), _logarithm(laplace, log))

@@ -30,6 +30,15 @@ class Martingale:
         The y of Theorem 2.1, for `limit_radius`. It is given here because it must be chosen
         before any increment is seen.
 
+    Attributes
+    ----------
+    n : int
+        The number of increments.
+    value : float
+        M_n.
+    quadratic_variation, predictable_variation : float
+        [M]_n and ⟨M⟩_n.
+
     Examples
     --------
     >>> walk = Martingale()
@@ -53,12 +62,28 @@ class Martingale:
         self.predictable_variation = 0.0
 
     def update(self, increment: float, variance: float) -> None:
-        """Add ΔM_n, with its variance given the past (or an upper bound on that variance)."""
+        """Add one increment.
+
+        Parameters
+        ----------
+        increment
+            ΔM_n.
+        variance
+            Its variance given the past, or an upper bound on that.
+        """
         step, variance = float(increment), float(variance)
         self._add(1, step, step * step, variance)
 
     def update_many(self, increments: ArrayLike, variances: ArrayLike) -> None:
-        """Add many increments. ``variances`` may be one number."""
+        """Add many increments.
+
+        Parameters
+        ----------
+        increments
+            The ΔM_k, in order.
+        variances
+            As in `update`: one for each increment, or one for all.
+        """
         steps = np.ravel(finite("increments", increments))
         each = np.broadcast_to(nonnegative("variances", variances), steps.shape)
         self._add(len(steps), float(steps.sum()), float(steps @ steps), float(each.sum()))
@@ -80,21 +105,61 @@ class Martingale:
         return self.quadratic_variation + self._weight * self.predictable_variation
 
     def log_supermartingale(self, t: Numeric) -> Numeric:
-        """log V_n(t) of (A.7), which is t·M_n - a·t²·S_n(a)/2."""
+        """log V_n(t) of (A.7), which is t·M_n - a·t²·S_n(a)/2.
+
+        Parameters
+        ----------
+        t
+            Any real number, fixed in advance.
+
+        Returns
+        -------
+        float or ndarray
+        """
         t = finite("t", t)
         return t * (self.value - self._a * t * self.weighted_variation / 2)
 
     def supermartingale(self, t: Numeric) -> Numeric:
-        """V_n(t) of (A.7), whose mean is at most 1."""
+        """V_n(t) of (A.7), whose mean is at most 1.
+
+        Parameters
+        ----------
+        t
+            Any real number, fixed in advance.
+
+        Returns
+        -------
+        float or ndarray
+        """
         with np.errstate(over="ignore"):
             return plain(np.exp(self.log_supermartingale(t)))
 
     def radius(self, delta: Numeric = 0.05) -> Numeric:
-        """With probability 1 - ``delta``, |M_n| is below this at all n at once."""
+        """With probability 1 - ``delta``, |M_n| is below this at all n at once.
+
+        Parameters
+        ----------
+        delta
+            The chance that the bound is wrong.
+
+        Returns
+        -------
+        float or ndarray
+        """
         return mixture_radius(self._a * self.weighted_variation, check_delta(delta), self._scale)
 
     def limit_radius(self, delta: Numeric = 0.05) -> Numeric:
-        """The radius of Theorem 2.1 for ``variation_limit``; infinite once S_n(a) passes it."""
+        """The radius of Theorem 2.1 for ``variation_limit``; infinite once S_n(a) passes it.
+
+        Parameters
+        ----------
+        delta
+            The chance that the bound is wrong.
+
+        Returns
+        -------
+        float or ndarray
+        """
         if self._limit is None:
             raise ValueError(
                 "Theorem 2.1 needs a limit on S_n(a) chosen in advance: create "

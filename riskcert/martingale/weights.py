@@ -15,6 +15,17 @@ def check_a(a: Numeric) -> Numeric:
 def weight(a: Numeric) -> Numeric:
     """c(a) of (1.6), in a form that keeps full precision near 1/8 and for huge ``a``.
 
+    Parameters
+    ----------
+    a
+        The paper's a, above 1/8.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
     >>> weight(9 / 16)
     1.0
     """
@@ -25,6 +36,17 @@ def weight(a: Numeric) -> Numeric:
 def inverse_weight(c: Numeric) -> Numeric:
     """The a for which c(a) = ``c``, which is (c + 2)² / (8c(c + 1)).
 
+    Parameters
+    ----------
+    c
+        The weight, above 0.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
     >>> inverse_weight(1)
     0.5625
     """
@@ -37,12 +59,46 @@ def a_of(c: Numeric) -> Numeric:
 
 
 def hermite_coefficient(a: Numeric) -> Numeric:
-    """b(a) = a·c(a) of (A.3), with which exp(x - ax²/2) ≤ 1 + x + b(a)x²/2."""
+    """b(a) = a·c(a) of (A.3), with which exp(x - ax²/2) ≤ 1 + x + b(a)x²/2.
+
+    Parameters
+    ----------
+    a
+        The paper's a, above 1/8.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> hermite_coefficient(9 / 16)
+    0.5625
+    """
     return check_a(a) * weight(a)
 
 
 def weighted_variation(quadratic: Numeric, predictable: Numeric, a: Numeric = 1 / 3) -> Numeric:
-    """S_n(a) = [M]_n + c(a)⟨M⟩_n of (1.5)."""
+    """S_n(a) = [M]_n + c(a)⟨M⟩_n of (1.5).
+
+    Parameters
+    ----------
+    quadratic
+        [M]_n, the sum of the squared increments.
+    predictable
+        ⟨M⟩_n, the sum of their variances given the past.
+    a
+        The paper's a, above 1/8.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> round(weighted_variation(10, 5), 4)
+    20.0
+    """
     return nonnegative("quadratic", quadratic) + weight(a) * nonnegative("predictable", predictable)
 
 
@@ -65,6 +121,19 @@ def best_a(quadratic_limit: Numeric, predictable_limit: Numeric) -> Numeric:
 
     The limits must not come from the path that the bound is then applied to.
 
+    Parameters
+    ----------
+    quadratic_limit
+        The limit on [M]_n, fixed in advance.
+    predictable_limit
+        The limit on ⟨M⟩_n, fixed in advance.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
     >>> round(best_a(100, 100), 12)
     0.333333333333
     """

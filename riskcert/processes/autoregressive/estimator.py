@@ -16,6 +16,19 @@ _COARSE = 0.1  # the share of δ for the coarse interval that the anytime one st
 
 
 class Interval(NamedTuple):
+    """A confidence interval for θ.
+
+    Attributes
+    ----------
+    lower, upper : float
+        Its ends.
+
+    Examples
+    --------
+    >>> Interval(0.8, 0.9).upper
+    0.9
+    """
+
     lower: float
     upper: float
 
@@ -30,6 +43,20 @@ class LeastSquares:
 
     The sums are kept relative to the largest value so far, so they cannot overflow.
 
+    Parameters
+    ----------
+    series
+        The values so far, from X_0.
+
+    Attributes
+    ----------
+    n : int
+        The number of steps, which is one less than that of values.
+    estimate : float
+        θ̂_n.
+
+    Examples
+    --------
     >>> fit = LeastSquares([1.0, 2.1, 3.9, 8.2])
     >>> round(fit.estimate, 3)
     2.05
@@ -37,7 +64,6 @@ class LeastSquares:
 
     def __init__(self, series: ArrayLike = ()) -> None:
         self.n = 0
-        """The number of steps, which is one less than that of values."""
         self._last: float | None = None
         self._scale = 0.0
         self._sums = [0.0] * 5  # of X², XY, X⁴, X³Y and X²Y², with X = X_{k-1} and Y = X_k
@@ -51,6 +77,13 @@ class LeastSquares:
             self._scale = size
 
     def update(self, value: float) -> None:
+        """Add one value.
+
+        Parameters
+        ----------
+        value
+            The next X_k.
+        """
         value = float(value)
         if not math.isfinite(value):
             finite(f"X_{self.n + (self._last is not None)}", value)
@@ -66,6 +99,13 @@ class LeastSquares:
             self._sharpest = min(self._sharpest, (spread, value / before))
 
     def update_many(self, values: ArrayLike) -> None:
+        """Add many values.
+
+        Parameters
+        ----------
+        values
+            The next X_k, in order.
+        """
         series = np.asarray(finite("Every value of the series", values))
         if series.squeeze().ndim > 1:
             raise ValueError(f"Give one series at a time; got shape {series.shape}.")
@@ -94,17 +134,50 @@ class LeastSquares:
         return Interval(self.estimate - radius, self.estimate + radius)
 
     def gaussian_interval(self, delta: float = 0.05) -> Interval:
-        """From (3.3), at one n fixed in advance. Gaussian noise; X_0 ~ N(0, τ²) with τ ≥ σ."""
+        """From (3.3), at one n fixed in advance. Gaussian noise; X_0 ~ N(0, τ²) with τ ≥ σ.
+
+        Parameters
+        ----------
+        delta
+            The chance that the bound is wrong.
+
+        Returns
+        -------
+        Interval
+        """
         return self._around(gaussian_radius(self.n, delta))
 
     def two_point_interval(self, p: float, delta: float = 0.05, a: Choice = "best") -> Interval:
-        """From (3.4), at one n fixed in advance. Noise of exactly 2q or -2p; |X_0| ≥ 2p."""
+        """From (3.4), at one n fixed in advance. Noise of exactly 2q or -2p; |X_0| ≥ 2p.
+
+        Parameters
+        ----------
+        p
+            The chance of the noise's upper value, at most 1/2; q is 1 - p.
+        delta
+            The chance that the bound is wrong.
+        a
+            The paper's a, above 1/8, or ``"best"``.
+
+        Returns
+        -------
+        Interval
+        """
         return self._around(two_point_radius(self.n, delta, p, a))
 
     def anytime_interval(self, variance: float, delta: float = 0.05) -> Interval:
         """Holds at all n, for any X_0 and any centred noise of variance at most ``variance``.
 
-        ``variance`` is known in advance, not estimated from the series.
+        Parameters
+        ----------
+        variance
+            Known in advance, not estimated from the series.
+        delta
+            The chance that the bound is wrong.
+
+        Returns
+        -------
+        Interval
         """
         sigma, delta = math.sqrt(positive("variance", variance)), check_delta(delta)
         if not self._sums[0]:
@@ -137,7 +210,22 @@ class LeastSquares:
 
 
 def estimate(series: ArrayLike) -> Any:
-    """θ̂_n for one series X_0, ..., X_n, or for each row of an array of them."""
+    """The least-squares estimate θ̂_n of (3.2).
+
+    Parameters
+    ----------
+    series
+        X_0, ..., X_n, or an array with one such series on each line.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> estimate([1.0, 2.0, 4.0])
+    2.0
+    """
     values = np.asarray(series)
     if values.ndim == 2 and values.shape[1] > 1:
         return np.array([LeastSquares(row).estimate for row in values])

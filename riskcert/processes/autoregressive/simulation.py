@@ -1,8 +1,4 @@
-"""Many AR(1) paths at once.
-
-The noise is N(0, σ²) or, if ``p`` is given, 2(1 - p) with probability p and otherwise -2p.
-X_0 is ``start``; by default it is N(0, σ²) or 2p, as (3.3) and (3.4) assume.
-"""
+"""Many AR(1) paths at once."""
 
 from collections.abc import Iterator
 
@@ -42,7 +38,35 @@ def simulate(
     start: float | None = None,
     seed: int | None = None,
 ) -> Floats:
-    """X_0, ..., X_n for each path, as an array of shape (paths, n + 1)."""
+    """X_0, ..., X_n of (3.1) for each path.
+
+    Parameters
+    ----------
+    theta
+        The coefficient θ.
+    n
+        The number of steps.
+    paths
+        The number of independent paths.
+    sigma
+        The standard deviation of Gaussian noise.
+    p
+        If given, the noise is 2(1 - p) with this probability, and otherwise -2p.
+    start
+        X_0; by default N(0, σ²) or 2p, as (3.3) and (3.4) assume.
+    seed
+        Makes the paths repeat.
+
+    Returns
+    -------
+    ndarray
+        Of shape (paths, n + 1).
+
+    Examples
+    --------
+    >>> simulate(0.9, n=100, paths=3, seed=0).shape
+    (3, 101)
+    """
     theta, n, paths = finite("theta", theta), whole("n", n), whole("paths", paths)
     series = np.empty((n + 1, paths))
     steps = _steps(n, paths, sigma, p, start, seed)
@@ -73,6 +97,34 @@ def simulate_error(
 
     It is worked out as ΣXε/ΣX², with X divided by its growth, so explosive paths neither overflow
     nor lose their noise to rounding.
+
+    Parameters
+    ----------
+    theta
+        The coefficient θ.
+    n
+        The number of steps.
+    paths
+        The number of independent paths.
+    sigma
+        The standard deviation of Gaussian noise.
+    p
+        If given, the noise is 2(1 - p) with this probability, and otherwise -2p.
+    start
+        X_0; by default N(0, σ²) or 2p, as (3.3) and (3.4) assume.
+    seed
+        Makes the paths repeat.
+
+    Returns
+    -------
+    ndarray
+        One error for each path.
+
+    Examples
+    --------
+    >>> errors = simulate_error(0.5, n=1000, paths=200, seed=0)
+    >>> print(errors.std().round(2))
+    0.03
     """
     theta, n, paths = finite("theta", theta), whole("n", n), whole("paths", paths)
     shrink, scale = 1 / max(abs(theta), 1), 1.0

@@ -44,7 +44,22 @@ def _log_root(x: Numeric) -> Numeric:
 
 
 def gaussian_root(x: Numeric) -> Numeric:
-    """y_x of (3.3): the positive solution of (1 + y)·log(1 + y) - y = x²."""
+    """y_x of (3.3): the positive solution of (1 + y)·log(1 + y) - y = x².
+
+    Parameters
+    ----------
+    x
+        The size of the error θ̂_n - θ, 0 or more.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> round(gaussian_root(1), 4)
+    1.7183
+    """
     x = nonnegative("x", x)
     return plain(np.expm1(_log_root(x)) * (x > 0))
 
@@ -52,6 +67,20 @@ def gaussian_root(x: Numeric) -> Numeric:
 def gaussian_bound(n: Numeric, x: Numeric) -> Numeric:
     """(3.3): 2·exp(-nx²/(2(1 + y_x))), for Gaussian noise and X_0 ~ N(0, τ²) with τ ≥ σ.
 
+    Parameters
+    ----------
+    n
+        The number of steps.
+    x
+        The size of the error θ̂_n - θ, 0 or more.
+
+    Returns
+    -------
+    float or ndarray
+        The bound on the probability, at most 1.
+
+    Examples
+    --------
     >>> round(gaussian_bound(50, 1), 6)
     0.000203
     """
@@ -61,13 +90,49 @@ def gaussian_bound(n: Numeric, x: Numeric) -> Numeric:
 
 
 def simple_gaussian_bound(n: Numeric, x: Numeric) -> Numeric:
-    """(3.3) with 2x in place of y_x, which needs x < 1/2."""
+    """(3.3) with 2x in place of y_x, which needs x < 1/2.
+
+    Parameters
+    ----------
+    n
+        The number of steps.
+    x
+        The size of the error θ̂_n - θ, 0 or more.
+
+    Returns
+    -------
+    float or ndarray
+        The bound on the probability, at most 1.
+
+    Examples
+    --------
+    >>> round(simple_gaussian_bound(1000, 0.1), 4)
+    0.031
+    """
     x = checked("x", x, lambda v: (v >= 0) & (v < 0.5), "at least 0 and below 1/2")
     return gaussian_tail(x, np.sqrt((1 + 2 * x) / whole("n", n)))
 
 
 def gaussian_radius(n: Numeric, delta: Numeric) -> Numeric:
-    """The inverse of (3.3)."""
+    """The inverse of (3.3).
+
+    Parameters
+    ----------
+    n
+        The number of steps.
+    delta
+        The chance that the bound is wrong.
+
+    Returns
+    -------
+    float or ndarray
+        The ``x`` at which the bound equals ``delta``.
+
+    Examples
+    --------
+    >>> round(gaussian_radius(1000, 0.05), 4)
+    0.0914
+    """
     level = 2 * (math.log(2) - np.log(check_delta(delta))) / whole("n", n)
     w = _solve(
         lambda w: np.log(w * w * _curvature(w) / level),
@@ -83,7 +148,24 @@ def check_p(p: Numeric) -> Numeric:
 
 
 def two_point_constant(a: Numeric, p: Numeric) -> Numeric:
-    """d(a) of (3.5)."""
+    """d(a) of (3.5).
+
+    Parameters
+    ----------
+    a
+        The paper's a, above 1/8.
+    p
+        The chance of the noise's upper value, at most 1/2; q is 1 - p.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> round(two_point_constant(1 / 3, 1 / 3), 4)
+    5.6889
+    """
     p, c = check_p(p), weight(a)
     q = 1 - p
     return 4 * (q * (q + p * c)) ** 2 / (p * (p + q * c))
@@ -92,6 +174,17 @@ def two_point_constant(a: Numeric, p: Numeric) -> Numeric:
 def best_a(p: Numeric) -> Numeric:
     """The a that minimises a·d(a), and with it (3.4).
 
+    Parameters
+    ----------
+    p
+        The chance of the noise's upper value, at most 1/2; q is 1 - p.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
     >>> round(best_a(1 / 3), 2)
     0.22
     """
@@ -119,6 +212,27 @@ def two_point_bound(n: Numeric, x: Numeric, p: Numeric, a: Choice | Numeric = "b
     """(3.4): 2·exp(-np²x²/(a·d(a))), for noise that is 2q with probability p, else -2p.
 
     It needs |X_0| ≥ 2p and x ≤ √(a·d(a)). With ``a="best"`` it uses the best a that covers x.
+
+    Parameters
+    ----------
+    n
+        The number of steps.
+    x
+        The size of the error θ̂_n - θ, 0 or more.
+    p
+        The chance of the noise's upper value, at most 1/2; q is 1 - p.
+    a
+        The paper's a, above 1/8, or ``"best"``.
+
+    Returns
+    -------
+    float or ndarray
+        The bound on the probability, at most 1.
+
+    Examples
+    --------
+    >>> round(two_point_bound(1000, 0.3, p=1 / 3), 4)
+    0.0039
     """
     reach = _reach(p, a)
     if isinstance(a, str):
@@ -132,7 +246,29 @@ def two_point_bound(n: Numeric, x: Numeric, p: Numeric, a: Choice | Numeric = "b
 def two_point_radius(
     n: Numeric, delta: Numeric, p: Numeric, a: Choice | Numeric = "best"
 ) -> Numeric:
-    """The inverse of (3.4), which exists once n ≥ log(2/δ)/p²."""
+    """The inverse of (3.4), which exists once n ≥ log(2/δ)/p².
+
+    Parameters
+    ----------
+    n
+        The number of steps.
+    delta
+        The chance that the bound is wrong.
+    p
+        The chance of the noise's upper value, at most 1/2; q is 1 - p.
+    a
+        The paper's a, above 1/8, or ``"best"``.
+
+    Returns
+    -------
+    float or ndarray
+        The ``x`` at which the bound equals ``delta``.
+
+    Examples
+    --------
+    >>> round(two_point_radius(1000, 0.05, p=1 / 3), 4)
+    0.2304
+    """
     reach, p = _reach(p, a), check_p(p)
     least = np.log(2 / check_delta(delta)) / p**2
     condition = f"at least log(2/delta)/p^2 = {np.max(least):.6g} for (3.4) to give an interval"
