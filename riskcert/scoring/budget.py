@@ -27,7 +27,7 @@ _WORTHWHILE = 0.995  # a floor never rises again, so it falls only for a gain of
 _WAIT = 30  # labels before the floor may fall
 _NEIGHBOURS = 0.07**_DISTANCE  # what a label counts in each other bin
 _FEAR = 0.2  # errors that a bin is assumed to hide
-_MEMORY = 0.97  # of labels, from one plan to the next
+_MEMORY = 0.985  # of labels, from one plan to the next
 _ALLOWANCE = 3.0  # labels that a burst of doubtful rows may borrow within one plan
 _GRAIN = 2.0**-36  # probabilities are multiples of this, so that their sums are exact in any order
 _SALT = 0x1ABE15  # keeps the coins apart from data that was drawn with the same seed
@@ -85,14 +85,14 @@ class LabelBudget:
     Examples
     --------
     >>> budget = LabelBudget(0.05, seed=0)
-    >>> for confidence in ([0.999] * 49 + [0.6]) * 400:
+    >>> for confidence in ([0.999] * 49 + [0.6]) * 4000:
     ...     probability, guess, wanted = budget.ask(confidence)
     ...     if wanted:
     ...         budget.observe(confidence, loss=confidence < 0.9 and budget.asked % 2)
     >>> round(budget.asked / budget.rows, 2)
     0.05
     >>> [round(budget.ask(confidence)[0], 3) for confidence in (0.6, 0.999)]
-    [0.116, 0.048]
+    [0.54, 0.04]
     """
 
     def __init__(self, share: float, seed: int | None = None) -> None:
@@ -184,7 +184,7 @@ class LabelBudget:
         credit = self._credit + np.where(indices < _BINS - 1, self._rate - planned, 0.0).cumsum()
         refused = np.maximum.accumulate(np.maximum(-credit, 0.0))
         self._credit = float(credit[-1] + refused[-1])
-        return planned - np.diff(refused, prepend=0.0)
+        return np.maximum(planned - np.diff(refused, prepend=0.0), self._floor)
 
     def observe(self, confidence: float | None, loss: float) -> None:
         """Learn from a label that was asked for.
@@ -234,20 +234,22 @@ class LabelBudget:
         guesses, variances, spread = self._estimates()
         seen = np.array(self._seen)
         self._sums = (self._sums + _powers(variances, self._probabilities) @ seen).tolist()
-        mix = 0.7 * np.array(self._mix) + seen
+        mix = 0.4 * np.array(self._mix) + seen
         self._mix, self._seen = mix.tolist(), [0.0] * _BINS
         self._labels = (_MEMORY * np.array(self._labels)).tolist()
 
-        length = int(min(max(self.rows / 8, 8 / self.share), max(200 / self.share, 8192)))
+        length = int(min(max(self.rows / 12, 8 / self.share), max(100 / self.share, 4096)))
         self._next_plan = self.rows + length
         weights = mix[:-1] + 1 / _BINS
         weights /= weights.sum()
         self._floor = self._best_floor(weights, variances[:-1], spread[:-1])
-        # What luck or a change in the mix left over, or overdrew, is spread over four plans.
+        # What luck or a change in the mix left over, or overdrew, is spread over three plans.
+        # A burst of doubtful rows may use the other two plans' part at once.
         unspent = self.share * self.rows - self.asked
-        rate = min(max(self.share + unspent / (4 * length), self._floor), 2 * self.share, 1.0)
+        rate = min(max(self.share + unspent / (3 * length), self._floor), 2 * self.share, 1.0)
         self._rate = float(_rounded_up(rate))
-        self._credit = float(_rounded_up(_ALLOWANCE + math.sqrt(self.share * length)))
+        allowance = _ALLOWANCE + math.sqrt(self.share * length)
+        self._credit = float(_rounded_up(allowance + max(unspent, 0.0) * 2 / 3))
         planned = _allocate(weights, spread[:-1], self._floor, rate)
         self._probabilities = [*_rounded_up(planned).tolist(), self.share]
         self._guesses: list[float] = guesses.tolist()
