@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from riskcert.hosts import certify, holdout
     from riskcert.monitor import PairedMonitor, RiskAlarm, RiskMonitor, trajectory
     from riskcert.plots import plot
+    from riskcert.scorecard import Scorecard
     from riskcert.scoring import ReferenceSample
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "ReplayWarning",
     "RiskAlarm",
     "RiskMonitor",
+    "Scorecard",
     "certify",
     "evaluate",
     "holdout",
@@ -40,6 +42,7 @@ _HOMES = {
     "hosts": ("certify", "holdout"),
     "monitor": ("PairedMonitor", "RiskAlarm", "RiskMonitor", "trajectory"),
     "plots": ("plot",),
+    "scorecard": ("Scorecard",),
     "scoring": ("ReferenceSample",),
 }
 _MODULES = (
@@ -47,10 +50,12 @@ _MODULES = (
     "experiments",
     "losses",
     "martingale",
+    "metrics",
     "monitor",
     "plots",
     "processes",
     "river",
+    "scorecard",
     "scoring",
     "sklearn",
 )

@@ -1,0 +1,104 @@
+"""Columns from NumPy, pandas, polars, Arrow or plain lists, as arrays."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert._numeric import Floats
+
+Codes: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def native(value: Any) -> Any:
+    """A NumPy scalar as the Python value that it equals."""
+    is_numpy = isinstance(value, np.generic) and not isinstance(value, np.datetime64)
+    return value.item() if is_numpy else value
+
+
+def is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas' NA has no truth value
+        return True
+
+
+def number(name: str, value: Any) -> float:
+    """``value`` as a float, and NaN if it is missing."""
+    try:
+        return math.nan if is_missing(value) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{name} must be a number; got {value!r}.") from None
+
+
+def sized(name: str, column: Any) -> Any:
+    """``column`` in a form that has a length, and one dimension if it is a matrix of one column."""
+    if isinstance(column, str | bytes | Mapping) or not np.iterable(column):
+        raise ValueError(f"{name} must be a column of values; for one row, call update.")
+    if len(shape := getattr(column, "shape", ())) > 1:
+        if shape[1:] != (1,):
+            raise ValueError(f"{name} must be one column; got the shape {tuple(shape)}.")
+        return np.asarray(column)[:, 0]
+    return column if hasattr(column, "__len__") else list(column)
+
+
+def numbers(name: str, column: Any) -> Floats:
+    """A column as floats, with NaN where it is missing."""
+    try:
+        return np.asarray(column, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        return np.array([number(f"Row {i}: {name}", v) for i, v in enumerate(entries(column))])
+
+
+def entries(column: Any) -> NDArray[Any]:
+    """A column's values. A list's keep their own types, where NumPy would turn all into text."""
+    if isinstance(column, list | tuple):
+        return np.fromiter(column, object, len(column))
+    return np.asarray(column)
+
+
+class Factor(NamedTuple):
+    """A column as indices into its distinct values, which are in order of first appearance."""
+
+    codes: Codes
+    values: list[Hashable]
+
+    def first_rows(self) -> list[int]:
+        rows = np.maximum.accumulate(self.codes).searchsorted(np.arange(len(self.values)))
+        return list(rows.tolist())
+
+    def missing(self) -> Mask:
+        return self.mapped([is_missing(value) for value in self.values]).astype(bool)
+
+    def mapped(self, to: list[Any]) -> Codes:
+        return np.array(to, np.intp).take(self.codes)
+
+
+def factor(column: Any) -> Factor:
+    """A column of labels or segments, with equal values found at the speed of Arrow."""
+    import pyarrow as pa
+
+    is_objects = str(getattr(column, "dtype", "")).lower() == "object"
+    if hasattr(column, "__arrow_c_stream__") and not is_objects:
+        array = pa.chunked_array(column).combine_chunks()
+    elif isinstance(column, pa.Array):
+        array = column
+    elif (values := entries(column)).dtype.kind in "biufU":
+        array = pa.array(values.astype(float) if values.dtype.kind == "f" else values)
+    else:
+        listed = values.tolist() if values.dtype == object else list(values)
+        index = {value: code for code, value in enumerate(dict.fromkeys(listed))}
+        return Factor(np.fromiter(map(index.__getitem__, listed), np.intp, len(listed)), [*index])
+    if pa.types.is_null(array.type):
+        return Factor(np.zeros(len(array), np.intp), [None])
+    if array.null_count and not pa.types.is_integer(array.type):
+        array = array.dictionary_encode()  # given a code of its own, a null string would be ""
+    if pa.types.is_dictionary(array.type):
+        codes, used = factor(array.indices)
+        known = array.dictionary
+        return Factor(codes, [None if at is None else known[at].as_py() for at in used])
+    encoded = array.dictionary_encode(null_encoding="encode")
+    return Factor(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())

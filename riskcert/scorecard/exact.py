@@ -1,0 +1,58 @@
+"""Bounds for one n, on a held-out set."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from riskcert._numeric import Floats
+from riskcert.bounds.frozen import betting_bound, clopper_pearson
+from riskcert.metrics import MeanLoss
+from riskcert.scorecard.gauge import Estimate
+from riskcert.scorecard.layout import Entry, Layout
+from riskcert.scorecard.means import Mean, Valued
+from riskcert.scorecard.names import OTHER, Names
+from riskcert.scorecard.rows import ALL, Rows
+from riskcert.scorecard.sheet import Sheet
+from riskcert.scorecard.sums import groups
+
+
+def _is_binary(entry: Entry) -> bool:
+    """Known from the metric. A sample of only 0s and 1s would not show it."""
+    if not isinstance(entry.gauge, Valued):
+        return True
+    return bool(entry.metric.loss.binary if isinstance(entry.metric, MeanLoss) else False)
+
+
+def _estimate(values: Floats, delta: float, binary: bool) -> Estimate:
+    n, total = len(values), float(values.sum())
+    if binary:
+        upper, mirrored = (clopper_pearson(round(k), n, delta) for k in (total, n - total))
+    else:
+        upper, mirrored = betting_bound(values, delta), betting_bound(1 - values, delta)
+    return Estimate(total / n, min(1 - mirrored, total / n), max(upper, total / n), n)
+
+
+def sheet(names: Names, rows: Rows, seed: int | None) -> Sheet:
+    """The sheet of a whole held-out set. A mean's cells there are its intervals."""
+    # Given which segment each row is in, the segments are known beforehand and can share δ equally.
+    listed = tuple(segment for segment in names.segments if segment != OTHER)
+    settings = dataclasses.replace(names.settings, segments=listed, held_out=True)
+    sheet = Sheet(Layout(settings))
+    sheet.names.classes, sheet.names.segments = names.classes, names.segments
+    # Bets and blocks follow the order of the rows, and a file may be sorted by class or by loss.
+    rows = rows.part(np.random.default_rng(seed).permutation(len(rows.truth)))
+    sheet.extend(rows)
+    for entry in (*sheet.layout.overall.values(), *sheet.layout.by_class.values()):
+        if not isinstance(entry.gauge, Mean):
+            continue
+        at, label, values = entry.gauge.chosen(rows)
+        if not len(at):
+            continue
+        for by_segment, (order, cells, starts) in enumerate(groups(label, rows.segment[at])):
+            for cell, part in zip(cells, np.split(values[order], starts[1:]), strict=True):
+                if not by_segment or cell[1] != ALL:
+                    delta = math.exp(-sheet.query(*cell).level)
+                    estimate = _estimate(part, delta, _is_binary(entry))
+                    sheet.state[entry.gauge.slot, 0, *cell] = estimate
+    return sheet
