@@ -96,7 +96,7 @@ def arranged(
                 for view in ("predictions", "labels"):
                     path = folder / ("predictions" if labels is None else view)
                     database.read_parquet(str(path), hive_partitioning=False).create_view(view)
-                result: Any = database.execute(query)
+                result: Any = database.sql(query)
                 for batch in result.to_arrow_reader(_ROWS):
                     if "id" in schema.names:
                         batch = _first_of_each_id(batch, counts, labels is not None)
