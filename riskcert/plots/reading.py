@@ -13,9 +13,9 @@ import pyarrow.csv
 
 from riskcert.monitor.columns import Table, pick
 from riskcert.monitor.logs.formats import original_text
+from riskcert.monitor.logs.names import TEXT, as_text
 from riskcert.tables import read_table
 
-_TEXT = ("metric", "class", "segment", "covers")
 _JSON_CHUNK = 50_000
 
 
@@ -24,7 +24,7 @@ def as_table(columns: Mapping[str, Any]) -> Table:
 
     def texts(values: Any) -> Any:
         # A data frame spells None as NaN.
-        return np.array([None if v is None or v != v else str(v) for v in values], object)
+        return np.array(as_text(v if v == v else None for v in values), object)
 
     def numbers(values: Any) -> Any:
         values = np.asarray(values)
@@ -32,7 +32,7 @@ def as_table(columns: Mapping[str, Any]) -> Table:
 
     is_scorecard = "metric" in columns
     return {
-        name: texts(values) if is_scorecard and name in _TEXT else numbers(values)
+        name: texts(values) if is_scorecard and name in TEXT else numbers(values)
         for name, values in columns.items()
     }
 
@@ -40,7 +40,7 @@ def as_table(columns: Mapping[str, Any]) -> Table:
 def _csv_chunks(path: Any) -> Iterator[Table]:
     with io.TextIOWrapper(pa.input_stream(path), "utf-8", newline="") as text:
         names = next(csv.reader(text))
-    is_text = {name: "metric" in names and name in _TEXT for name in names}
+    is_text = {name: "metric" in names and name in TEXT for name in names}
     batches = pyarrow.csv.open_csv(
         pa.input_stream(path),
         pyarrow.csv.ReadOptions(block_size=1 << 22, use_threads=False),

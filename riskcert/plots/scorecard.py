@@ -1,36 +1,63 @@
 """A scorecard's intervals: over time, and side by side for its segments."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from riskcert.monitor.columns import Table, pick
-from riskcert.plots.style import COLOURS, RED, finish, frame, literal, over_the_run, settled
+from riskcert.plots.style import COLOURS, finish, frame, literal, over_the_run, settled
 
-MOST_LINES = 30
+MOST_LINES = 31
 """In one panel of a forest plot."""
+_BELOW, _ABOVE, _UNDECIDED = COLOURS[0], COLOURS[1], "0.5"
 _Key = tuple[str, str | None, str | None]
 
 
-def _keys(table: Table) -> Iterator[_Key]:
-    return zip(table["metric"], table["class"], table["segment"], strict=True)
+def _keys(table: Table) -> list[_Key]:
+    return list(zip(table["metric"], table["class"], table["segment"], strict=True))
 
 
 def _name(metric: str, label: str | None, with_metric: bool) -> list[str]:
-    return [literal(metric, 30)] * with_metric + (
-        [] if label is None else [f"class {literal(label, 24)}"]
-    )
+    names = [literal(metric, 30)] if with_metric else []
+    return names if label is None else [*names, f"class {literal(label, 24)}"]
 
 
-def _limits(*values: Any) -> tuple[float, float]:
-    """A range for the finite values. An interval with no end runs to its edge."""
-    finite = [v for v in np.concatenate(values) if abs(v) < 1e300] or [0.0, 1.0]
-    low, high = min(finite), max(finite)
+def _axis_label(metrics: list[str]) -> str:
+    return f"{literal(metrics[0]) if len(metrics) == 1 else 'value'}, with its interval"
+
+
+def _limits(table: Table) -> tuple[float, float]:
+    """A range for the finite values. An interval with no end runs past it."""
+    values = np.concatenate([table[name] for name in ("value", "lower", "upper")])
+    finite = values[np.abs(values) < 1e300]
+    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
     room = 0.06 * (high - low or abs(high) or 1)
     return low - room, high + room
+
+
+def _overall(table: Table) -> Any:
+    """For each line of one step, the value of its metric and class over all segments."""
+    keys = _keys(table)
+    values = {key[:2]: v for key, v in zip(keys, table["value"], strict=True) if key[2] is None}
+    return np.array([values.get(key[:2], math.nan) for key in keys])
+
+
+def _outliers(table: Table, count: int) -> list[int]:
+    """Each metric's own line, and then those whose intervals lie furthest from the usual value.
+
+    A segment is held against its overall line, and a class against the middle class.
+    """
+    is_class = np.array([label is not None for label in table["class"]])
+    is_segment = np.array([segment is not None for segment in table["segment"]])
+    usual = _overall(table)
+    stands_alone = is_class & (~is_segment | np.isnan(usual)) & ~np.isnan(table["value"])
+    for metric in set(table["metric"][stands_alone]):
+        classes = stands_alone & (table["metric"] == metric)
+        usual[classes] = np.median(table["value"][classes])
+    gaps = np.nan_to_num(np.fmax(table["lower"] - usual, usual - table["upper"]), nan=-math.inf)
+    return list(np.lexsort((-gaps, is_segment | is_class))[:count])
 
 
 def draw_over_time(ax: Axes, table: Table) -> None:
@@ -38,70 +65,60 @@ def draw_over_time(ax: Axes, table: Table) -> None:
     places: dict[_Key, list[int]] = {}
     for at, key in enumerate(_keys(table)):
         places.setdefault(key, []).append(at)
-    metrics = list(dict.fromkeys(table["metric"]))
-    # The lines for all classes come first, and then the commonest classes.
-    order = sorted(places, key=lambda key: (key[1] is not None, -table["n"][places[key][-1]]))
-    shown = set(order[: max(len(COLOURS), len(metrics))])
-    lines = {key: pick(table, at) for key, at in places.items() if key in shown}
-    late = pick(table, [key in shown for key in _keys(table)] & settled(table["step"]))
-    low, high = _limits(late["value"], late["lower"], late["upper"])
-    for position, ((metric, label, _), line) in enumerate(lines.items()):
-        colour, steps = COLOURS[position % len(COLOURS)], line["step"]
-        name = ", ".join(_name(metric, label, len(metrics) > 1 or label is None))
-        ends = line["lower"].clip(low, high), line["upper"].clip(low, high)
-        ax.plot(steps, line["value"], color=colour, label=name, marker="o" * (len(steps) == 1))
-        ax.fill_between(steps, *ends, color=colour, alpha=0.2, linewidth=2 * (len(steps) == 1))
-    notes = [] if (segment := order[0][2]) is None else [f"segment {literal(segment, 30)}"]
-    if len(lines) < len(places):
-        notes.append(f"{len(lines)} of {len(places):,} lines, those with the most rows")
-    ax.set_title("; ".join(notes), loc="left", fontsize="medium")
+    keys, metrics = list(places), list(dict.fromkeys(table["metric"]))
+    latest = pick(table, [places[key][-1] for key in keys])
+    latest["segment"] = np.full(len(keys), None)  # here, the segment is the whole
+    shown = [keys[at] for at in sorted(_outliers(latest, max(len(COLOURS), len(metrics))))]
+    drawn = pick(table, np.sort(np.concatenate([places[key] for key in shown])))
+    low, high = _limits(pick(drawn, settled(drawn["step"])))
+    far = 1000 * (high - low)
+    for position, key in enumerate(shown):
+        line, colour = pick(table, places[key]), COLOURS[position % len(COLOURS)]
+        name = ", ".join(_name(*key[:2], len(metrics) > 1 or key[1] is None))
+        steps, is_lone = line["step"], len(places[key]) == 1
+        lower, upper = (line[end].clip(low - far, high + far) for end in ("lower", "upper"))
+        ax.plot(steps, line["value"], color=colour, label=name, marker="o" * is_lone)
+        ax.fill_between(steps, lower, upper, color=colour, alpha=0.2, linewidth=2 * is_lone)
+    notes = [] if (segment := keys[0][2]) is None else [f"segment {literal(segment, 30)}"]
+    if len(shown) < len(keys):
+        notes.append(f"the {len(shown)} of {len(keys):,} lines that stand out most")
+    ax.set_title("; ".join(notes), loc="left", fontsize="small")
     ax.set_ylim(low, high)
     over_the_run(ax, table["step"])
-    ylabel = literal(metrics[0]) if len(metrics) == 1 else "value"
-    finish(ax, f"{ylabel}, with anytime interval", "linear")
-
-
-def _most_telling(table: Table, gaps: Any) -> list[int]:
-    """The lines to show, each metric's and class's together and the overall one first."""
-    keys = list(_keys(table))
-    # The overall lines of the metrics, and then the segments that stand furthest from theirs.
-    ranks = [
-        (label, segment) != (None, None) and 1 + (segment is None) for _, label, segment in keys
-    ]
-    chosen = np.lexsort((-table["n"], -gaps, np.array(ranks)))[: MOST_LINES + 1]
-    groups = {group: at for at, group in enumerate(dict.fromkeys(key[:2] for key in keys))}
-    values = np.nan_to_num(table["value"], nan=math.inf)
-    return sorted(chosen, key=lambda i: (groups[keys[i][:2]], keys[i][2] is not None, values[i]))
+    finish(ax, _axis_label(metrics), "linear")
 
 
 def draw_forest(ax: Axes, table: Table) -> None:
-    """Each line's interval at one step. Red ones lie wholly to one side of the overall value."""
-    keys, metrics = list(_keys(table)), list(dict.fromkeys(table["metric"]))
-    overall = {key[:2]: v for key, v in zip(keys, table["value"], strict=True) if key[2] is None}
-    centres = np.array([overall.get(key[:2], math.nan) for key in keys])
-    gaps = np.fmax(table["lower"] - centres, centres - table["upper"])
-    gaps = np.nan_to_num(gaps, nan=-math.inf)
-    order = _most_telling(table, gaps)
-    low, high = _limits(*(table[name][order] for name in ("value", "lower", "upper")))
-    names = []
+    """Each line's interval at one step, coloured if it lies to one side of the overall value."""
+    keys, metrics, overall = _keys(table), list(dict.fromkeys(table["metric"])), _overall(table)
+    groups = {group: at for at, group in enumerate(dict.fromkeys(key[:2] for key in keys))}
+    values = np.nan_to_num(table["value"], nan=math.inf)
+
+    def place(at: int) -> tuple[Any, ...]:
+        metric, label, segment = keys[at]
+        return metrics.index(metric), groups[metric, label], segment is not None, values[at]
+
+    order = sorted(_outliers(table, MOST_LINES), key=place)
+    low, high = _limits(pick(table, order))
+    names, colours = [], set()
     for y, at in enumerate(order):
         metric, label, segment = keys[at]
-        colour = "black" if segment is None else RED if gaps[at] > 0 else COLOURS[0]
         ends = np.clip([table["lower"][at], table["upper"][at]], low, high)
+        side = _BELOW if table["upper"][at] < overall[at] else _UNDECIDED
+        side = _ABOVE if table["lower"][at] > overall[at] else side
+        colours.add(colour := "black" if segment is None else side)
         ax.plot(ends, [y, y], color=colour, linewidth=1.8, solid_capstyle="butt")
         ax.plot(table["value"][at], y, "D" if segment is None else "o", color=colour, markersize=5)
         if ends[1] == high:
             ax.plot(high, y, ">", color=colour, markersize=5, clip_on=False)
-        ax.vlines(centres[at], y - 0.5, y + 0.5, color="0.5", linewidth=0.8)
-        place = "overall" if segment is None else literal(segment, 30) or '""'
-        name = ", ".join([*_name(metric, label, len(metrics) > 1), place])
+        ax.vlines(overall[at], y - 0.5, y + 0.5, color="black", linewidth=0.6)
+        within = "overall" if segment is None else literal(segment, 30) or '""'
+        name = ", ".join([*_name(metric, label, len(metrics) > 1), within])
         names.append(f"{name} (n={table['n'][at]:,.0f})")
     ax.set_yticks(range(len(order)), names, fontsize="small")
-    xlabel = literal(metrics[0]) if len(metrics) == 1 else "value"
-    ax.set(xlim=(low, high), ylim=(len(order) - 0.5, -0.5))
-    ax.set_xlabel(f"{xlabel}, with anytime interval")
-    notes = ["red: excludes the overall value"] * bool((gaps > 0).any())
+    ax.set(xlim=(low, high), ylim=(len(order) - 0.5, -0.5), xlabel=_axis_label(metrics))
+    notes = ["blue: below the overall value; orange: above"] * bool(colours & {_BELOW, _ABOVE})
     if len(order) < len(keys):
-        notes.append(f"{len(order)} of {len(keys):,} lines, furthest from overall")
+        notes.append(f"the {len(order)} of {len(keys):,} lines that stand out most")
     ax.set_title("\n".join(notes), loc="left", fontsize="small")
     frame(ax)

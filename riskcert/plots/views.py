@@ -68,7 +68,7 @@ def _plot_scorecard(
         return ax
     # Metrics have their own units, so each gets a panel.
     parts = [_only(table, "metric", name) for name in dict.fromkeys(table["metric"])]
-    lines = min(max(len(part["n"]) for part in parts), scorecard.MOST_LINES + 1)
+    lines = min(max(len(part["n"]) for part in parts), scorecard.MOST_LINES)
     axes = _panels(len(parts), 5.5, 1.3 + 0.2 * lines if is_forest else 3.4)
     for panel, part in zip(axes, parts, strict=True):
         draw(panel, part)

@@ -13,7 +13,7 @@ from riskcert._warnings import LogWarning
 from riskcert.monitor.columns import Table, pick
 from riskcert.monitor.ledger import BLOCK
 from riskcert.monitor.logs import process
-from riskcert.monitor.logs.names import FIGURES
+from riskcert.monitor.logs.names import TEXT
 from riskcert.monitor.logs.sink import Writer
 
 _PATIENCE = 1.0  # seconds that a batch waits, on a stream too slow to fill a block
@@ -213,7 +213,7 @@ class TableBook(Book):
         n, lines = source.n, source.table()
         table: Table = {"step": np.full(len(lines["metric"]), n)}
         for name, values in lines.items():
-            table[name] = np.array(values) if name in FIGURES else np.fromiter(values, object)
+            table[name] = np.fromiter(values, object) if name in TEXT else np.array(values)
         for feed in feeds:
             feed.due, feed.written = feed.after(n), n
         self.due = min(feed.due for feed in self._feeds)

@@ -11,6 +11,7 @@ import numpy as np
 import orjson
 
 from riskcert.monitor.columns import Table
+from riskcert.monitor.logs.names import as_text
 from riskcert.monitor.logs.sink import steps_of
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -33,19 +34,19 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _csv_text(value: Any) -> bytes:
+def _csv_text(value: str | None) -> bytes:
     if value is None:
         return b""
-    return b'"%b"' % _encoded(spreadsheet_text(str(value)).replace('"', '""'))
+    return b'"%b"' % _encoded(spreadsheet_text(value).replace('"', '""'))
 
 
-def _json_text(value: Any) -> bytes:
-    return _encoded(json.dumps(value if value is None else str(value), ensure_ascii=False))
+def _json_text(value: str | None) -> bytes:
+    return _encoded(json.dumps(value, ensure_ascii=False))
 
 
 def _cells(values: np.ndarray[Any, Any], is_csv: bool) -> list[bytes]:
     if values.dtype.kind not in "biuf":
-        return list(map(_csv_text if is_csv else _json_text, values.tolist()))
+        return list(map(_csv_text if is_csv else _json_text, as_text(values)))
     values = np.ascontiguousarray(values, float if values.dtype.kind == "f" else np.int64)
     # orjson prints the shortest exact form of a float ten times faster than repr.
     text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -2,21 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import xxhash
 
 from riskcert.monitor.columns import Table
-from riskcert.monitor.logs.sink import each_record
 
 RISKS = ("empirical_risk", "true_risk", "estimated_risk", "new_risk", "uncapped_mean")
 COUNTS = (
     *("new_rows", "pending", "capped", "no_prediction", "unknown"),
     *("unscored", "rejected", "unmatched", "labelled"),
 )
-FIGURES = ("value", "lower", "upper", "n")
-"""The numbers on a scorecard's line."""
+TEXT = ("metric", "class", "segment", "covers")
+"""The columns of a scorecard that are not numbers."""
+_FIGURES = ("value", "lower", "upper", "n")
 _ORACLE = ("second_moment", "martingale", "_variation")
 _LONGEST_NAME, _LONGEST_PART = 150, 40  # MLflow takes 250 characters, prefix included
 
@@ -29,6 +29,29 @@ def is_bound(column: str) -> bool:
 def pairs_in(columns: Collection[str]) -> list[str]:
     """The columns of a comparison's record that hold a difference, and not one of its ends."""
     return [name for name in columns if f"{name} lower" in columns and f"{name} upper" in columns]
+
+
+def as_text(names: Iterable[Any]) -> list[str | None]:
+    """Classes or segments as text. Of two that read alike, as 1 and "1", the later has its type."""
+    texts: dict[Any, str | None] = {None: None}
+    used, names = set(), list(names)
+    for name in names:
+        if name not in texts:
+            text = str(name)
+            while text in used:
+                text += f" ({type(name).__name__})"
+            used.add(text)
+            texts[name] = text
+    return [texts[name] for name in names]
+
+
+def lines_of(table: Mapping[str, Any]) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
+    """Each line of a scorecard: its metric, class and segment as text, and its numbers by name."""
+    places = zip(*(as_text(table[name]) for name in ("metric", "class", "segment")), strict=True)
+    for at, place in enumerate(places):
+        # Only a capped loss has an excess, so the other lines are spared a series of zeros.
+        names = [*_FIGURES, "excess"] if table["excess"][at] else _FIGURES
+        yield place, {name: table[name][at] for name in names}
 
 
 def _cleaned(text: str, illegal: re.Pattern[str], longest: int) -> str:
@@ -58,7 +81,8 @@ def _part(text: str, illegal: re.Pattern[str]) -> str:
 
 def line_figures(table: Table, illegal: re.Pattern[str]) -> Iterator[tuple[str, Any]]:
     """A scorecard's numbers, under names such as ``recall/segment_FR/lower``."""
-    for line in each_record(table):
-        parts = [f"{key}_{line[key]}" for key in ("class", "segment") if line[key] is not None]
-        path = "/".join(_part(part, illegal) for part in (str(line["metric"]), *parts))
-        yield from ((f"{path}/{figure}", line[figure]) for figure in FIGURES)
+    for (metric, label, segment), figures in lines_of(table):
+        parts = [metric, label is not None and f"class_{label}"]
+        parts.append(segment is not None and f"segment_{segment}")
+        path = "/".join(_part(part, illegal) for part in parts if part)
+        yield from ((f"{path}/{name}", value) for name, value in figures.items())

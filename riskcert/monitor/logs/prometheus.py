@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from riskcert._extras import require_extra
 from riskcert._warnings import LogWarning
-from riskcert.monitor.logs.names import COUNTS, FIGURES, RISKS, is_bound, pairs_in
+from riskcert.monitor.logs.names import COUNTS, RISKS, is_bound, lines_of, pairs_in
 from riskcert.monitor.logs.sink import Sink, Start
 
 _HELP = {
@@ -26,6 +26,8 @@ _HELP = {
     "scorecard_value": "Empirical value of a scorecard's line.",
     "scorecard_lower": "Lower end of the line's anytime interval.",
     "scorecard_upper": "Upper end of the line's anytime interval.",
+    "scorecard_excess": "What a loss's cap cut off, to be added to the line's bounds.",
+    "scorecard_pending": "Served predictions that the scorecard does not cover.",
     "scorecard_n": "Rows behind the line.",
 }
 _Sample = tuple[str, dict[str, str], Any]
@@ -50,13 +52,12 @@ def _monitor_samples(source: Any) -> Iterator[_Sample]:
 
 
 def _scorecard_samples(source: Any) -> Iterator[_Sample]:
-    table = source.table()
-    for at, metric in enumerate(table["metric"]):
-        labels = {"metric": str(metric)}
-        for key in ("class", "segment"):
-            # To Prometheus an empty label is no label, which would make this the overall line.
-            labels[key] = "" if table[key][at] is None else str(table[key][at]) or '""'
-        yield from ((f"scorecard_{figure}", labels, table[figure][at]) for figure in FIGURES)
+    yield "scorecard_pending", {}, source.pending
+    for place, figures in lines_of(source.table()):
+        # To Prometheus an empty label is no label, which would make this the overall line.
+        texts = ("" if text is None else text or '""' for text in place)
+        labels = dict(zip(("metric", "class", "segment"), texts, strict=True))
+        yield from ((f"scorecard_{name}", labels, value) for name, value in figures.items())
 
 
 class _Entry(NamedTuple):

@@ -137,7 +137,8 @@ class SeriesWriter(Writer):
         n = steps_of(table)
         self._reserve(int(n[-1]))
         if self._start.is_scorecard:
-            figures = {"n": n[0], **dict(line_figures(table, self.illegal))}
+            figures = {"n": n[0], "pending": table["pending"][0]}
+            figures.update(line_figures(table, self.illegal))
             names, values = list(figures), np.array([list(figures.values())], float)
             n, lines = n[:1], len(n)
         else:

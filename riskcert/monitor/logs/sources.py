@@ -169,6 +169,15 @@ class LoggedTable(_Source):
     ----------
     lock, unsent
         As for `Logged`.
+
+    Examples
+    --------
+    >>> from riskcert import Scorecard
+    >>> lines = []
+    >>> with Scorecard(["accuracy"], log=lines.append, every=2) as card:
+    ...     card.update_many([1, 1, 0], [1, 0, 0])
+    >>> [(line["step"], line["metric"], round(line["value"], 2)) for line in lines]
+    [(2, 'accuracy', 0.5), (3, 'accuracy', 0.67)]
     """
 
     _book: TableBook | None = None
@@ -176,7 +185,7 @@ class LoggedTable(_Source):
 
     @abstractmethod
     def table(self) -> Mapping[str, Any]:
-        """The lines by column: metric, class, segment, value, lower, upper, n and covers."""
+        """The lines by column: those of `Scorecard.table`."""
 
     @property
     def _log_due(self) -> int:
