@@ -1,6 +1,7 @@
 """Certified metrics from labels and predictions, overall and by class and segment."""
 
-from riskcert.scorecard.card import Scorecard, held_out
+from riskcert.scorecard.card import Scorecard
+from riskcert.scorecard.exact import held_out
 from riskcert.scorecard.lines import Line
 from riskcert.scorecard.names import MISSING, OTHER
 from riskcert.scorecard.report import ScorecardReport

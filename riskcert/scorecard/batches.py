@@ -12,10 +12,10 @@ from riskcert.losses import Probabilities
 from riskcert.metrics import MeanLoss, Metric
 from riskcert.scorecard import intake
 from riskcert.scorecard.columns import Factor, Mask, entries, factor, is_missing, numbers, sized
-from riskcert.scorecard.intake import Intake
 from riskcert.scorecard.names import Coded
 from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, UNLABELLED, Rows
 from riskcert.scorecard.scores import read_scores
+from riskcert.scorecard.sheet import Sheet
 
 
 def _refuse(bad: Mask, why: str | Callable[[int], str]) -> None:
@@ -47,12 +47,29 @@ class Batch:
         The batch as numbers.
     """
 
-    def __init__(self, reader: Intake, step: int, unknown: Any, **columns: Any) -> None:
+    def __init__(
+        self,
+        sheet: Sheet,
+        y_true: Any,
+        y_pred: Any,
+        score: Any,
+        segment: Any,
+        probability: Any = None,
+        unknown: Any = False,
+    ) -> None:
+        reader = sheet.intake
         self._reader, self._names, self._settings = reader, reader.names, reader.settings
         self._classes: Coded = {}
         self._segments: Coded = {}
-        given = self._aligned(columns | {"unknown": unknown if np.ndim(unknown) else None})
-        self._step = step + self._size
+        given = self._aligned(
+            y_true=y_true,
+            y_pred=y_pred,
+            score=score,
+            segment=segment,
+            probability=probability,
+            unknown=unknown if np.ndim(unknown) else None,
+        )
+        self._step = sheet.n + self._size
         if not self._size:
             self.rows = Rows._make([*[np.empty(0)] * 5, []])
             return
@@ -83,7 +100,7 @@ class Batch:
     def keep(self) -> None:
         self._names.learn(self._classes, self._segments)
 
-    def _aligned(self, columns: dict[str, Any]) -> dict[str, Any]:
+    def _aligned(self, **columns: Any) -> dict[str, Any]:
         given = {
             name: read_scores(column, self._settings) if name == "score" else sized(name, column)
             for name, column in columns.items()

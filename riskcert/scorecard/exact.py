@@ -2,12 +2,17 @@
 
 import dataclasses
 import math
+import uuid
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from riskcert._numeric import Floats
 from riskcert.bounds.frozen import betting_bound, clopper_pearson
 from riskcert.metrics import MeanLoss
+from riskcert.scorecard.batches import Batch
+from riskcert.scorecard.card import Scorecard
 from riskcert.scorecard.gauge import Estimate
 from riskcert.scorecard.layout import Entry, Layout
 from riskcert.scorecard.means import Mean, Valued
@@ -33,7 +38,7 @@ def _estimate(values: Floats, delta: float, binary: bool) -> Estimate:
     return Estimate(total / n, min(1 - mirrored, total / n), max(upper, total / n), n)
 
 
-def sheet(names: Names, rows: Rows, seed: int | None) -> Sheet:
+def _sheet(names: Names, rows: Rows, seed: int | None) -> Sheet:
     """The sheet of a whole held-out set. A mean's cells there are its intervals."""
     # Given which segment each row is in, the segments are known beforehand and can share δ equally.
     listed = tuple(segment for segment in names.segments if segment != OTHER)
@@ -56,3 +61,61 @@ def sheet(names: Names, rows: Rows, seed: int | None) -> Sheet:
                     estimate = _estimate(part, delta, _is_binary(entry))
                     sheet.state[entry.gauge.slot, 0, *cell] = estimate
     return sheet
+
+
+def held_out(
+    metrics: Any,
+    y_true: Any,
+    y_pred: Any = None,
+    *,
+    score: Any = None,
+    segment: Any = None,
+    delta: float = 0.05,
+    positive: Hashable | None = None,
+    classes: Sequence[Hashable] | None = None,
+    threshold: float = 0.5,
+    max_segments: int = 1000,
+    on_failure: Literal["raise", "worst"] = "raise",
+    seed: int | None = None,
+) -> Scorecard:
+    """A read-only card of one finished model, from rows that played no part in making it.
+
+    Its bounds are for this one set, so they are narrower than a `Scorecard`'s: Clopper and
+    Pearson's for rates, and order statistics for quantiles and for ``choose_threshold``.
+
+    Parameters
+    ----------
+    metrics, delta, positive, classes, threshold, max_segments, on_failure
+        As for `Scorecard`.
+    y_true, y_pred, score, segment
+        As for `Scorecard.update_many`. The rows must be i.i.d., in any order.
+    seed
+        The bounds on ROC AUC and on losses other than 0 or 1 take the rows in a random order.
+        This fixes it; choose it before you see the result.
+
+    Returns
+    -------
+    Scorecard
+
+    Examples
+    --------
+    >>> card = held_out(["recall"], [1] * 100, [1] * 90 + [0] * 10)
+    >>> round(card["recall"].lower, 4), round(card["recall"].upper, 4)
+    (0.8238, 0.951)
+    """
+    settings = Scorecard(
+        metrics,
+        delta,
+        positive=positive,
+        classes=classes,
+        threshold=threshold,
+        frozen=True,
+        max_segments=max_segments,
+        on_failure=on_failure,
+    ).settings
+    draft = Sheet(Layout(settings))
+    batch = Batch(draft, y_true, y_pred, score, segment)
+    if not len(batch.rows.truth):
+        raise ValueError("There are no held-out rows.")
+    batch.keep()
+    return Scorecard._of(_sheet(draft.names, batch.rows, seed), None, [uuid.uuid4().hex])

@@ -107,16 +107,17 @@ def read(
     return Line(entry.name, label, segment, value, lower, upper, round(n), covers, excess)
 
 
-def places(sheet: Sheet) -> Iterator[tuple[Entry, Hashable, Hashable]]:
+def places(sheet: Sheet, by_segment: bool = True) -> Iterator[tuple[Entry, Hashable, Hashable]]:
     """Every line, overall and then by segment. Within a segment, only the classes that it has."""
     layout, classes = sheet.layout, sheet.names.classes
     order = {code: (rank, label) for rank, (label, code) in enumerate(classes.items())}
     found: dict[tuple[int, int], set[int]] = {}
-    if layout.by_class and sheet.names.segments:
+    segments = sheet.segments() if by_segment else {}
+    if layout.by_class and segments:
         for (slot, _, code, place), _ in sheet.cells():
             if code in order:
                 found.setdefault((slot, place), set()).add(code)
-    for segment, place in ((None, ALL), *sheet.segments().items()):
+    for segment, place in ((None, ALL), *segments.items()):
         for entry in layout.overall.values():
             yield entry, None, segment
         for entry in layout.by_class.values():

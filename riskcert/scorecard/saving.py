@@ -122,6 +122,7 @@ def dump_history(history: History, others: Others) -> dict[str, Any]:
             [
                 record.step,
                 record.pending,
+                record.is_whole,
                 record.places.tolist(),
                 plain.dump_figures(record.figures),
             ]
@@ -135,12 +136,12 @@ def load_history(saved: Mapping[str, Any], others: list[Any], rows: int) -> Hist
     for index, (metric, *names) in enumerate(saved["places"]):
         label, segment = (plain.load_label(name, others) for name in names)
         history.places[metric, label, segment] = index
-    for step, pending, places, figures in saved["records"]:
+    for step, pending, is_whole, places, figures in saved["records"]:
         require(_whole([step, pending]) and last < step <= rows, "the history is out of order")
         places = np.array(places, np.intp)
         figures = np.array(figures, float).reshape(-1, len(FIGURES))
         known = ((places >= 0) & (places < len(history.places))).all()
         require(known and len(places) == len(figures), "a record of the history is ragged")
         require(math.isfinite(figures[:, 3].sum()), "a record of the history has a bad count")
-        history.records.append(Record(last := step, pending, places, figures))
+        history.records.append(Record(last := step, pending, bool(is_whole), places, figures))
     return history
