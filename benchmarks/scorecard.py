@@ -1,6 +1,6 @@
 """The scorecard against intervals that may not be watched, and against peers with none.
 
-Nothing in the scorecard was tuned on these data.
+No constant of the scorecard was fitted to these data; its prior comes from Bernoulli sums.
 """
 
 import functools

@@ -1,6 +1,7 @@
 """Values, reading, input forms and bad input."""
 
 import math
+import pickle
 import subprocess
 import sys
 
@@ -377,3 +378,39 @@ def test_importing_loads_no_heavy_library():
         "print({'river', 'sklearn', 'scipy', 'pandas', 'matplotlib', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+class Tensor:
+    """Like PyTorch's: equal by value, but hashed by identity."""
+
+    shape = ()
+
+    def __init__(self, value):
+        self.item = lambda: value
+
+
+def test_single_entries_of_arrays_and_tensors_are_their_values():
+    card = Scorecard(["accuracy", "brier"], classes=[0, 1, 2])
+    probabilities = np.array([0.0, 0.0, 1.0])
+    card.update(Tensor(2), np.array([2]), score=probabilities, segment=np.array("FR"))
+    card.update_many([Tensor(2)], [Tensor(2)], score=[probabilities], segment=[Tensor("FR")])
+    assert [(x.value, x.n) for x in card.lines()] == [(1, 2), (0, 2)] * 2
+
+
+def test_a_masked_label_is_missing():
+    with pytest.raises(ValueError, match="Row 1: The label is missing"):
+        Scorecard(["accuracy"]).update_many(np.ma.array([1, 0], mask=[False, True]), [1, 0])
+
+
+def test_a_segment_comes_before_a_class_of_the_same_name():
+    card = Scorecard(["f1", "macro_f1"])
+    card.update_many([0, 1], [0, 1], segment=[1, 2])
+    assert (card["f1", 1].segment, card["f1", 0].label, card["f1", 1, 2].n) == (1, 0, 1)
+    assert "f1" in card
+
+
+def test_resolved_metrics_can_be_pickled():
+    resolved = metrics.resolve(["f1", "macro_f1", "accuracy"])
+    assert (
+        Scorecard(pickle.loads(pickle.dumps(resolved))).to_dict() == Scorecard(resolved).to_dict()
+    )

@@ -52,6 +52,9 @@ class Rate(Measure):
     def covers(self) -> str:
         return self.words.format(positive="positive")
 
+    def __reduce__(self) -> str:
+        return self.title.upper()  # each is one of the constants below
+
 
 RECALL = Rate(
     "recall",

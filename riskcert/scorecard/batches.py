@@ -161,8 +161,8 @@ class Batch:
             failed = ~np.isfinite(y_pred) if for_classes is False else failed
         elif isinstance(score, Probabilities) and not self._reader.is_binary(score.classes):
             codes, used = factor(np.where(failed, -1, score.matrix.argmax(axis=1)))
-            labels = [*score.classes, None]
-            y_pred = Factor(codes, [labels[at] for at in used]) if for_classes else None  # type: ignore[call-overload]
+            labels: dict[Hashable, Hashable] = dict(enumerate(score.classes))
+            y_pred = Factor(codes, [labels.get(at) for at in used]) if for_classes else None
         if not for_classes:
             truth, predicted = np.zeros((2, self._size), np.intp)
         elif y_pred is not None:

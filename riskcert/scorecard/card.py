@@ -11,7 +11,7 @@ from riskcert.scorecard.history import History
 from riskcert.scorecard.layout import Layout
 from riskcert.scorecard.settings import Settings
 from riskcert.scorecard.sheet import Sheet
-from riskcert.storage import opened, require, seal
+from riskcert.storage import require, seal
 
 
 class Scorecard(Feed):
@@ -232,12 +232,12 @@ class Scorecard(Feed):
         Scorecard
         """
         card = cls.__new__(cls)
-        card._load(saved, [], {} if metrics is None else resolve(metrics), log)
+        own = {} if metrics is None else saving.own_metrics(saved, resolve(metrics))
+        card._load(saved, [], own, log)
         return card
 
     def _load(self, saved: Any, others: list[Any], own: Mapping[str, Measure], log: Any) -> None:
-        with opened("scorecard", saved) as data:
-            require(data["method"] == saving.METHOD, "its bounds are of another method")
+        with saving.reading(saved) as data:
             layout = Layout(saving.load_settings(data["settings"], others, own))
             sheet, past = saving.load_sheet(data["sums"], layout, others), data["history"]
             runs, pending = data["runs"], data["pending"]
@@ -249,6 +249,7 @@ class Scorecard(Feed):
             }
             self.pending, self.notes = pending, {k: str(v) for k, v in data["notes"].items()}
             every, marks = data["log"]["every"], data["log"]["files"]
+            require(every is None or (type(every) is int and every > 0), "every is not a count")
             log = [mark["asked"] for mark in marks] if log is ... else log
         self._attach(Destinations.of(log), every, marks)
 

@@ -14,9 +14,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 
 def native(value: Any) -> Any:
-    """A NumPy scalar as the Python value that it equals."""
-    is_numpy = isinstance(value, np.generic) and not isinstance(value, np.datetime64)
-    return value.item() if is_numpy else value
+    """A NumPy scalar, or an array or tensor of one entry, as the Python value that it equals."""
+    is_single = getattr(value, "shape", None) in ((), (1,))
+    return value.item() if is_single and not isinstance(value, np.datetime64) else value
 
 
 def is_missing(value: Any) -> bool:
@@ -24,6 +24,8 @@ def is_missing(value: Any) -> bool:
         return value is None or bool(value != value)
     except TypeError:  # pandas' NA has no truth value
         return True
+    except ValueError:  # nor has an array, which is a value like any other to a user's metric
+        return False
 
 
 def number(name: str, value: Any) -> float:
@@ -38,6 +40,8 @@ def sized(name: str, column: Any) -> Any:
     """``column`` in a form that has a length, and one dimension if it is a matrix of one column."""
     if isinstance(column, str | bytes | Mapping) or not np.iterable(column):
         raise ValueError(f"{name} must be a column of values; for one row, call update.")
+    if isinstance(column, np.ma.MaskedArray):
+        column = np.where(np.ma.getmaskarray(column), np.array(None), column.data)
     if len(shape := getattr(column, "shape", ())) > 1:
         if shape[1:] != (1,):
             raise ValueError(f"{name} must be one column; got the shape {tuple(shape)}.")
@@ -90,6 +94,8 @@ def factor(column: Any) -> Factor:
         array = pa.array(values.astype(float) if values.dtype.kind == "f" else values)
     else:
         listed = values.tolist() if values.dtype == object else list(values)
+        if hasattr(listed[0], "shape"):  # tensors are equal by value, but hashed by identity
+            listed = list(map(native, listed))
         index = {value: code for code, value in enumerate(dict.fromkeys(listed))}
         return Factor(np.fromiter(map(index.__getitem__, listed), np.intp, len(listed)), [*index])
     if pa.types.is_null(array.type):

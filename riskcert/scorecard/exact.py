@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import uuid
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -38,6 +38,15 @@ def _estimate(values: Floats, delta: float, binary: bool) -> Estimate:
     return Estimate(total / n, min(1 - mirrored, total / n), max(upper, total / n), n)
 
 
+def _samples(gauge: Mean, rows: Rows) -> Iterator[tuple[tuple[int, int], Floats]]:
+    """Each class and segment that has values, with those."""
+    for at, label, values in gauge.chosen(rows):
+        for by_segment, (order, cells, starts) in enumerate(groups(label, rows.segment[at])):
+            for cell, part in zip(cells, np.split(values[order], starts[1:]), strict=True):
+                if not by_segment or cell[1] != ALL:
+                    yield cell, part
+
+
 def _sheet(names: Names, rows: Rows, seed: int | None) -> Sheet:
     """The sheet of a whole held-out set. A mean's cells there are its intervals."""
     # Given which segment each row is in, the segments are known beforehand and can share δ equally.
@@ -49,17 +58,12 @@ def _sheet(names: Names, rows: Rows, seed: int | None) -> Sheet:
     rows = rows.part(np.random.default_rng(seed).permutation(len(rows.truth)))
     sheet.extend(rows)
     for entry in (*sheet.layout.overall.values(), *sheet.layout.by_class.values()):
-        if not isinstance(entry.gauge, Mean):
-            continue
-        at, label, values = entry.gauge.chosen(rows)
-        if not len(at):
-            continue
-        for by_segment, (order, cells, starts) in enumerate(groups(label, rows.segment[at])):
-            for cell, part in zip(cells, np.split(values[order], starts[1:]), strict=True):
-                if not by_segment or cell[1] != ALL:
-                    delta = math.exp(-sheet.query(*cell).level)
-                    estimate = _estimate(part, delta, _is_binary(entry))
-                    sheet.state[entry.gauge.slot, 0, *cell] = estimate
+        if isinstance(entry.gauge, Mean):
+            for cell, values in _samples(entry.gauge, rows):
+                delta = math.exp(-sheet.query(*cell).level)
+                sheet.state[entry.gauge.slot, 0, *cell] = _estimate(
+                    values, delta, _is_binary(entry)
+                )
     return sheet
 
 

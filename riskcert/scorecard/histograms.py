@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskcert._numeric import Floats, Numeric
-from riskcert.scorecard import sums
 from riskcert.scorecard.gauge import Estimate, Gauge, Query
+from riskcert.scorecard.margins import margin
 from riskcert.scorecard.rows import ALL, UNKNOWN, Draft, Rows, by_segment
 from riskcert.storage import require
 
@@ -76,7 +76,7 @@ def allowed(n: int, rate: float, level: float, exact: bool) -> int:
 
             return k == n or bool(betaincc(k + 1, n - k, rate) > math.exp(-level))
         v2, v3, v4 = (k * (1 - rate) ** p + (n - k) * (-rate) ** p for p in (2, 3, 4))
-        return k + sums.margin(level, v2, v3, v4) > n * rate
+        return k + margin(level, v2, v3, v4) > n * rate
 
     return bisect_left(range(int(n * rate) + 1), True, key=refused) - 1
 

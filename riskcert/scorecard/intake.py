@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert._numeric import Floats, Numeric
+from riskcert.losses import one_by_one
 from riskcert.metrics import MeanLoss, Metric
 from riskcert.metrics.standard import Rate, RocAuc
-from riskcert.scorecard.columns import is_missing, number
+from riskcert.scorecard.columns import is_missing, native, number
 from riskcert.scorecard.names import Coded, Names
 from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, UNLABELLED
+from riskcert.scorecard.scores import read_scores
 
 NO_LABEL = (
     "The label is missing. If rows are labelled by chance, make the card with min_probability= "
@@ -100,8 +102,9 @@ class Intake:
             try:
                 place = names.segments[segment] if names.segments or segment is not None else ALL
                 return place, names.classes[y_true], names.classes[y_pred], math.nan, 1.0
-            except KeyError:
+            except (KeyError, TypeError):
                 pass
+        y_true, y_pred, segment = native(y_true), native(y_pred), native(segment)
         classes: Coded = {}
         segments: Coded = {}
         chance = 1.0 if probability is None else number("probability", probability)
@@ -154,8 +157,12 @@ class Intake:
         if score is None and self.strict and not unknown:
             needy = [name for name, m in self.settings.metrics.items() if m.needs_scores]
             raise ValueError(f"{needy[0]} needs score=.")
+        if getattr(score, "ndim", 0) == 1 or isinstance(score, list | tuple):
+            (score,) = one_by_one(read_scores([np.asarray(score)], self.settings))
         if isinstance(score, Mapping):
-            score = {label: number("A class's probability", p) for label, p in score.items()}
+            score = {
+                native(label): number("A class's probability", p) for label, p in score.items()
+            }
             parts, single = list(score.values()), score.get(self.settings.positive_label, 0.0)
         else:
             score = single = number("score", score)

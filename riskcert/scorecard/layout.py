@@ -9,6 +9,7 @@ from riskcert._numeric import check_range
 from riskcert.metrics import RMSE, MeanLoss, Measure, Metric, Quantile
 from riskcert.metrics.standard import Accuracy, Macro, Rate, RocAuc
 from riskcert.scorecard import means
+from riskcert.scorecard.gaps import Gaps
 from riskcert.scorecard.gauge import Gauge
 from riskcert.scorecard.histograms import Errors, Scores
 from riskcert.scorecard.intake import AbsoluteError
@@ -18,7 +19,7 @@ from riskcert.scorecard.settings import Settings
 
 _G = TypeVar("_G", bound=Gauge)
 
-OVERALL_SHARE = 0.8
+OVERALL_SHARE = 0.9
 """Of a metric's δ. A segment's interval is wide anyway, and a smaller share costs it little."""
 _SEGMENT_SPREAD, _CLASS_SPREAD = 10, 4
 
@@ -52,7 +53,7 @@ class Layout:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.gaps = means.Gaps(0, settings)
+        self.gaps = Gaps(0, settings)
         self.gauges: list[Gauge] = [self.gaps]
         self.computed: list[Metric] = []
         self.overall: dict[str, Entry] = {}

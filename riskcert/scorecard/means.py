@@ -5,8 +5,8 @@ Formulas here take one row or many alike, which is why they write ``^ True`` for
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,92 +15,19 @@ from riskcert.metrics import MeanLoss, Metric
 from riskcert.metrics.standard import Rate
 from riskcert.scorecard import sums
 from riskcert.scorecard.columns import Codes
+from riskcert.scorecard.gaps import Doubt, Gaps, is_usable
 from riskcert.scorecard.gauge import NOTHING, Estimate, Gauge, Query
+from riskcert.scorecard.margins import margin
+from riskcert.scorecard.names import Names
 from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, Draft, Rows
 from riskcert.scorecard.settings import Settings
-from riskcert.scorecard.sums import EMPTY, Cell, margin, plus
+from riskcert.scorecard.sums import EMPTY, Cell, plus
 from riskcert.storage import require
 
 Term = tuple[Numeric, Numeric, Numeric]
 """The class whose cell a row may go to, whether it is chosen, and its value."""
 
-_NO_ANSWER = -2  # the class under which `Gaps` files rows with no prediction
 _HITS, _MISSES = 0, 1
-
-
-def _usable(rows: Rows, floor: float, weighted: bool) -> Any:
-    """Whether the sums at this floor take the row. `Gaps` counts it otherwise."""
-    if not weighted:
-        return rows.truth != UNKNOWN
-    return (rows.truth != UNKNOWN) & (rows.probability >= floor) & (rows.predicted != FAILED)
-
-
-class Gaps(Gauge):
-    """The rows whose label a floor's sums cannot use, by predicted class.
-
-    A label that was drawn and never came weighs 1/probability, as it would have.
-    """
-
-    def __init__(self, slot: int, settings: Settings) -> None:
-        super().__init__(slot)
-        self._settings = settings
-
-    def _terms(self, rows: Rows) -> Iterator[tuple[int, Numeric, Numeric, Numeric]]:
-        answered = rows.predicted != FAILED
-        for rung, floor in enumerate(self._settings.floors):
-            gap = _usable(rows, floor, self._settings.weighted) ^ True
-            if gap is not False:
-                weight = where(answered & (rows.probability >= floor), 1 / rows.probability, 1.0)
-                yield rung, ALL, gap, weight
-                yield rung, _NO_ANSWER, gap & (answered ^ True), weight
-                if self._settings.names_classes:
-                    yield rung, rows.predicted, gap & answered, weight
-
-    def add(self, draft: Draft, row: Rows) -> None:
-        for rung, label, gap, weight in self._terms(row):
-            if gap:
-                sums.add(draft, self._place(rung, label), row.segment, 1.0, weight, False)
-
-    def extend(self, draft: Draft, rows: Rows) -> None:
-        if self._settings.weighted or rows.truth.min() == UNKNOWN:
-            for rung, label, gap, weight in self._terms(rows):
-                at = np.flatnonzero(gap)
-                place = self._place(rung, label[at] if np.ndim(label) else label)
-                sums.extend(draft, place, rows.segment[at], np.ones(len(at)), weight[at], False)
-
-    def _place(self, rung: int, label: Numeric) -> tuple[int, int, Numeric]:
-        if type(label) is int and label == _NO_ANSWER:
-            return self.slot, 2 * rung + 1, ALL
-        return self.slot, 2 * rung, label
-
-    def count(self, query: Query) -> float:
-        """The rows of the query's segment that no floor can use."""
-        key = *self._place(len(self._settings.floors) - 1, ALL), query.segment
-        return float(query.state.get(key, EMPTY)[0])
-
-    def split(self, query: Query, rung: int, label: int) -> tuple[Cell, Cell, Cell] | None:
-        """The rows predicted as ``label``, those predicted otherwise, and those not predicted."""
-        every = query.state.get((self.slot, 2 * rung, ALL, query.segment), EMPTY)
-        if every is EMPTY and not query.pending:
-            return None
-        blank = query.state.get((*self._place(rung, _NO_ANSWER), query.segment), EMPTY)
-        flagged = query.state.get((self.slot, 2 * rung, label, query.segment), EMPTY)
-        if label == ALL:
-            flagged = EMPTY
-        rest = tuple(max(a - b - c, 0.0) for a, b, c in zip(every, flagged, blank, strict=True))
-        return flagged, rest, plus(blank, (float(query.pending),) * len(EMPTY))
-
-
-class Doubt(NamedTuple):
-    """Rows with no usable label: those whose value may be 0, and those where it may be 1."""
-
-    zeros: Cell = EMPTY
-    ones: Cell = EMPTY
-    only_zeros: float = 0.0
-    only_ones: float = 0.0
-
-
-_NO_DOUBT = Doubt()
 
 
 class Mean(Gauge):
@@ -119,7 +46,7 @@ class Mean(Gauge):
         self._prices = [math.log(2 * others) for _ in range(others)] + [math.log(1 + (others > 0))]
 
     @abstractmethod
-    def terms(self, rows: Rows) -> Sequence[Term]: ...
+    def terms(self, rows: Rows) -> Iterable[Term]: ...
 
     def flagged_as(self, label: int) -> int:
         """The predicted class that counts as flagged on the line of ``label``."""
@@ -128,7 +55,7 @@ class Mean(Gauge):
     def _parts(self, rows: Rows, value: Numeric) -> Iterator[tuple[int, Any, Numeric, bool]]:
         """Under weighting: each part's number, rows and value, and whether it has a guess."""
         for rung, floor in enumerate(self._floors):
-            usable = _usable(rows, floor, True)
+            usable = is_usable(rows, floor, True)
             if self.chosen_by_label:
                 yield 2 * rung + _HITS, usable & (rows.truth >= 0), value, False
                 yield 2 * rung + _MISSES, usable & (rows.truth >= 0), 1.0 - value, False
@@ -146,27 +73,28 @@ class Mean(Gauge):
             elif chosen and row.truth >= 0:
                 sums.add(draft, (self.slot, 0, label), row.segment, value)
 
-    def chosen(self, rows: Rows) -> tuple[Codes, Numeric, Floats]:
-        """The index, class and value of every chosen term, in the order of the rows."""
-        terms, size = self.terms(rows), len(rows.truth)
-        known = rows.truth != UNKNOWN
-        if len(terms) == 1:
-            label, chosen, value = terms[0]
-            at = np.flatnonzero(chosen & known)
-            return at, label[at] if np.ndim(label) else label, value[at].astype(float)
-        label, chosen, value = (
-            np.stack([np.broadcast_to(field, size) for field in fields], axis=1)
-            for fields in zip(*terms, strict=True)
-        )
-        at, which = np.nonzero(chosen & known[:, None])
-        return at, label[at, which], value[at, which].astype(float)
+    def chosen(self, rows: Rows) -> Iterator[tuple[Codes, Numeric, Floats]]:
+        """The index, class and value of the chosen terms, with each cell's in the rows' order."""
+        known, mixed = rows.truth != UNKNOWN, []
+        for label, chosen, value in self.terms(rows):
+            if np.ndim(label):
+                mixed.append((label, chosen & known, value & chosen))
+            else:
+                at = np.flatnonzero(chosen & known)
+                yield at, label, value[at].astype(float)
+        if mixed:
+            label, chosen, value = (np.stack(c, axis=1).ravel() for c in zip(*mixed, strict=True))
+            at = np.flatnonzero(chosen)
+            yield at // len(mixed), label[at], value[at].astype(float)
 
     def extend(self, draft: Draft, rows: Rows) -> None:
-        at, label, value = self.chosen(rows)
-        if not self._weighted:
-            sums.extend(draft, (self.slot, 0, label), rows.segment[at], value)
-            return
-        rows = rows.part(at)
+        for at, label, value in self.chosen(rows):
+            if self._weighted:
+                self._extend_weighted(draft, rows.part(at), label, value)
+            else:
+                sums.extend(draft, (self.slot, 0, label), rows.segment[at], value)
+
+    def _extend_weighted(self, draft: Draft, rows: Rows, label: Numeric, value: Floats) -> None:
         weight = (rows.truth >= 0) / rows.probability
         for part, taken, amount, guessing in self._parts(rows, value):
             at = np.flatnonzero(taken)
@@ -174,18 +102,7 @@ class Mean(Gauge):
             sums.extend(draft, place, rows.segment[at], amount[at], weight[at], guessing)
 
     def _doubt(self, query: Query, rung: int) -> Doubt:
-        split = self._gaps.split(query, rung, self.flagged_as(query.label))
-        if split is None:
-            return _NO_DOUBT
-        doubt = Doubt(split[2], split[2])
-        for rows, outcomes in zip(split[:2], self.outcomes, strict=True):
-            doubt = Doubt(
-                plus(doubt.zeros, rows) if False in outcomes else doubt.zeros,
-                plus(doubt.ones, rows) if True in outcomes else doubt.ones,
-                doubt.only_zeros + rows[4] * (outcomes == {False}),
-                doubt.only_ones + rows[4] * (outcomes == {True}),
-            )
-        return doubt
+        return self._gaps.doubt(query, rung, self.flagged_as(query.label), self.outcomes)
 
     def _cell(self, query: Query, part: int) -> Cell:
         cell: Cell = query.state.get((self.slot, part, query.label, query.segment), EMPTY)
@@ -239,7 +156,7 @@ class Mean(Gauge):
 class Correct(Mean):
     """Accuracy."""
 
-    def terms(self, rows: Rows) -> Sequence[Term]:
+    def terms(self, rows: Rows) -> Iterable[Term]:
         return ((ALL, True, rows.truth == rows.predicted),)
 
 
@@ -255,7 +172,7 @@ class OneClass(Mean):
     def flagged_as(self, label: int) -> int:
         return 0
 
-    def terms(self, rows: Rows) -> Sequence[Term]:
+    def terms(self, rows: Rows) -> Iterable[Term]:
         positive = rows.truth == 0
         # A failed prediction counts as the wrong one.
         flagged = (rows.predicted == 0) | ((rows.predicted == FAILED) & (rows.truth != 0))
@@ -263,22 +180,22 @@ class OneClass(Mean):
 
 
 class EachClass(OneClass):
-    """A rate of every class against the rest. A failed prediction flags no class."""
+    """A rate of every class against the rest. A failed prediction is a miss of the row's class."""
 
     def __init__(self, slot: int, settings: Settings, gaps: Gaps, rate: Rate) -> None:
         super().__init__(slot, settings, gaps, rate)
         # Most rates concern only a row's own class and its predicted one, whatever their number.
-        self._codes = range(len(settings.classes or ()) + 1) if rate.chosen(False, False) else None
+        self._codes = [*Names(settings).classes.values()] if rate.chosen(False, False) else None
 
     def flagged_as(self, label: int) -> int:
         return label
 
-    def terms(self, rows: Rows) -> Sequence[Term]:
+    def terms(self, rows: Rows) -> Iterable[Term]:
         chosen, hit = self._rate.chosen, self._rate.hit
         if self._codes is not None:
             failed = rows.predicted == FAILED
             sides = ((c, rows.truth == c, (rows.predicted == c) | failed) for c in self._codes)
-            return [(code, chosen(own, flag), hit(own, flag)) for code, own, flag in sides]
+            return ((code, chosen(own, flag), hit(own, flag)) for code, own, flag in sides)
         right, answered = rows.truth == rows.predicted, rows.predicted != FAILED
         wrong = answered & (right ^ True)
         return (
@@ -295,7 +212,7 @@ class Valued(Mean):
         self._at, (self._low, self._high) = at, metric.range
         self.chosen_by_label = not isinstance(metric, MeanLoss)
 
-    def terms(self, rows: Rows) -> Sequence[Term]:
+    def terms(self, rows: Rows) -> Iterable[Term]:
         raw = rows.values[self._at]
         value = at_most((raw - self._low) / (self._high - self._low), 1.0)
         return ((ALL, raw == raw if self.chosen_by_label else True, value),)

@@ -1,10 +1,10 @@
 """The sums of several cards as one."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from riskcert.metrics.standard import RocAuc
-from riskcert.scorecard.names import OTHER, Names
-from riskcert.scorecard.rows import ALL
+from riskcert.scorecard.names import OTHER, Coded, Names
+from riskcert.scorecard.rows import ALL, State
 from riskcert.scorecard.saving import dump_settings
 from riskcert.scorecard.settings import Settings
 from riskcert.scorecard.sheet import Counts, Sheet
@@ -48,12 +48,13 @@ def _names(parts: Sequence[Sheet]) -> tuple[Names, frozenset[int]]:
     settings = parts[0].settings
     names = Names(settings)
     for part in parts:
-        new: dict[Hashable, int] = {}
+        classes: Coded = {}
+        segments: Coded = {}
         for label in part.names.classes:
-            names.class_code(label, new)
-        names.learn(new, {})
+            names.class_code(label, classes)
         for segment in part.names.segments:
-            names.segment_code(segment, names.segments)
+            names.segment_code(segment, segments)
+        names.learn(classes, segments)
     if settings.segments is not None or OTHER not in names.segments:
         return names, frozenset()
     # A part's pool may hold rows of any segment that it does not name, and pools do not add up.
@@ -87,7 +88,7 @@ def merged(parts: Sequence[Sheet], cut: int) -> Sheet:
     """Add up ``parts``, which this may change. ``cut`` more of them ended at a pending row."""
     layout, (names, left_out) = parts[0].layout, _names(parts)
     halvings = max(part.state["halvings"] for part in parts)
-    cells = {}  # type: ignore[var-annotated]
+    cells: State = {}
     for part in parts:
         while part.state["halvings"] < halvings:
             part.halve()

@@ -15,6 +15,7 @@ import numpy as np
 from riskcert import losses
 from riskcert.metrics import RMSE, MeanLoss, Measure, Metric, Quantile
 from riskcert.metrics.catalogue import NAMED
+from riskcert.metrics.standard import Accuracy, Macro, Rate, RocAuc
 
 _FROM_TEXT: dict[type, Callable[[str], Any]] = {
     int: int,
@@ -112,7 +113,7 @@ _OWN = {
 def dump_metric(metric: Measure) -> dict[str, Any]:
     """A built-in metric in full; of a user's, enough to read its lines and to recognise it."""
     source: Any = metric.loss if type(metric) is MeanLoss else metric
-    if NAMED.get(metric.name) is metric or type(source) in (losses.ZeroOne, losses.Brier):
+    if type(source) in (Accuracy, Rate, Macro, RocAuc, losses.ZeroOne, losses.Brier):
         return {"kind": "named", "name": metric.name}
     if type(source) in _WITH_FIELDS.values():
         fields = {name: float(value) for name, value in dataclasses.asdict(source).items()}

@@ -22,9 +22,9 @@ LARGEST = 32
 """The most pairs in a block."""
 _KEPT = 2048  # scores of the commoner class that an open block holds; later ones are passed over
 
-_RATES = 2.0 ** np.arange(-9, 2.5, 0.5)
-_STAKES = np.expm1(_RATES)
-_DENSITY = np.interp(np.log2(_RATES), (-9, -5, -2.5, 0.5, 2), (-4, -1.5, 0, 0, -1))
+RATES = 2.0 ** np.arange(-9, 2.5, 0.5)
+_STAKES = np.expm1(RATES)
+_DENSITY = np.interp(np.log2(RATES), (-9, -5, -2.5, 0.5, 2), (-4, -1.5, 0, 0, -1))
 _LOG_PRIOR = _DENSITY - np.logaddexp.reduce(_DENSITY)
 _POWERS = _STAKES ** np.arange(LARGEST + 1)[:, None]
 
@@ -75,10 +75,12 @@ def closed(cell: Pairs, blocks: list[Block]) -> Pairs:
     # The mean number of ways to choose k marked pairs from a random pairing, by rook numbers.
     ways = np.zeros((len(heights) + 1, 4, len(blocks)))
     ways[0] = 1.0
-    taken = np.arange(len(heights))[:, None, None]
-    free = np.maximum(others - taken, 1)
+    taken = np.arange(float(len(heights)))[:, None, None]
     for count, height in enumerate(heights, 1):
-        ways[1 : count + 1] += ways[:count] * (height - taken[:count]) / free[:count]
+        more = height - taken[:count]
+        more *= ways[:count]
+        ways[1 : count + 1] += more
+    ways[1:] /= np.maximum(others - taken, 1.0).cumprod(axis=0)
     wealth = np.log(np.tensordot(ways, _POWERS[: len(ways)], (0, 0))).sum(axis=1)
     return cell._replace(
         pairs=cell.pairs + float(sizes.sum()),
@@ -99,10 +101,12 @@ def _extended(cell: Pairs, score: Floats, positive: Mask) -> Pairs:
         size = min(2 + pairs // 8, LARGEST)
         if p + size > len(at_p) or n + size > len(at_n):
             break
-        end = int(max(at_p[p + size - 1], at_n[n + size - 1])) + 1
-        next_p = p + size if at_p[p + size - 1] == end - 1 else end - n - size
-        blocks.append((positives[p:next_p][:_KEPT], negatives[n : end - next_p][:_KEPT]))
-        pairs, p, n = pairs + size, next_p, end - next_p
+        # The rows before the one that fills the block tell how many the other class has by then.
+        last_p, last_n = at_p.item(p + size - 1), at_n.item(n + size - 1)
+        next_p = p + size if last_p > last_n else last_n + 1 - n - size
+        next_n = max(last_p, last_n) + 1 - next_p
+        blocks.append((positives[p:next_p][:_KEPT], negatives[n:next_n][:_KEPT]))
+        pairs, p, n = pairs + size, next_p, next_n
     return closed(cell, blocks)._replace(
         rows=cell.rows + len(score),
         positives=positives[p : p + _KEPT].copy(),
@@ -160,7 +164,9 @@ class Ranking(Gauge):
         value = right / pairs if pairs else math.nan
         if not cell.pairs:
             return NOTHING._replace(value=value, n=cell.rows)
-        lower, wrong = (least_share(side, cell.pairs, query.level) for side in cell.wealth)
+        # A part of a merge that ended at a pending row may have left out a block that was all bad.
+        staked = cell.pairs + LARGEST * query.state["counts"].cut
+        lower, wrong = (least_share(side, staked, query.level) for side in cell.wealth)
         # Each class has at least ``pairs`` rows, and every pending row may be of either.
         covered = (cell.pairs / (cell.pairs + query.pending)) ** 2
         return Estimate(
@@ -179,6 +185,7 @@ class Ranking(Gauge):
         wealth, positives, negatives = (np.array(field, float) for field in fields[3:])
         require(0 <= right <= pairs * (1 + 1e-9) <= rows < math.inf, "the AUC's counts disagree")
         require(wealth.shape == (2, len(_STAKES)), "the AUC has the wrong number of bets")
-        within = (wealth >= -1e-9) & (wealth <= pairs * _RATES * (1 + 1e-9))
+        within = (wealth >= -1e-9) & (wealth <= pairs * RATES * (1 + 1e-9))
+        require(positives.ndim == negatives.ndim == 1, "the AUC's open block is not a list")
         require(within.all(), "a bet on the AUC is outside its range")
         return Pairs(rows, pairs, right, wealth, positives, negatives)

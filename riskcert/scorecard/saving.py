@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from riskcert.scorecard import plain
 from riskcert.scorecard.gauge import Estimate
 from riskcert.scorecard.history import FIGURES, History, Record
 from riskcert.scorecard.layout import Layout
+from riskcert.scorecard.margins import MOST_HALVINGS
 from riskcert.scorecard.means import Mean
-from riskcert.scorecard.names import Names
-from riskcert.scorecard.rows import ALL
+from riskcert.scorecard.names import Coded, Names
+from riskcert.scorecard.rows import ALL, State
 from riskcert.scorecard.settings import Settings
 from riskcert.scorecard.sheet import Counts, Sheet
-from riskcert.storage import require
+from riskcert.storage import opened, require
 
 METHOD = 1
 """Names the guesses, bets, grids and shares. A saved card is only valid with the same ones."""
@@ -33,25 +35,38 @@ def dump_settings(settings: Settings, others: Others) -> dict[str, Any]:
     return fields
 
 
+@contextmanager
+def reading(saved: Any) -> Iterator[Mapping[str, Any]]:
+    """`opened`, where a value that its own check refuses is damage too."""
+    with opened("scorecard", saved) as data:
+        try:
+            require(data["method"] == METHOD, "its bounds are of another method")
+            yield data
+        except ValueError as error:
+            require(False, str(error).rstrip("."))
+
+
+def own_metrics(saved: Any, given: Mapping[str, Measure]) -> dict[str, Measure]:
+    """The metrics in ``given``, whose code a save does not hold, under their saved names."""
+    with reading(saved) as data:
+        described = dict(data["settings"]["metrics"])
+    found = {}
+    for name, metric in given.items():
+        names = [key for key, value in described.items() if value == plain.dump_metric(metric)]
+        if not names:
+            raise ValueError(f"The metric {name!r} is not one that this scorecard was saved with.")
+        found |= dict.fromkeys([name] if name in names else names, metric)
+    return found
+
+
 def load_settings(
     saved: Mapping[str, Any], others: list[Any], own: Mapping[str, Measure]
 ) -> Settings:
-    """``own`` holds the user's metrics, whose code a save does not."""
-    fields, metrics = dict(saved), {}
-    for name, metric in fields.pop("metrics"):
-        given = own.get(name) or next(
-            (m for m in own.values() if plain.dump_metric(m) == metric), None
-        )
-        if given is not None and plain.dump_metric(given) != metric:
-            raise ValueError(f"The metric {name!r} is not the one that this card was saved with.")
-        metrics[name] = given or plain.load_metric(metric)
+    fields = dict(saved)
+    metrics = {name: own.get(name) or plain.load_metric(m) for name, m in fields.pop("metrics")}
     for name in "positive", "classes", "segments":
         fields[name] = plain.load_label(fields[name], others)
-    try:
-        return Settings.of(metrics, **fields)
-    except ValueError as error:
-        require(False, f"its settings are not valid ({error})")
-        raise
+    return Settings.of(metrics, **fields)
 
 
 def dump_sheet(sheet: Sheet, others: Others) -> dict[str, Any]:
@@ -74,7 +89,8 @@ def _whole(values: Iterable[Any]) -> bool:
 def _load_names(saved: Mapping[str, Any], settings: Settings, others: list[Any]) -> Names:
     names = Names(settings)
     for label, code in saved["classes"]:
-        label, new = plain.load_label(label, others), {}  # type: ignore[var-annotated]
+        label = plain.load_label(label, others)
+        new: Coded = {}
         require(settings.classes is None or label in names.classes, "a class is not listed")
         require(names.class_code(label, new) == code, "the classes are out of order")
         names.classes.update(new)
@@ -88,8 +104,11 @@ def load_sheet(saved: Mapping[str, Any], layout: Layout, others: list[Any]) -> S
     names = _load_names(saved, layout.settings, others)
     counts = Counts._make(saved["counts"][name] for name in Counts._fields)
     require(_whole([*counts, saved["halvings"], *saved["left_out"]]), "a count is not a count")
-    require(max(counts[:-1]) == counts.rows and saved["halvings"] < 22, "the counts disagree")
-    state = {
+    require(
+        max(counts[:-1]) == counts.rows and saved["halvings"] <= MOST_HALVINGS,
+        "the counts disagree",
+    )
+    state: State = {
         "counts": counts,
         "halvings": saved["halvings"],
         "left_out": frozenset(saved["left_out"]),
@@ -99,18 +118,15 @@ def load_sheet(saved: Mapping[str, Any], layout: Layout, others: list[Any]) -> S
         known = label <= max(len(names.classes), 1) and segment < len(names.segments)
         require(known, "a cell is of an unknown class or segment")
         gauge = layout.gauges[slot]
-        try:
-            if layout.settings.held_out and isinstance(gauge, Mean):
-                cell = Estimate(*map(float, fields))
-                require(0 <= cell.lower <= cell.value <= cell.upper <= 1, "a bound is out of range")
-            else:
-                cell = gauge.restored(fields)
-        except ValueError as error:
-            require(False, f"a cell is not made of numbers ({error})")
+        if layout.settings.held_out and isinstance(gauge, Mean):
+            cell = Estimate(*map(float, fields))
+            require(0 <= cell.lower <= cell.value <= cell.upper <= 1, "a bound is out of range")
+        else:
+            cell = gauge.restored(fields)
         if isinstance(gauge, Mean):
             rows = cell[3 if layout.settings.held_out else 0]
             require(rows <= counts.rows, "a cell has more rows than the card")
-        state[slot, part, label, segment] = cell  # type: ignore[index]
+        state[slot, part, label, segment] = cell
     require(len(saved["cells"]) == saved["cell_count"], "some of its sums are missing")
     return Sheet(layout, names, state)
 

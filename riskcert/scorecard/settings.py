@@ -140,8 +140,10 @@ class Settings:
     @cached_property
     def floors(self) -> tuple[float, ...]:
         """Falling probabilities. Each has sums over the rows labelled at least so often."""
-        floor = self.min_probability or 1.0
-        return *(0.25**k for k in range(4) if 0.25**k >= 2 * floor), floor
+        if (floor := self.min_probability) is None:
+            return (1.0,)
+        # The last leaves room for the floor itself as a column in single precision holds it.
+        return *(0.25**k for k in range(4) if 0.25**k >= 2 * floor), floor * (1 - 2.0**-24)
 
     def _has(self, kind: Any) -> bool:
         return any(isinstance(metric, kind) for metric in self.metrics.values())

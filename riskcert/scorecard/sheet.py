@@ -11,6 +11,7 @@ from riskcert.metrics.standard import Macro, Rate
 from riskcert.scorecard.gauge import NOTHING, Estimate, Query
 from riskcert.scorecard.intake import Intake
 from riskcert.scorecard.layout import Entry, Layout
+from riskcert.scorecard.margins import MOST_HALVINGS
 from riskcert.scorecard.names import Names
 from riskcert.scorecard.ranking import Ranking
 from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, UNLABELLED, Draft, Rows, State
@@ -112,6 +113,10 @@ class Sheet:
         )
 
     def halve(self) -> None:
+        if self.settings.held_out or self.state["halvings"] == MOST_HALVINGS:
+            raise ValueError(
+                f"A card can be halved {MOST_HALVINGS} times, and a held-out one never."
+            )
         gauges = self.layout.gauges
         halves = {key: gauges[key[0]].halved(cell) for key, cell in self.cells()}
         self.state.update(halves | {"halvings": self.state["halvings"] + 1})
@@ -168,9 +173,9 @@ class Sheet:
         return Estimate._make(gauge.read(query))
 
     def _macro(self, entry: Entry, rate: Rate, place: int, pending: int) -> tuple[Estimate, int]:
-        codes = self.names.classes.values()
+        codes = list(self.names.classes.values())
         if self.settings.classes is None:
-            codes = [c for c in codes if (entry.gauge.slot, 0, c, place) in self.state]  # type: ignore[assignment]
+            codes = [c for c in codes if (entry.gauge.slot, 0, c, place) in self.state]
         parts = [self._unit(entry.gauge, self.query(code, place, pending)) for code in codes]
         values = [rate.finish(part.value) for part in parts if part.n]
         if not values:

@@ -1,18 +1,16 @@
-"""The sums behind the mean of a value in [0, 1], and the margin that they give.
+"""The sums behind the mean of a value in [0, 1].
 
 A cell is (n, weight, total, centre, V₂, V₃, V₄). Each row has a weight u, which is 1 unless rows
 are labelled by chance. The guess g of its value v is the weighted mean so far, and x = (v - g)·u.
 ``centre`` adds up g + x, and V_p adds up x^p. docs/proofs-scorecard.md has the proofs.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from riskcert._numeric import Floats, Numeric
-from riskcert.bounds.anytime import deviation
 from riskcert.scorecard.columns import Codes
 from riskcert.scorecard.rows import ALL, Draft, runs
 
@@ -28,13 +26,6 @@ def plus(first: Cell, second: Cell) -> Cell:
 
 def halved(cell: Cell) -> Cell:
     return tuple(field / 2**power for field, power in zip(cell, _POWERS, strict=True))
-
-
-def margin(level: float, v2: float, v3: float, v4: float, halvings: int = 0) -> float:
-    """A bound on M_n at all steps that fails with probability at most exp(-level)."""
-    # A table of planes serves any level, and loses under 1% at one this near to its own.
-    near = min(4 * 1.5 ** round(math.log(max(level, 1.0) / 4, 1.5)), 600.0)
-    return float(deviation(math.exp(-near), v2, v3, v4, level - near, halvings))
 
 
 def add(
@@ -65,6 +56,8 @@ def add(
 
 def groups(label: Numeric, segment: Codes) -> Iterator[tuple[Any, list[tuple[int, int]], Codes]]:
     """Overall and then by segment: the order of rows by cell, the cells, and where each starts."""
+    if not len(segment):
+        return
     labels = np.broadcast_to(label - ALL, segment.shape)
     width = int(segment.max()) - ALL + 1
     for codes in [labels * width] + [labels * width + (segment - ALL)] * (width > 1):
@@ -92,8 +85,6 @@ def extend(
     guessing: bool = True,
 ) -> None:
     """`add` for many rows. The class in ``place`` may be an array."""
-    if not len(segment):
-        return
     slot, part, label = place
     for by_segment, (order, cells, starts) in enumerate(groups(label, segment)):
         keys = [(slot, part, *cell) for cell in cells]

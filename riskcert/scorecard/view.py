@@ -112,23 +112,16 @@ class View(LoggedTable):
             return self.line(metric, **dict(zip(("label", "segment"), rest, strict=False)))
         layout, names = self._sheet.layout, self._sheet.names
         name, (within,) = gate.metric_name(layout, metric), rest
-        is_class = name in layout.by_class and (
-            within in names.classes or name not in layout.overall
-        )
-        if (
-            is_class
-            and within in names.classes
-            and within in names.segments
-            and name in layout.overall
-        ):
-            raise KeyError(
-                f"{within!r} is a class and a segment: call line() with label= or segment=."
-            )
-        if is_class and within not in names.classes and within in names.segments:
-            raise KeyError(
-                f"{name} has a line for each class: ask for card[{name!r}, a_class, {within!r}]."
-            )
-        return self.line(name, label=within) if is_class else self.line(name, segment=within)
+        if name not in layout.overall:
+            if within in names.segments and within not in names.classes:
+                raise KeyError(f"{name} is by class: ask for card[{name!r}, a_class, {within!r}].")
+            return self.line(name, label=within)
+        if name in layout.by_class and within in names.classes and within not in names.segments:
+            return self.line(name, label=within)
+        return self.line(name, segment=within)
+
+    def __contains__(self, metric: object) -> bool:
+        return metric in self._sheet.layout.overall or metric in self._sheet.layout.by_class
 
     __iter__ = None  # indexing by name would otherwise make Python try card[0], card[1], ...
 
