@@ -201,8 +201,9 @@ def test_no_rows_is_nan_within_the_whole_range():
         assert (line.lower, line.upper, line.n) == (0, top, 0)
 
 
-def test_a_listed_class_with_no_rows_counts_as_anything():
-    card = Scorecard(["balanced_accuracy"], classes=["a", "b"])
+@pytest.mark.parametrize("classes", [None, ["a", "b"]])
+def test_a_listed_or_second_class_with_no_rows_counts_as_anything(classes):
+    card = Scorecard(["balanced_accuracy"], classes=classes)
     card.update_many(["a"] * 5000, ["a"] * 5000)
     assert card["balanced_accuracy"].lower < 0.5
 

@@ -373,3 +373,49 @@ def test_an_interrupt_at_any_line_loses_at_most_the_rows_in_hand(action):
             assert line.value * line.n == pytest.approx(4)
         assert_same(card, through_json(card))
     assert stop > 50
+
+
+def random_case(rng):
+    """Any mix of metrics and options, with rows that are often extreme, missing or failed."""
+    n, is_weighted, kind = rng.choice([1, 3, 30, 150]), rng.random() < 0.3, rng.integers(3)
+    options = {"on_failure": "worst", "max_segments": 2, "frozen": True}
+    if kind == 0:
+        asked = [losses.Absolute(1), metrics.RMSE(2), Large()] + ["p1", "p99"] * (not is_weighted)
+        y, pred = rng.choice([0.0, 1e-300, 0.7, -3.0, 1e308, -1e308], (2, n))
+        columns = {"y_pred": np.where(rng.random(n) < 0.1, np.nan, pred)}
+    else:
+        asked = ["accuracy", "recall", "precision", "f1", "fpr", "balanced_accuracy", "macro_f1"]
+        y, pred = rng.integers(kind + 1, size=(2, n)).astype(float)
+        columns = {"y_pred": np.where(rng.random(n) < 0.1, np.nan, pred)}
+        if kind == 1:
+            asked += ["brier", losses.LogLoss(2), "zero_one"] + ["roc_auc"] * (not is_weighted)
+            columns = {"score": rng.choice([0, 1e-30, 0.5, 0.9, 1, np.nan], n)}
+        if kind == 2 or is_weighted:
+            options["classes"] = range(kind + 1)
+    missing = unknown = rng.random(n) < rng.choice([0, 0.2, 1], p=[0.5, 0.4, 0.1])
+    if is_weighted:
+        options["min_probability"] = 0.02
+        columns["probability"] = rng.choice([0.02, 0.1, 0.5, 1], n)
+        missing = unknown | (rng.random(n) > columns["probability"])
+    columns |= {"y_true": np.where(missing, np.nan, y), "unknown": unknown}
+    asked = [asked[i] for i in rng.permutation(len(asked))[: rng.integers(1, 5)]]
+    return asked, options, columns | {"segment": rng.integers(3, size=n)}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(60))
+def test_any_card_is_consistent(seed):
+    asked, options, columns = random_case(np.random.default_rng(seed))
+    card, singly = Scorecard(asked, **options), Scorecard(asked, **options)
+    card.update_many(**columns)
+    feed_one_by_one(singly, columns, then=lambda: singly.counts)
+    assert_same(card, singly)
+    assert_same(card, through_json(card))
+    halved = card.twin()
+    halved.halve()
+    for each in card, halved, Scorecard.merged([card, singly]):
+        assert str(each.n) in repr(each)
+        for line in each.lines():
+            assert 0 <= line.lower <= line.upper
+            assert not line.value < line.lower
+            assert not line.value > line.upper

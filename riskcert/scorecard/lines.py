@@ -79,7 +79,9 @@ def _covers(sheet: Sheet, entry: Entry, label: Hashable, segment: Hashable, clas
     ):
         words = metric.words.format(positive=f"class {named}")
     elif isinstance(metric, Macro):
-        words += f" over the {classes:,} classes {'listed' if settings.classes else 'seen'}"
+        which = "the one class" if classes == 1 else f"the {classes:,} classes"
+        words += f" over {which} {'listed' if settings.classes else 'seen'}"
+        words += ", with bounds that allow for a second" if classes == 1 else ""
     if segment is not None:
         words += f", in segment {segment}"
     return words + ", labelled or not" if settings.weighted else words

@@ -230,6 +230,7 @@ class Excess(Gauge):
             for segment in {ALL, row.segment}:
                 self._file(draft, segment, 1.0, excess / row.probability)
 
+    @np.errstate(over="ignore")
     def extend(self, draft: Draft, rows: Rows) -> None:
         at = np.flatnonzero(rows.values[self._at] > self._cap)
         if len(at):

@@ -50,7 +50,7 @@ def own_metrics(saved: Any, given: Mapping[str, Measure]) -> dict[str, Measure]:
     """The metrics in ``given``, whose code a save does not hold, under their saved names."""
     with reading(saved) as data:
         described = dict(data["settings"]["metrics"])
-    found = {}
+    found: dict[str, Measure] = {}
     for name, metric in given.items():
         names = [key for key, value in described.items() if value == plain.dump_metric(metric)]
         if not names:

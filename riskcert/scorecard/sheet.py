@@ -180,9 +180,10 @@ class Sheet:
         values = [rate.finish(part.value) for part in parts if part.n]
         if not values:
             return NOTHING, len(parts)
-        lower, upper = (
-            sum(rate.finish(part[side]) for part in parts) / len(parts) for side in (1, 2)
-        )
+        # There are at least two classes, even if only one has occurred.
+        bounded = [*parts, NOTHING] if len(parts) == 1 else parts
+        lower = sum(rate.finish(part.lower) for part in bounded) / len(bounded)
+        upper = sum(rate.finish(part.upper) for part in bounded) / len(bounded)
         # A row is in the F1 sums of two classes if it is wrong, and of one if it is right.
         n = sum(p.n * ((1 + p.value) / 2 if rate.chosen(False, True) else 1) for p in parts if p.n)
         return Estimate(sum(values) / len(values), lower, upper, n), len(parts)
