@@ -415,3 +415,23 @@ def test_resolved_metrics_can_be_pickled():
     assert (
         Scorecard(pickle.loads(pickle.dumps(resolved))).to_dict() == Scorecard(resolved).to_dict()
     )
+
+
+@pytest.mark.parametrize(
+    "segment",
+    [
+        pd.cut(pd.Series([20, 70, 25]), [0, 50, 100]),
+        pd.Series(pd.PeriodIndex(["2026-01", "2026-02", "2026-01"], freq="M")),
+        pd.Series(pd.to_datetime(["2026-01-01", "2026-01-02", "2026-01-01"], utc=True)),
+        np.array(["2026-01-01", "2026-01-02", "2026-01-01"], "datetime64[ns]"),
+        pl.Series(["b", "a", "b"], dtype=pl.Enum(["a", "b", "c"])),
+        pl.Series(["2026-01-01", "2026-01-02", "2026-01-01"]).str.to_date(),
+        [("FR", 1), ("FR", 2), ("FR", 1)],
+    ],
+)
+def test_segments_keep_the_type_that_their_column_gives(segment):
+    card = Scorecard(["accuracy"])
+    card.update_many([1, 1, 1], [1, 0, 1], segment=segment)
+    card.update(1, 1, segment=segment[0])
+    card = pickle.loads(pickle.dumps(card))
+    assert [card.line("accuracy", segment=segment[i]).n for i in (0, 1)] == [3, 1]

@@ -83,6 +83,9 @@ class Factor(NamedTuple):
 
 def factor(column: Any) -> Factor:
     """A column of labels or segments, with equal values found at the speed of Arrow."""
+    if hasattr(column, "factorize"):  # pandas, whose intervals and periods Arrow would unpack
+        codes, distinct = column.factorize(use_na_sentinel=False)
+        return Factor(codes, list(map(native, distinct)))
     import pyarrow as pa
 
     is_objects = str(getattr(column, "dtype", "")).lower() == "object"
