@@ -6,30 +6,38 @@ Wrap a river or scikit-learn learner with `certify`, or feed losses to a `RiskMo
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from riskcert.storage import retired
+
+__version__ = "0.2.0"
+
+retired.install()
 
 if TYPE_CHECKING:
     from riskcert._warnings import LogWarning, ReplayWarning
-    from riskcert.comparison import Comparison
-    from riskcert.evaluation import evaluate
-    from riskcert.hosts import certify, holdout
+    from riskcert.adapters import adapt
+    from riskcert.evaluation import Comparison, evaluate, holdout
+    from riskcert.hosts import certify
+    from riskcert.merging import merge
     from riskcert.monitor import PairedMonitor, RiskAlarm, RiskMonitor, trajectory
     from riskcert.plots import plot
     from riskcert.scorecard import Scorecard
-    from riskcert.scoring import ReferenceSample
+    from riskcert.scoring import Options, ReferenceSample
 
 __all__ = [
     "Comparison",
     "LogWarning",
+    "Options",
     "PairedMonitor",
     "ReferenceSample",
     "ReplayWarning",
     "RiskAlarm",
     "RiskMonitor",
     "Scorecard",
+    "adapt",
     "certify",
     "evaluate",
     "holdout",
+    "merge",
     "plot",
     "trajectory",
 ]
@@ -37,13 +45,14 @@ __all__ = [
 # Names load on first use: river, scikit-learn and matplotlib each take about a second to import.
 _HOMES = {
     "_warnings": ("LogWarning", "ReplayWarning"),
-    "comparison": ("Comparison",),
-    "evaluation": ("evaluate",),
-    "hosts": ("certify", "holdout"),
+    "adapters": ("adapt",),
+    "evaluation": ("Comparison", "evaluate", "holdout"),
+    "hosts": ("certify",),
+    "merging": ("merge",),
     "monitor": ("PairedMonitor", "RiskAlarm", "RiskMonitor", "trajectory"),
     "plots": ("plot",),
     "scorecard": ("Scorecard",),
-    "scoring": ("ReferenceSample",),
+    "scoring": ("Options", "ReferenceSample"),
 }
 _MODULES = (
     "bounds",

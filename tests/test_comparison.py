@@ -106,7 +106,7 @@ def test_rows_stay_paired_when_one_learner_rejects_a_row():
     assert not race.monitor.history()["a - b"].any()
 
 
-def test_replays_are_undone_also_after_a_pickle():
+def test_replays_are_allowed_for_also_after_a_pickle():
     rows = coin_flips(300)
     race = learn(Comparison({"a": logistic(), "b": linear_model.Perceptron()}), rows)
     before, race = race.monitor.row(), pickle.loads(pickle.dumps(race))
@@ -114,7 +114,15 @@ def test_replays_are_undone_also_after_a_pickle():
         learn(race, coin_flips(50, 1))
     with pytest.warns(ReplayWarning):
         learn(race, rows)
-    assert race.monitor.row() == before
+    after = race.monitor.row()
+    assert after["n"] == 600
+    assert (
+        after["a - b lower"]
+        <= before["a - b lower"]
+        < before["a - b upper"]
+        <= after["a - b upper"]
+    )
+    assert "the 300 first visits" in " ".join(str(race.report()).split())
 
 
 def test_partial_fit():

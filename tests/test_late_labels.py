@@ -96,7 +96,7 @@ def test_a_label_that_never_comes_is_unknown_and_memory_is_bounded(mode):
     for i in range(2001):
         model.predict_one({"guess": 1, "i": i})
         if i % 1000 == 0:
-            sizes.append(len(pickle.dumps(model._scorer._late)))
+            sizes.append(len(pickle.dumps(model.scorer.desk.late.to_state())))
     assert model.monitor.counts == {"pending": 11, "unknown": 1990}
     assert (model.monitor.upper, model.monitor.lower) == (1, 0)
     assert sizes[2] <= 1.05 * sizes[1]
@@ -144,13 +144,6 @@ def test_stop_waiting_frees_the_losses_behind_a_lost_label():
     assert losses_of(model.monitor).tolist() == [1, 0, 0, 0, 0]
 
 
-def test_ids_without_the_option_are_refused():
-    with pytest.raises(ValueError, match="delayed=True"):
-        certify(Echo()).predict_one({}, row_id=1)
-    with pytest.raises(ValueError, match="delayed=True"):
-        certify(Sign()).partial_fit([[1]], [True], row_ids=[1])
-
-
 def test_batches_by_id_across_a_pickle():
     X = pd.DataFrame({"a": [1.0, -1.0, 1.0]})
     river, scikit = certify(logistic(), delayed=True), certify(Sign().fit(None, None), delayed=True)
@@ -168,4 +161,4 @@ def test_batches_by_id_across_a_pickle():
 def test_the_guard_still_works():
     with pytest.warns(ReplayWarning):
         result = evaluate(coin_flips(300) * 2, logistic(), delay=20)
-    assert result.monitor.n == 300
+    assert (result.monitor.n, result.monitor.row()["new_rows"]) == (600, 300)

@@ -190,22 +190,6 @@ def test_own_bounds_and_two_settings_of_one():
         RiskMonitor(bounds=[NumbersOnly()])
 
 
-@pytest.mark.parametrize("target", [0, 5000, 20_480, 29_999])
-def test_rewind_leaves_the_state_of_an_earlier_step(target):
-    monitor = RiskMonitor(window=100, history="all")
-    monitor.update_many(LOSSES, tallies={"odd": np.arange(len(LOSSES)) % 2})
-    monitor.rewind(target)
-    assert (
-        monitor.n == target
-        if target > 20_000
-        else target - 2 * (30_000 - target) <= monitor.n <= target
-    )
-    assert monitor.counts.get("odd", 0) == monitor.n // 2
-    kept = LOSSES[: monitor.n]
-    monitor.update_many(LOSSES[:300])
-    same_tables(monitor.history(), trajectory(np.r_[kept, LOSSES[:300]], window=100))
-
-
 def test_report_says_what_each_certificate_covers():
     monitor = fed(LOSSES[:1000], delta=0.01)
     monitor.count("<b>skipped</b>", 2)

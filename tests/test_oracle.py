@@ -92,7 +92,7 @@ def test_a_reference_sample_gives_estimates_unless_the_stream_is_drawn_from_it(m
     drawn = [sample[i] for i in np.random.default_rng(0).integers(0, 30, 100)]
     data = (sample,) if hasattr(make(), "learn_one") else as_table(sample)
     plain, estimated, exact = (
-        evaluate(drawn, make(), oracle=oracle).monitor
+        evaluate(drawn, make(), oracle=oracle, guard=False).monitor
         for oracle in (None, ReferenceSample(*data), ReferenceSample(*data, exact=True))
     )
     assert (

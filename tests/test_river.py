@@ -255,13 +255,13 @@ def test_a_trained_learner_keeps_its_training():
     trained = learn(logistic(), PHISHING[:600])
     model = learn(certify(copy.deepcopy(trained)), PHISHING[600:])
     assert model.model[-1].weights == learn(trained, PHISHING[600:])[-1].weights
-    assert "training from before" in str(model.monitor.report())
+    assert model.monitor.n == 650
 
 
 @pytest.mark.parametrize(
     ("model", "loss", "message"),
     [
-        (time_series.HoltWinters(0.5), None, "forecaster"),
+        (time_series.HoltWinters(0.5), None, "bounded loss"),
         (preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(), None, "anomaly detector"),
         (multioutput.ClassifierChain(logistic()), None, "multi-output"),
         (active.EntropySampler(logistic()), None, "active learner"),

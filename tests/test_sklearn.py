@@ -75,8 +75,8 @@ def test_each_batch_is_scored_by_the_model_before_it(bare, classes):
         twin.partial_fit(X[rows], y[rows], classes=DIGITS[:classes])
         wrapped.partial_fit(X[rows], y[rows], classes=DIGITS[:classes])
     np.testing.assert_array_equal(losses_of(wrapped.monitor_), expected)
-    np.testing.assert_array_equal(wrapped.predict(X), twin.predict(X))
     assert wrapped.monitor_.counts == {"unscored": 100}
+    np.testing.assert_array_equal(wrapped.predict(X), twin.predict(X))
     assert not hasattr(bare, "classes_")
 
 
@@ -165,7 +165,7 @@ def test_fit_shuffles_and_scores_only_the_first_epoch():
     order = np.argsort(Y)
     once, thrice = (certify(sgd(), epochs=epochs).fit(X[order], Y[order]) for epochs in (1, 3))
     assert once.monitor_.empirical_risk < 0.35
-    assert thrice.monitor_.row() == once.monitor_.row()
+    assert thrice.monitor_.row() | {"unscored": 32} == once.monitor_.row()
     assert thrice.monitor_.counts == {"unscored": 32 + 2 * len(Y)}
     assert thrice.estimator_.t_ == 3 * len(Y) + 1
 

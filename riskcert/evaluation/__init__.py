@@ -1,5 +1,7 @@
-"""The whole predict, score and learn loop in one call."""
+"""The whole loop in one call, a finished model on held-out rows, and models side by side."""
 
+from riskcert.evaluation.comparison import Comparison
+from riskcert.evaluation.held_out import HeldOut, holdout
 from riskcert.evaluation.loop import Evaluation, evaluate
 
-__all__ = ["Evaluation", "evaluate"]
+__all__ = ["Comparison", "Evaluation", "HeldOut", "evaluate", "holdout"]

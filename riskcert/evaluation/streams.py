@@ -1,12 +1,14 @@
 """The forms that a stream may take, cut into steps."""
 
 import itertools
+import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 
-from riskcert.scoring.rows import table_rows
+from riskcert.scoring.rows import is_lazy, partitions, table_rows
 
 Row = tuple[Any, ...]
 """``(x, y)``, or ``(x, y, keyword arguments)``."""
@@ -17,6 +19,19 @@ class Batch(NamedTuple):
 
     X: Any
     y: Any
+
+    def take(self, chosen: Any) -> "Batch":
+        """The rows for which ``chosen`` is true."""
+        rows = np.flatnonzero(chosen).tolist()
+        X = [self.X[row] for row in rows] if isinstance(self.X, list | tuple) else None
+        if X is None:
+            frame = nw.from_native(self.X, eager_only=True, pass_through=True)
+            X = (
+                frame[rows].to_native()
+                if isinstance(frame, nw.DataFrame)
+                else getattr(self.X, "iloc", self.X)[rows]
+            )
+        return Batch(X, self.y[rows])
 
 
 def is_table(stream: Any) -> bool:
@@ -38,14 +53,18 @@ def _cut(batch: Batch, size: int | None, limit: int | None) -> Iterator[Batch]:
         yield Batch(X[start:stop], y[start:stop])
 
 
-def open_stream(stream: Any) -> tuple[Iterator[Any], bool]:
+def open_stream(stream: Any, is_series: bool = False) -> tuple[Iterator[Any], bool]:
     """The stream's items, and whether they are batches rather than rows."""
+    if is_table(stream) and is_lazy(stream[0]):
+        return itertools.starmap(Batch, partitions(*stream)), True
     if is_table(stream):
         return iter([Batch(*stream)]), True
     if isinstance(stream, type):
         raise TypeError(f"Pass a stream, not its class: {stream.__name__}().")
     items = iter(stream)
     for first in items:
+        if is_series and isinstance(first, numbers.Real):
+            return (({}, y) for y in itertools.chain([first], items)), False
         if not isinstance(first, tuple | list) or len(first) not in (2, 3):
             raise TypeError(
                 "A stream is (X, y), or yields (x, y) rows or (X, y) batches; its first item is "
@@ -95,14 +114,15 @@ def with_delay(
 
 def length(stream: Any) -> int | None:
     if is_table(stream):
-        return len(stream[1])
+        return None if is_lazy(stream[1]) else len(stream[1])
     return len(stream) if isinstance(stream, list | tuple) else getattr(stream, "n_samples", None)
 
 
 def classes(stream: Any) -> Any:
     """The labels that can occur, which scikit-learn must know before the first row."""
     if is_table(stream):
-        return np.unique(np.asarray(stream[1]))
+        labels = stream[1].drop_duplicates().compute() if is_lazy(stream[1]) else stream[1]
+        return np.unique(np.asarray(labels))
     if length(stream):
         return np.unique(np.concatenate([np.ravel(item[1]) for item in stream]))
     if getattr(stream, "task", "") == "Binary classification":

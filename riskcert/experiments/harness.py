@@ -1,9 +1,10 @@
 """Running learners × streams × certificates × seeds."""
 
+import copy
+import itertools
 import math
 import time
 from collections.abc import Iterable, Mapping
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from riskcert.evaluation import evaluate
 from riskcert.experiments.linear import GaussianClasses, LinearGaussian
 from riskcert.experiments.results import Outcome, Results, Run
 from riskcert.experiments.scenarios import SCENARIOS, LossScenario, Stream
-from riskcert.hosts import certify, host_of, scorer_of
+from riskcert.hosts import as_learner, certify, host, host_of
 from riskcert.monitor import trajectory
 
 NO_LEARNER = "(simulated)"
@@ -36,6 +37,13 @@ def _is_factory(learner: Any) -> bool:
 
 def _seeded(model: Any, seed: int) -> Any:
     """A fresh copy in which every unset seed is ``seed``, so that no worker's state can matter."""
+    if host_of(model := as_learner(model)) == "adapters":
+        if not model.can_be_copied:
+            raise TypeError(
+                f"Each run needs a fresh copy of {model!r}, and its training step cannot be "
+                "copied. Pass a function from a seed to a new adapted model."
+            )
+        return model if model.is_frozen else copy.deepcopy(model)
     if host_of(model) == "sklearn":
         from riskcert.sklearn.incremental import seeded_clone
 
@@ -46,22 +54,27 @@ def _seeded(model: Any, seed: int) -> Any:
 
 
 def _instance(learner: Any, seed: int) -> Any:
-    return _seeded(learner(seed) if _is_factory(learner) else learner, seed)
+    if not _is_factory(learner):
+        return _seeded(learner, seed)
+    return made if host_of(made := learner(seed)) == "adapters" else _seeded(made, seed)
 
 
 def _learn(stream: Stream, learner: Any, n: int, seed: int) -> tuple[Floats, Floats | None, Any]:
     """The losses that count, the risk of each if it is known, and the loss's range."""
     model = _instance(learner, seed)
     wrapped = certify(model, stream.loss, bounds=(), history="all", oracle=stream.oracle_for(model))
-    scorer = scorer_of(wrapped)
-    scorer.tap = []
+    scorer, rows = wrapped.scorer, list[tuple[float, Any]]()
+    scorer.recorder.observers.append(
+        lambda raw, mark: rows.extend(zip(raw, itertools.repeat(mark)))
+    )
     evaluate(stream.rows(n, seed), wrapped, progress=False)
-    losses = np.array(scorer.tap, dtype=float)
-    losses = losses[~np.isnan(losses)][: scorer.monitor.n]
+    is_replayed = scorer.monitor.replay_note() is not None
+    kept = np.array([not is_replayed or mark.first for _, mark in rows], bool)
+    losses = np.fmin([raw for raw, _ in rows], scorer.loss.range[1])[kept]
     history, risks = scorer.monitor.history(), None
     if "true_risk" in history:
-        risks = np.diff(history["true_risk"] * history["n"], prepend=0.0)
-    return losses, risks, scorer.monitor.loss_range
+        risks = np.diff(history["true_risk"] * history["n"], prepend=0.0)[kept]
+    return losses, risks, scorer.loss.range
 
 
 def _average(values: Floats, window: int) -> Floats:
@@ -128,7 +141,7 @@ def _named_streams(streams: Any) -> dict[str, LossScenario | Stream]:
 
 def _suits(learner: Any, stream: Stream) -> bool:
     model = _instance(learner, 0)
-    is_classifier = import_module(f"riskcert.{host_of(model)}").is_classifier(model)
+    is_classifier = host(model).adapter_for(model, {"loss": stream.loss}).is_classifier
     wants_classes = stream.loss is None or getattr(
         stream.loss, "for_classes", isinstance(stream.loss, str)
     )

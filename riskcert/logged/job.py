@@ -12,8 +12,8 @@ from riskcert.logged.decoding import Decoder, codes
 from riskcert.logged.joining import arranged
 from riskcert.logged.plan import Plan
 from riskcert.losses import Probabilities
-from riskcert.monitor import RiskMonitor
-from riskcert.scoring.judge import Judge
+from riskcert.monitor import UNKNOWN_LOSS, RiskMonitor
+from riskcert.scoring.raw import raw_losses
 from riskcert.tables import Chunk, File, read_files
 
 
@@ -21,19 +21,19 @@ def _raw(plan: Plan, batch: Any, done: int) -> Any:
     label = batch["label"]
     if plan.loss is None or plan.column:
         return label.to_numpy(zero_copy_only=False)
-    judge, predicted = Judge(plan.loss), batch["prediction"]
+    predicted = batch["prediction"]
     if not plan.classify:
         y = np.nan_to_num(label.to_numpy(zero_copy_only=False))
-        return judge.many(predicted.to_numpy(zero_copy_only=False), y, done)
+        return raw_losses(plan.loss, predicted.to_numpy(zero_copy_only=False), y, done)
     label = label.dictionary_encode()
     if plan.loss.needs_probabilities:
         p = predicted.to_numpy(zero_copy_only=False)
         y = np.array([*map(int, label.dictionary.to_pylist()), 0])[codes(label)]
-        return judge.many(Probabilities([0, 1], np.column_stack([1 - p, p])), y, done)
+        return raw_losses(plan.loss, Probabilities([0, 1], np.column_stack([1 - p, p])), y, done)
     predicted = predicted.dictionary_encode()
     places = {name: at for at, name in enumerate(label.dictionary.to_pylist())}
     p = np.array([*(places.get(n, -2) for n in predicted.dictionary.to_pylist()), np.nan])
-    return judge.many(p[codes(predicted)], codes(label), done)
+    return raw_losses(plan.loss, p[codes(predicted)], codes(label), done)
 
 
 def certify_log(
@@ -53,12 +53,11 @@ def certify_log(
         for batch in pa.table(table).to_batches():
             raw = _raw(plan, batch, monitor.n)
             unknown = batch["label"].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-            raw = np.where(unknown, high, raw)
+            raw = np.where(unknown, UNKNOWN_LOSS, raw)
             if plan.unlabelled == "random":
                 counts["unlabelled"] += int(unknown.sum())
                 raw, unknown = raw[~unknown], unknown[~unknown]
-            tallies = Judge(plan.loss).tallies(raw) if plan.loss else {}
-            monitor.update_many(np.fmin(raw, high), tallies=tallies | {"unknown": unknown})
+            monitor.record_many(raw)
     for name, count in (+counts).items():
         monitor.count(name, count)
     if warning := decoder.warning():

@@ -1,6 +1,8 @@
 """State over time: sums, history, reports, alarms and logs. Nothing here knows a learner."""
 
 from riskcert.monitor.alarm import RiskAlarm
+from riskcert.monitor.entries import UNKNOWN_LOSS
+from riskcert.monitor.gate import Gate
 from riskcert.monitor.logs import MlflowSink
 from riskcert.monitor.paired import PairedMonitor
 from riskcert.monitor.report import Certificate, Report
@@ -8,7 +10,9 @@ from riskcert.monitor.risk_monitor import RiskMonitor
 from riskcert.monitor.trajectory import trajectory
 
 __all__ = [
+    "UNKNOWN_LOSS",
     "Certificate",
+    "Gate",
     "MlflowSink",
     "PairedMonitor",
     "Report",

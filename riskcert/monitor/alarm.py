@@ -2,6 +2,7 @@
 
 import math
 from operator import mul
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from riskcert._numeric import (
     whole,
 )
 from riskcert.bounds.base import Recurrence, State
+from riskcert.storage import opened, require, seal
 
 _FIRST_WARM_UP = 100
 
@@ -66,6 +68,7 @@ class AlarmRule(Recurrence):
         return k if sum(map(mul, self._prior, wealth)) + rest >= self._goal else 0, k, *wealth
 
     def scan(self, state: State, losses: Floats) -> tuple[State, State]:
+        """As `Recurrence.scan`. NaN is a loss that is still out: it is 0, and starts no bet."""
         if state[0]:
             return state, (np.full(len(losses), state[0]),)
         if (skipped := min(-state[1], len(losses))) > 0:
@@ -76,11 +79,14 @@ class AlarmRule(Recurrence):
         k = np.arange(state[1] + 1, state[1] + 1 + len(losses))
         rest = _unspent(k)
         log_entry = np.log(shifted(_unspent(state[1]), rest) - rest)
+        if (outstanding := np.isnan(losses)).any():
+            log_entry[outstanding], losses = -np.inf, np.where(outstanding, 0.0, losses)
         # In logarithms, as the growth over a block can leave the range of a float.
         factors = np.log1p(np.multiply.outer(self._stakes, losses / self.level - 1))
         growth = factors.cumsum(axis=1)
         paid_in = log_entry - (growth - factors)
-        paid_in[:, 0] = np.log(np.exp(paid_in[:, 0]) + state[2:])
+        with np.errstate(divide="ignore"):
+            paid_in[:, 0] = np.log(np.exp(paid_in[:, 0]) + state[2:])
         wealth = np.exp(np.clip(growth + np.logaddexp.accumulate(paid_in, axis=1), -700, 700))
         fired = np.logical_or.accumulate(np.dot(self._prior, wealth) + rest >= self._goal)
         at = int(k[fired.argmax()]) if fired[-1] else 0
@@ -103,10 +109,23 @@ class RiskAlarm:
 
     Parameters
     ----------
+    tolerance
+        The risk that is still acceptable, in the loss's units.
+    delta
+        The chance of a false alarm in one run.
+    loss_range
+        The least and the greatest loss that can occur.
     warm_up
         Losses to ignore at the start of the first run. Later runs ignore at least 100, and twice
         as many each time the alarm fires soon after a restart, so that a model which is retrained
         from nothing gets the time to learn.
+
+    Attributes
+    ----------
+    n : int
+        The number of losses so far.
+    triggered_at : int or None
+        The row at which the alarm first fired.
 
     Examples
     --------
@@ -130,7 +149,6 @@ class RiskAlarm:
         self._state = self._rule.start()
         self.n = 0
         self.triggered_at: int | None = None
-        """The row at which the alarm first fired."""
 
     @property
     def triggered(self) -> bool:
@@ -181,6 +199,19 @@ class RiskAlarm:
     def clone(self) -> "RiskAlarm":
         """A fresh alarm with the same settings."""
         return RiskAlarm(self.tolerance, self.delta, self.loss_range, warm_up=self.warm_up)
+
+    def __getstate__(self) -> dict[str, Any]:
+        settings = [self.tolerance, self.delta, self.loss_range]
+        run = {"warm_up": self._rule.warm_up, "state": list(self._state)}
+        progress = {"n": self.n, "triggered_at": self.triggered_at, "run": run}
+        return seal("alarm", {"settings": settings, "warm_up": self.warm_up} | progress)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with opened("alarm", state, pickled=True) as saved:
+            RiskAlarm.__init__(self, *saved["settings"], warm_up=saved["warm_up"])
+            require(len(saved["run"]["state"]) == len(self._state), "its bets do not fit it")
+            self._rule.warm_up, self._state = saved["run"]["warm_up"], tuple(saved["run"]["state"])
+            self.n, self.triggered_at = saved["n"], saved["triggered_at"]
 
     def __repr__(self) -> str:
         status = f"fired at row {self.triggered_at:,}" if self.triggered_at else "quiet"

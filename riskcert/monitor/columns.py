@@ -1,25 +1,31 @@
 """From a ledger's frame to a row of the table, in the loss's own units."""
 
+import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from riskcert._numeric import Floats, Numeric, at_most, check_delta, check_range
-from riskcert.bounds.anytime import Anytime
+from riskcert._numeric import Floats, Numeric, at_most, check_delta, check_range, where
+from riskcert.bounds.anytime import Anytime, deviation
 from riskcert.bounds.base import Bound, Recurrence, Stats
 from riskcert.bounds.bercu_touati import Choice
+from riskcert.bounds.recent import Recent
+from riskcert.bounds.weighted import Weighted
 from riskcert.martingale.weights import weight
 from riskcert.monitor.alarm import AlarmRule
-from riskcert.monitor.ledger import UNKNOWN, Frame, Ledger
+from riskcert.monitor.ledger import GAPS, Frame, Ledger
+from riskcert.monitor.views import FIRST
 
 Table: TypeAlias = dict[str, NDArray[Any]]
 Truth: TypeAlias = Literal["exact", "estimate"] | None
 
-_ANYTIME = Anytime()
+LEAST = "least_probability"
+_HIDDEN = (LEAST, "alarm_at")
+ORACLE_SUMS = ("risk", "second_moment", "quadratic", "predictable")
 
 
 def join(tables: Iterable[Table], names: Iterable[str]) -> Table:
@@ -55,6 +61,11 @@ def unit_moments(risk: Any, second_moment: Any, low: float, high: float) -> tupl
     return first, second
 
 
+def excess(tallies: Mapping[str, Numeric], rows: Numeric) -> Numeric:
+    """What a cap has taken off the mean loss."""
+    return where(tallies.get("infinite", 0.0) > 0, math.inf, tallies.get("excess", 0.0) / rows)
+
+
 @dataclass
 class Columns:
     """The settings that decide what a row holds."""
@@ -66,6 +77,8 @@ class Columns:
     tolerance: float | None = None
     warm_up: int = 0
     truth: Truth = None
+    extras: tuple[str, ...] = ()
+    """Counts to show, and ``new_rows``, ``new_risk`` or ``uncapped_mean``."""
 
     def __post_init__(self) -> None:
         self.delta = float(check_delta(self.delta))
@@ -73,21 +86,24 @@ class Columns:
             message = f"delta={self.delta:g} is the chance of being wrong, not the confidence."
             warnings.warn(f"{message} Did you mean {1 - self.delta:g}?", stacklevel=4)
         self.low, self.high = self.loss_range = check_range(self.loss_range)
-        self.width = self.high - self.low
+        self.width, self.extras = self.high - self.low, tuple(self.extras)
         self.a = self.a if self.a == "best" else float(self.a)
         if self.truth not in (None, "exact", "estimate"):
             raise ValueError(f'truth must be "exact", "estimate" or None; got {self.truth!r}.')
+        self.weighted = next((b for b in self.bounds.values() if isinstance(b, Weighted)), None)
+        self.default: Anytime | Weighted = self.weighted or Anytime()
         self._keys = {
-            column: "anytime" if type(bound) is Anytime else f"bound:{column}"
+            column: "anytime" if type(bound) is type(self.default) else f"bound:{column}"
             for column, bound in self.bounds.items()
         }
-        self._rules: dict[str, Recurrence] = {
+        self.rules: dict[str, Recurrence] = {"anytime": self.default} | {
             self._keys[column]: bound for column, bound in self.bounds.items() if len(bound.start())
         }
+        self.alarm = None
         if self.tolerance is not None:
-            alarm = AlarmRule(self.tolerance, self.delta, self.loss_range, self.warm_up)
-            self._rules["alarm"] = alarm
-            self.tolerance, self.warm_up = float(self.tolerance), alarm.warm_up
+            self.alarm = AlarmRule(self.tolerance, self.delta, self.loss_range, self.warm_up)
+            self.rules["alarm"] = self.alarm
+            self.tolerance, self.warm_up = float(self.tolerance), self.alarm.warm_up
         elif self.warm_up:
             raise ValueError("warm_up delays the alarm, so it needs a tolerance.")
         if any(not type(b).__module__.startswith("riskcert.") for b in self.bounds.values()):
@@ -95,35 +111,40 @@ class Columns:
 
     def _try_out(self) -> None:
         # A user's bound first meets arrays thousands of rows in; find its faults now.
-        trial = self.ledger(lambda _: None)
+        trial = Ledger(self.rules)
         trial.extend(np.array([0.0, 1.0]))
         try:
             for frame in (trial.now(), *trial.frames(0)):
-                self._uppers(frame, None)
+                self._uppers(frame, None, None)
         except (TypeError, ValueError) as error:
             raise TypeError(
                 f"A bound failed on trial losses ({error}). Its upper(stats, delta) must take "
                 "numbers and arrays alike: use numpy's functions, not math's or an if."
             ) from error
 
-    def ledger(self, settled: Callable[[Frame], None]) -> Ledger:
-        """An empty ledger with the states that these columns need."""
-        return Ledger(self._rules, settled)
-
-    def rescale(self, losses: ArrayLike | Iterable[float], done: int = 0) -> Floats:
-        """``losses`` on the [0, 1] scale; ``done`` rows came before them."""
+    def numbers(
+        self, losses: ArrayLike | Iterable[float], done: int = 0, *, gaps: bool = False
+    ) -> Floats:
+        """``losses`` if they are all in range or, with ``gaps``, NaN; ``done`` came before them."""
         values = np.asarray(losses if hasattr(losses, "__len__") else list(losses))  # type: ignore[arg-type]
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]
         if values.ndim != 1:
             raise ValueError(f"Give one loss per row; got an array of shape {values.shape}.")
         if values.dtype.kind not in "biuf" or isinstance(losses, np.ma.MaskedArray):
-            values = np.array([self.number(v, done + i) for i, v in enumerate(losses)])  # type: ignore[arg-type]
+            cells = enumerate(losses if hasattr(losses, "__len__") else values, done)  # type: ignore[arg-type]
+            values = np.array(
+                [np.nan if gaps and v is None else self.number(v, i) for i, v in cells]
+            )
         values = values.astype(float, copy=False)
         if len(values) and not self.low <= values.min() <= values.max() <= self.high:
-            row = int(np.argmin((values >= self.low) & (values <= self.high)))
-            raise self.refusal(float(values[row]), done + row)
-        return values if self.loss_range == (0, 1) else (values - self.low) / self.width
+            good = (values >= self.low) & (values <= self.high) | (gaps & np.isnan(values))
+            if not good[row := int(good.argmin())]:
+                raise self.refusal(float(values[row]), done + row)
+        return values
+
+    def rescaled(self, losses: Numeric) -> Numeric:
+        return losses if self.loss_range == (0, 1) else (losses - self.low) / self.width
 
     def number(self, loss: Any, done: int) -> float:
         if loss is not np.ma.masked and hasattr(loss, "__float__") and not isinstance(loss, str):
@@ -140,38 +161,84 @@ class Columns:
             "will never be known, call update_unknown()."
         )
 
-    def upper(self, value: Numeric) -> Numeric:
-        return at_most(self.low + self.width * value, self.high)
+    def in_units(self, value: Numeric) -> Numeric:
+        """From the [0, 1] scale, and within the range. NaN becomes its top."""
+        value = at_most(self.low + self.width * value, self.high)
+        # Only a weighted mean can be negative.
+        return -at_most(-value, -self.low) if self.weighted else value
 
-    def lower(self, frame: Frame, delta: float) -> Numeric:
-        mean = frame.mean - frame.tallies.get(UNKNOWN, 0.0) / frame.n
+    def upper(self, frame: Frame, delta: float, least: Numeric) -> Numeric:
+        """The default bound. ``least`` is the least chance that a row had of being labelled."""
+        state = frame.states["anytime"]
+        if frame.halvings:
+            margin = deviation(delta, *state[:3], halvings=frame.halvings)
+            return self.in_units(frame.mean + margin / frame.weight)
+        stats = Stats(frame.n, frame.mean, state=state, least_probability=least)
+        return self.in_units(self.default.upper(stats, delta))
+
+    def lower(self, frame: Frame, delta: float, least: Numeric) -> Numeric:
+        mean = frame.mean - frame.tallies.get(GAPS["lower"], 0.0) / frame.weight
         state = frame.states.get("lower", frame.states["anytime"])
-        value = _ANYTIME.lower(Stats(frame.n, mean, state=state), delta)
-        return self.low - self.width * at_most(-value, 0.0)
-
-    def interval(self, frame: Frame) -> tuple[Numeric, Numeric]:
-        """Two-sided, with half of δ on each side."""
-        stats = Stats(frame.n, frame.mean, state=frame.states["anytime"])
-        return self.lower(frame, self.delta / 2), self.upper(_ANYTIME.upper(stats, self.delta / 2))
+        if frame.halvings:
+            margin = deviation(delta, state[0], -state[1], state[2], halvings=frame.halvings)
+            value = mean - margin / frame.weight
+        else:
+            value = self.default.lower(
+                Stats(frame.n, mean, state=state, least_probability=least), delta
+            )
+        return self.in_units(-at_most(-value, 0.0))
 
     def row(self, frame: Frame) -> dict[str, Numeric]:
         """Every column, as numbers or arrays as the frame has them."""
-        row = {"n": frame.n, "empirical_risk": self.upper(frame.mean)}
-        exact = frame.tallies["second_moment"] / frame.n if self.truth == "exact" else None
-        row |= self._uppers(frame, exact)
+        levels, mean = frame.levels, self.in_units(frame.mean)
+        exact = frame.tallies.get("second_moment", 0.0) / frame.n if self.truth == "exact" else None
+        row = {"n": frame.n, "empirical_risk": mean} | self._uppers(frame, exact, levels.get(LEAST))
+        figures = {"new_rows": frame.n, "new_risk": mean}
+        # The first visits come last, as they are the rows to name if both views are in play.
+        for name, view in sorted(frame.vouched, key=lambda key: key[0] == FIRST):
+            counts = frame.vouched[name, view]
+            uppers = self._of_view(view, counts, levels.get(LEAST))
+            figures["new_rows"] = where(counts < 0, figures["new_rows"], counts)
+            figures["new_risk"] = where(counts < 0, figures["new_risk"], uppers.pop("new_risk"))
+            for column, upper in uppers.items():
+                row[column] = where((counts >= 0) & (upper > row[column]), upper, row[column])
         if self.truth:
             row |= self._oracle(frame)
-        if self.tolerance is not None:
-            row["alarm"] = (frame.states["alarm"][0] > 0) * 1.0
-        return row | frame.levels
+        if self.alarm is not None:
+            row["alarm"] = (frame.states["alarm"][0] + levels.get("alarm_at", 0.0) > 0) * 1.0
+        row |= {name: v for name, v in levels.items() if name not in (*self.extras, *_HIDDEN)}
+        if "uncapped_mean" in self.extras:
+            figures["uncapped_mean"] = mean + excess(frame.tallies, frame.weight)
+        figures |= frame.tallies | levels
+        zero = 0 if type(frame.n) is int else np.zeros(len(frame.n))
+        return row | {name: figures.get(name, zero) for name in self.extras}
 
-    def _uppers(self, frame: Frame, second_moment: Numeric) -> dict[str, Numeric]:
+    def _of_view(self, view: Ledger, counts: Numeric, least: Numeric) -> dict[str, Numeric]:
+        def figures(frame: Frame, least: Numeric) -> dict[str, Numeric]:
+            return self._uppers(frame, None, least) | {"new_risk": self.in_units(frame.mean)}
+
+        nothing = dict.fromkeys(self.bounds, self.high) | {"new_risk": math.nan}
+        if type(counts) is int:
+            return figures(view.now(), least) if counts else nothing
+        table = {column: np.full(len(counts), value) for column, value in nothing.items()}
+        for places, frame in view.frames_at(counts):
+            floor = None if least is None else least[places]
+            floor = float(floor.min()) if floor is not None and type(frame.n) is int else floor
+            for column, values in figures(frame, floor).items():
+                table[column][places] = values
+        return table
+
+    def _uppers(self, frame: Frame, second_moment: Numeric, least: Numeric) -> dict[str, Numeric]:
         shared = frame.n, frame.mean, frame.states["squares"][0] / frame.n, second_moment
         uppers = {}
         for column, bound in self.bounds.items():
-            stats = Stats(*shared, frame.states.get(self._keys[column], ()))
+            # Rows of unequal weight have only the default bound, which then stands for the others.
+            if self.weighted or (frame.halvings and not isinstance(bound, Recent)):
+                value = self.upper(frame, self.delta, least)
+            else:
+                stats = Stats(*shared, frame.states.get(self._keys[column], ()))
+                value = at_most(self.low + self.width * bound.upper(stats, self.delta), self.high)
             # Adding zeros gives a constant the shape of the other columns.
-            value = self.upper(bound.upper(stats, self.delta))
             uppers[column] = (
                 float(value) if type(frame.n) is int else value + np.zeros(len(frame.n))
             )
@@ -189,7 +256,8 @@ class Columns:
         }
 
     def _oracle(self, frame: Frame) -> dict[str, Numeric]:
-        sums, low, width = frame.tallies, self.low, self.width
+        sums = dict.fromkeys(ORACLE_SUMS, 0.0 * frame.n) | frame.tallies
+        low, width = self.low, self.width
         risk, moment = sums["risk"] / frame.n, sums["second_moment"] / frame.n
         quadratic, predictable = width**2 * sums["quadratic"], width**2 * sums["predictable"]
         c = weight(1 / 3 if self.a == "best" else self.a)
@@ -211,8 +279,9 @@ class Columns:
         row: dict[str, Any] = {"n": 0, "empirical_risk": np.nan}
         row |= dict.fromkeys(self.bounds, self.high)
         if self.truth:
-            zero = dict.fromkeys(("risk", "second_moment", "quadratic", "predictable"), 0.0)
-            row |= dict.fromkeys(self._oracle(Frame(1, 0.0, {}, zero, {})), np.nan)
-        if self.tolerance is not None:
-            row["alarm"] = 0.0
-        return row | dict(levels)
+            row |= dict.fromkeys(self._oracle(Frame(1, 1.0, 0.0, {}, {}, {}, {}, 0)), np.nan)
+        if self.alarm is not None:
+            row["alarm"] = float("alarm_at" in levels)
+        row |= {name: v for name, v in levels.items() if name not in (*self.extras, *_HIDDEN)}
+        figures = {"new_risk": np.nan, "uncapped_mean": np.nan, **levels}
+        return row | {name: figures.get(name, 0) for name in self.extras}

@@ -40,7 +40,9 @@ class History:
     def add(self, frame: Frame) -> None:
         """Store the rows worth keeping from a full block."""
         n = int(frame.n[-1])
-        index = np.flatnonzero(self.kept(frame.n, n))
+        # After an interrupt, the same block can come twice.
+        stored = self.tables[-1]["n"][-1] if self.tables and len(self.tables[-1]["n"]) else 0
+        index = np.flatnonzero(self.kept(frame.n, n) & (frame.n > stored))
         if len(index):
             self.tables.append(self._columns.row(frame.take(index)))
         # Thin again at each block while the stride still changes quickly, and later now and then.
@@ -49,9 +51,8 @@ class History:
 
     def read(self, n: int, frames: list[Frame], names: list[str]) -> Table:
         """The stored rows, then those of ``frames``, as thinned for a run of ``n``."""
-        fresh = [self._columns.row(f.take(self.kept(f.n, n) | (f.n == n))) for f in frames]
+        kept = (frame.take(self.kept(frame.n, n)) for frame in frames)
+        fresh = [self._columns.row(frame) for frame in kept if len(frame.n)]
         stored = join(self.tables, names)
-        return join([pick(stored, self.kept(stored["n"], n)), *fresh], names)
-
-    def rewind(self, n: int) -> None:
-        self.tables = [pick(table, table["n"] <= n) for table in self.tables]
+        keep = self.kept(stored["n"], n) & (stored["n"] < (frames[0].n[0] if frames else n + 1))
+        return join([pick(stored, keep), *fresh], names)

@@ -1,105 +1,141 @@
 """The running state of a stream of losses in [0, 1].
 
-Adding a loss only appends it to the current block. Everything else is brought up to date when it
-is read, or with NumPy when the block is full. Blocks end at fixed multiples of `BLOCK`, so the
-arithmetic is the same however the losses arrive, and a long sum is rounded in short pieces.
+Adding a loss only appends it to the current block. Everything else is worked out from the block
+when it is read, or with NumPy when the block is full. Blocks end at fixed multiples of `BLOCK`, so
+the arithmetic is the same however the losses arrive, and a long sum is rounded in short pieces.
+
+Each change is one append or one assignment, so an interrupt never leaves half of one.
 """
 
 import math
 from array import array
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from riskcert._numeric import Floats, Numeric, running_sum
-from riskcert.bounds.anytime import Anytime
 from riskcert.bounds.base import Recurrence, State
 
 BLOCK = 4096
-_WHOLE_BLOCKS = 3  # the newest blocks keep their losses, so a short step back is exact
 _LOOP_LIMIT = 48  # below this many losses a Python loop beats NumPy's fixed cost
 
-UNKNOWN = "unknown"
-BEST_CASE = ("lower", "alarm")
-"""States that read an unknown loss as 0. All others read it as 1."""
+GAPS = {"lower": "lower_gap", "alarm": "alarm_gap"}
+"""States that read each loss less a tally: an unknown loss is 1 above, and 0 for these."""
 
 
 class Frame(NamedTuple):
     """The ledger at one step (numbers) or at many (arrays)."""
 
     n: Numeric
+    weight: Numeric
+    """The rows' total weight, which is n unless `Ledger.halve` was called."""
     mean: Numeric
     states: dict[str, State]
     tallies: dict[str, Numeric]
     levels: dict[str, Numeric]
+    vouched: dict[tuple[str, "Ledger"], Numeric]
+    """For each view in play, by its name and itself, its number of rows; else -1."""
+    halvings: int
 
     def take(self, index: Numeric) -> "Frame":
-        return Frame(
-            self.n[index],
-            self.mean[index],
-            {key: [part[index] for part in state] for key, state in self.states.items()},
-            {name: values[index] for name, values in self.tallies.items()},
-            {name: values[index] for name, values in self.levels.items()},
+        states = {key: [part[index] for part in state] for key, state in self.states.items()}
+        tallies, levels, vouched = (
+            {name: values[index] for name, values in part.items()}
+            for part in (self.tallies, self.levels, self.vouched)
         )
+        shared = self.n[index], self.weight[index], self.mean[index]
+        return Frame(*shared, states, tallies, levels, vouched, self.halvings)  # type: ignore[arg-type]
 
 
-@dataclass
-class Block:
-    """The state after ``n`` losses, and what has come since. Without the latter, a checkpoint."""
+class Checkpoint(NamedTuple):
+    """The sums after ``n`` losses."""
 
     n: int
+    weight: float
     total: float
+    """The losses of all whole blocks; ``carry`` is what rounding left out, ``partial`` the rest."""
+    carry: float
+    partial: float
     states: dict[str, State]
     tallies: dict[str, float]
     levels: dict[str, float]
-    carry: float = 0.0
-    """What rounding has left out of ``total``."""
-    losses: "array[float]" = field(default_factory=lambda: array("d"))
-    amounts: dict[str, Floats] = field(default_factory=dict)
-    """What each row adds to a tally."""
-    readings: dict[str, Floats] = field(default_factory=dict)
-    """Each level at each row; the entries past the last row hold its present value."""
+    halvings: int
 
-    def tail(self, start: int, best_case: bool) -> Floats:
-        losses = np.frombuffer(self.losses[start:])
-        if best_case and UNKNOWN in self.amounts:
-            return losses - self.amounts[UNKNOWN][start : len(self.losses)]
-        return losses
-
-    def truncate(self, size: int) -> None:
-        del self.losses[size:]
-        for values in self.amounts.values():
-            values[size:] = 0
-        for name, values in self.readings.items():
-            values[size:] = values[size - 1] if size else self.levels[name]
+    def frame(self) -> Frame:
+        mean = (self.total + self.partial) / self.weight
+        parts = self.states, self.tallies, self.levels
+        return Frame(self.n, self.weight, mean, *parts, {}, self.halvings)
 
 
-class Track:
-    """One recurrence's place in the current block."""
+class Block:
+    """A checkpoint, and the rows that have come since."""
 
-    __slots__ = ("_best_case", "_block", "_done", "_rule", "_state", "_step")
+    def __init__(self, start: Checkpoint, rules: Mapping[str, Recurrence]) -> None:
+        self.start, self.rules = start, rules
+        self.capacity = BLOCK - start.n % BLOCK
+        self.losses = array("d")
+        self.amounts: dict[str, Floats] = {}
+        """What each row adds to a tally."""
+        self.changes: dict[str, dict[int, float]] = {}
+        """The rows at which a level took a new value."""
+        self.vouched: dict[tuple[str, Ledger], Any] = {}
+        self.tallies, self.levels = dict(start.tallies), dict(start.levels)
+        self.known = {key: (0, state, start.partial) for key, state in start.states.items()}
+        """For each state, how many rows it has read, its value then, and their sum."""
 
-    def __init__(self, key: str, rule: Recurrence, block: Block) -> None:
-        self._rule, self._step, self._block = rule, rule.step, block
-        self._state, self._done, self._best_case = block.states[key], 0, key in BEST_CASE
+    def tail(self, key: str, done: int) -> Floats:
+        losses = np.frombuffer(self.losses[done:])
+        if (gaps := self.amounts.get(GAPS.get(key, ""))) is None:
+            return losses
+        return losses - gaps[done : done + len(losses)]
 
-    def read(self) -> State:
-        losses, done = self._block.losses, self._done
-        size = len(losses)
-        if size == done + 1 and not self._best_case:
-            self._state = self._step(self._state, losses[done])
-        elif size > done:
-            tail, state = self._block.tail(done, self._best_case), self._state
-            if size - done < _LOOP_LIMIT:
+    def read(self, key: str) -> tuple[int, State, float]:
+        """`known`, brought up to date."""
+        done, state, total = known = self.known[key]
+        behind = len(self.losses) - done
+        if behind == 1 and key not in GAPS:
+            loss = self.losses[done]
+            known = done + 1, self.rules[key].step(state, loss), total + loss
+        elif behind:
+            tail, rule = self.tail(key, done), self.rules[key]
+            if len(tail) < _LOOP_LIMIT:
                 for loss in tail.tolist():
-                    state = self._step(state, loss)
+                    state, total = rule.step(state, loss), total + loss
             else:
-                state = self._rule.scan(state, tail)[0]
-            self._state = state
-        self._done = size
-        return self._state
+                state, total = rule.scan(state, tail)[0], float(running_sum(total, tail.copy())[-1])
+            known = done + len(tail), state, total
+        self.known[key] = known
+        return known
+
+    def checkpoint(self) -> Checkpoint:
+        start, (done, _, partial) = self.start, self.read("anytime")
+        states = {key: self.read(key)[1] for key in self.known}
+        sums = start.n + done, start.weight + done, start.total, start.carry, partial
+        return Checkpoint(*sums, states, dict(self.tallies), dict(self.levels), start.halvings)
+
+    def scan(self) -> Frame:
+        """The frame of every row."""
+        start, size = self.start, len(self.losses)
+        steps, states = np.arange(1, size + 1), {}
+        totals = running_sum(start.partial, self.tail("anytime", 0))
+        for key in list(self.known):
+            first = start.states.get(key, start.states["anytime"])
+            last, states[key] = self.rules[key].scan(first, self.tail(key, 0))
+            self.known[key] = size, last, float(totals[-1])
+        tallies = {name: np.full(size, start.tallies.get(name, 0.0)) for name in self.tallies}
+        for name, amounts in self.amounts.items():
+            tallies[name] = start.tallies.get(name, 0.0) + amounts[:size].cumsum()
+        levels = {}
+        for name, value in (self.levels | start.levels).items():
+            changes = {-1: value} | self.changes.get(name, {})
+            at = np.searchsorted(list(changes), steps - 1, "right") - 1 if len(changes) > 1 else 0
+            levels[name] = np.broadcast_to(np.array(list(changes.values()), float)[at], size)
+        vouched = {view: counts[:size] for view, counts in self.vouched.items()}
+        weight = start.weight + steps
+        mean = (start.total + totals) / weight
+        parts = states, tallies, levels, vouched
+        return Frame(start.n + steps, weight, mean, *parts, start.halvings)
 
 
 class _Squares(Recurrence):
@@ -115,123 +151,144 @@ class _Squares(Recurrence):
 
 
 class Ledger:
-    """Losses in, frames out. ``settled`` is given the frame of each block as it fills."""
+    """Losses in, frames out. ``settled`` is given the frame of each block once it is full."""
 
-    def __init__(self, rules: Mapping[str, Recurrence], settled: Callable[[Frame], None]) -> None:
-        self._rules = {"anytime": Anytime(), "squares": _Squares(), **rules}
-        self._settled = settled
-        states = {key: rule.start() for key, rule in self._rules.items()}
-        # Until a loss is unknown, the lower bound reads the upper bound's state.
-        self._rules["lower"] = Anytime()
-        self.load([Block(0, 0.0, states, {}, {})])
-
-    def load(self, blocks: list[Block]) -> None:
-        """Go on from the last of ``blocks``."""
-        self.blocks = blocks
-        self.block = block = blocks[-1]
-        self.n = block.n + len(block.losses)
-        self._end = block.n + BLOCK
-        self._partial = float(running_sum(0.0, block.tail(0, False))[-1]) if block.losses else 0.0
-        self.tracks = {key: Track(key, self._rules[key], block) for key in block.states}
-        self.default = self.tracks["anytime"]
+    def __init__(
+        self,
+        rules: Mapping[str, Recurrence],
+        settled: Callable[[Frame], None] | None = None,
+        start: Checkpoint | None = None,
+    ) -> None:
+        rules = {"squares": _Squares(), **rules}
+        if start is None:
+            # Until a loss is unknown, the lower bound reads the upper bound's state.
+            states = {key: rule.start() for key, rule in rules.items() if key != "lower"}
+            start = Checkpoint(0, 0.0, 0.0, 0.0, 0.0, states, {}, {}, 0)
+        self._rules, self._settled = rules | {"lower": rules["anytime"]}, settled
+        self.block = Block(start, self._rules)
+        self._earlier: list[Block] = []
 
     @property
-    def mean(self) -> float:
-        return (self.block.total + self._partial) / self.n
+    def n(self) -> int:
+        block = self.block
+        return block.start.n + len(block.losses)
 
     @property
     def room(self) -> int:
-        """How many more losses the current block takes."""
-        return self._end - self.n
+        """How many losses `extend` takes."""
+        return self.block.capacity - len(self.block.losses) or BLOCK
 
-    def append(self, loss: float) -> None:
-        self.block.losses.append(loss)
-        self._partial += loss
-        self.n += 1
-        if self.n == self._end:
-            self._roll()
+    def append(self, loss: float, amounts: Mapping[str, float] | None = None) -> None:
+        block = self.block
+        if len(block.losses) == block.capacity:
+            block = self._roll()
+        block.losses.append(loss)
+        if amounts:
+            for name, amount in amounts.items():
+                if amount:
+                    self._amounts(name)[len(block.losses) - 1] = amount
+                    block.tallies[name] += amount
 
-    def extend(self, losses: Floats) -> None:
+    def extend(self, losses: Floats, amounts: Mapping[str, Any] | None = None) -> None:
         """Append between 1 and `room` losses."""
-        self.block.losses.frombytes(losses.tobytes())
-        self.n += len(losses)
-        self._partial = float(running_sum(self._partial, losses.copy())[-1])
-        if self.n == self._end:
-            self._roll()
+        block = self.block
+        if len(block.losses) == block.capacity:
+            block = self._roll()
+        at = len(block.losses)
+        block.losses.frombytes(losses.tobytes())
+        for name, values in (amounts or {}).items():
+            if values.any():
+                self._amounts(name)[at : at + len(losses)] = values
+                block.tallies[name] += float(values.sum())
 
-    def add(self, name: str, amounts: Numeric, rows: int = 1) -> None:
-        """Add to a tally on the coming rows, so that `rewind` takes it back with them."""
-        block, at = self.block, len(self.block.losses)
+    def _amounts(self, name: str) -> Floats:
+        block = self.block
         if name not in block.amounts:
+            if name == GAPS["lower"] and "lower" not in block.known:
+                block.known["lower"] = 0, block.start.states["anytime"], 0.0
             block.tallies.setdefault(name, 0.0)
             block.amounts[name] = np.zeros(BLOCK)
-        block.amounts[name][at : at + rows] += amounts
-        if name == UNKNOWN and "lower" not in block.states:
-            block.states["lower"] = block.states["anytime"]
-            self.tracks["lower"] = Track("lower", self._rules["lower"], block)
+        return block.amounts[name]
 
-    def set_level(self, name: str, value: float) -> None:
-        """Give a level this value from the coming row on."""
+    def set_level(self, name: str, value: float, ahead: int = 0) -> None:
+        """Give a level this value from the coming row on, or from ``ahead`` rows after it."""
         block = self.block
-        if name not in block.readings:
-            block.readings[name] = np.full(BLOCK, block.levels.setdefault(name, value))
-        block.readings[name][len(block.losses) :] = value
+        block.changes.setdefault(name, {})[len(block.losses) + ahead] = value
+        block.levels[name] = value
 
-    def tallies(self) -> dict[str, float]:
-        block = self.block
-        added = {name: block.tallies[name] + float(v.sum()) for name, v in block.amounts.items()}
-        return block.tallies | added
-
-    def _levels(self) -> dict[str, float]:
-        return self.block.levels | {name: float(v[-1]) for name, v in self.block.readings.items()}
+    def note_view(self, view: tuple[str, "Ledger"], counts: Numeric, rows: int = 1) -> None:
+        """At the last ``rows`` steps, ``view`` was in play and had these numbers of rows."""
+        block, end = self.block, len(self.block.losses)
+        if view not in block.vouched:
+            block.vouched[view] = np.full(BLOCK, -1)
+        block.vouched[view][end - 1 if rows == 1 else slice(end - rows, end)] = counts
 
     def now(self) -> Frame:
         """The frame of the last step."""
-        states = {key: track.read() for key, track in self.tracks.items()}
-        return Frame(self.n, self.mean, states, self.tallies(), self._levels())
+        return self.block.checkpoint().frame()
+
+    def _blocks(self) -> list[Block]:
+        return [*(old for old in self._earlier if old is not self.block), self.block]
 
     def frames(self, after: int) -> list[Frame]:
-        """Frames of every step past ``after``, which lies within the last two blocks' length."""
+        """Frames of every step past ``after``, which lies within two blocks' length."""
         return [
-            self._scan(block)[0].take(slice(max(after - block.n, 0), None))
-            for block in self.blocks[-_WHOLE_BLOCKS:]
-            if block.losses and block.n + len(block.losses) > after
+            block.scan().take(slice(max(after - block.start.n, 0), None))
+            for block in self._blocks()
+            if block.losses and block.start.n + len(block.losses) > after
         ]
 
-    def _scan(self, block: Block) -> tuple[Frame, dict[str, State]]:
-        size = len(block.losses)
-        n = np.arange(block.n + 1, block.n + 1 + size)
-        ends, steps = {}, {}
-        for key, state in block.states.items():
-            ends[key], steps[key] = self._rules[key].scan(state, block.tail(0, key in BEST_CASE))
-        mean = (block.total + running_sum(0.0, block.tail(0, False))) / n
-        tallies = {name: np.full(size, value) for name, value in block.tallies.items()}
-        for name, amounts in block.amounts.items():
-            tallies[name] += amounts[:size].cumsum()
-        levels = {name: np.full(size, value) for name, value in block.levels.items()}
-        levels |= {name: values[:size].copy() for name, values in block.readings.items()}
-        return Frame(n, mean, steps, tallies, levels), ends
+    def frames_at(self, counts: Numeric) -> Iterator[tuple[Numeric, Frame]]:
+        """Frames for those of the steps ``counts`` that are above 0, each with its places."""
+        blocks = self._blocks()
+        if (early := (counts > 0) & (counts <= blocks[0].start.n)).any():
+            yield early, blocks[0].start.frame()
+        for block in blocks:
+            rows = counts - block.start.n - 1
+            if (inside := (rows >= 0) & (rows < len(block.losses))).any():
+                yield inside, block.scan().take(rows[inside])
 
-    def _roll(self) -> None:
-        frame, states = self._scan(self.block)
-        parts = self.block.total, self.block.carry, self._partial
+    def tally_since(self, name: str, n: int) -> float:
+        """What the rows past step ``n`` added to a tally; all of it if that is too far back."""
+        total = self.block.tallies.get(name, 0.0)
+        for block in reversed(self._blocks()):
+            if block.start.n <= n:
+                before = block.amounts[name][: n - block.start.n] if name in block.amounts else []
+                return max(total - block.start.tallies.get(name, 0.0) - float(np.sum(before)), 0.0)
+        return total
+
+    def _roll(self) -> Block:
+        if self._settled is not None:
+            self._settled(self.block.scan())
+        end = self.block.checkpoint()
+        parts = end.total, end.carry, end.partial
         total = math.fsum(parts)
-        fresh = Block(
-            self.n, total, states, self.tallies(), self._levels(), math.fsum((*parts, -total))
+        return self._go_on(
+            end._replace(total=total, carry=math.fsum((*parts, -total)), partial=0.0)
         )
-        if len(self.blocks) >= _WHOLE_BLOCKS:
-            old = self.blocks[-_WHOLE_BLOCKS]
-            old.losses, old.amounts, old.readings = array("d"), {}, {}
-        self.load([*(b for b in self.blocks if self._worth_keeping(b)), fresh])
-        self._settled(frame)
 
-    def _worth_keeping(self, block: Block) -> bool:
-        # Checkpoints thin with age: going back d rows costs at most about d/2 more.
-        age = (self.n - block.n) // BLOCK
-        return (block.n // BLOCK) % (1 << max(age.bit_length() - 2, 0)) == 0
+    def _go_on(self, start: Checkpoint) -> Block:
+        self._earlier = [b for b in self._blocks() if b.start.n + b.capacity > start.n - 2 * BLOCK]
+        self.block = Block(start, self._rules)
+        return self.block
 
-    def rewind(self, n: int) -> None:
-        """Go back to step ``n`` or, if its block is gone, to the last checkpoint before it."""
-        blocks = [block for block in self.blocks if block.n <= n]
-        blocks[-1].truncate(min(n - blocks[-1].n, len(blocks[-1].losses), BLOCK - 1))
-        self.load(blocks)
+    def twin(self) -> Self:
+        """A copy of the sums, to go on with some of the rows only. It has no alarm."""
+        source = self.block
+        states = {key: state for key, state in source.start.states.items() if key != "alarm"}
+        twin = type(self)(self._rules, None, source.start._replace(states=states, levels={}))
+        twin.block.losses, twin.block.tallies = source.losses[:], dict(source.tallies)
+        twin.block.amounts = {name: values.copy() for name, values in source.amounts.items()}
+        twin.block.known = {key: known for key, known in source.known.items() if key != "alarm"}
+        return twin
+
+    def halve(self) -> None:
+        """Halve the weight of every row so far."""
+        end = self.block.checkpoint()
+        states = dict(end.states)
+        for key in states.keys() & {"anytime", "lower"}:
+            v2, v3, v4, *guess = states[key]
+            states[key] = v2 / 4, v3 / 8, v4 / 16, *guess
+        tallies = {name: value / 2 for name, value in end.tallies.items()}
+        sums = (value / 2 for value in (end.weight, end.total, end.carry, end.partial))
+        self._go_on(Checkpoint(end.n, *sums, states, tallies, end.levels, end.halvings + 1))  # type: ignore[call-arg,arg-type]

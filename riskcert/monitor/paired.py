@@ -9,20 +9,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert._numeric import check_delta, check_range
+from riskcert._numeric import Floats, check_delta, check_range, finite
 from riskcert.bounds.base import FRESH_ROWS
+from riskcert.monitor import notes
 from riskcert.monitor.columns import Columns, Table
-from riskcert.monitor.ledger import BLOCK, UNKNOWN
+from riskcert.monitor.entries import UNKNOWN_LOSS
+from riskcert.monitor.ledger import BLOCK
 from riskcert.monitor.logs import Destinations, Logged
 from riskcert.monitor.report import Printable, rounded_down, rounded_up
 from riskcert.monitor.risk_monitor import RiskMonitor
+from riskcert.monitor.views import Mark
+from riskcert.storage import opened, require, seal
 
 UNDECIDED = "undecided"
+_RECORDS = 60_000  # of history, shared among the pairs
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The average risk of ``first`` minus that of ``second``, and an interval for it."""
+    """The average risk of ``first`` minus that of ``second``, and an interval for it.
+
+    Attributes
+    ----------
+    first, second : str
+        The two models.
+    empirical, lower, upper : float
+        The mean difference of their losses, and the ends of the interval.
+    """
 
     first: str
     second: str
@@ -61,6 +74,24 @@ class PairedReport(Printable):
 class PairedMonitor(Logged):
     """Takes each row's loss under every model. One ``delta`` covers all pairs and all steps.
 
+    Parameters
+    ----------
+    names
+        One for each model.
+    delta
+        The chance that any interval is ever wrong.
+    loss_range, log, every
+        As for `RiskMonitor`.
+
+    Attributes
+    ----------
+    pending : int
+        Served rows that the intervals do not cover.
+    notes, advice : dict
+        As for `RiskMonitor`.
+
+    Examples
+    --------
     >>> paired = PairedMonitor(["tree", "linear"])
     >>> paired.update_many([[0, 0], [0, 1], [1, 1], [0, 0]] * 100)
     >>> paired.verdict("tree", "linear")
@@ -79,17 +110,23 @@ class PairedMonitor(Logged):
         self.names, self.delta = [str(name) for name in names], check_delta(delta)
         if len(set(self.names) - {UNDECIDED}) < max(len(self.names), 2):
             raise ValueError(f"Give two or more distinct names, none {UNDECIDED!r}; got {names}.")
-        self.loss_range = low, high = check_range(loss_range)
-        self._scale = Columns({}, delta, self.loss_range)
+        low, high = check_range(loss_range)
         # The lower end for (a, b) is the upper bound for (b, a), negated.
         pairs = list(itertools.permutations(self.names, 2))
-        self._monitors = {
-            pair: RiskMonitor(delta / len(pairs), (low - high, high - low), "anytime")
-            for pair in pairs
-        }
-        self._any = self._monitors[pairs[0]]
-        self.notes: dict[str, str] = {}
+        history = min(max(_RECORDS // len(pairs), 200), 10_000)
+        span = low - high, high - low
+        monitors = [
+            RiskMonitor(delta / len(pairs), span, "anytime", history=history) for _ in pairs
+        ]
+        self._build((low, high), monitors)
         self._attach(Destinations.checked(log), every)
+
+    def _build(self, loss_range: tuple[float, float], monitors: list[RiskMonitor]) -> None:
+        self._scale, self.loss_range = Columns({}, self.delta, loss_range), loss_range
+        self._monitors = dict(zip(itertools.permutations(self.names, 2), monitors, strict=True))
+        self._any, self.pending = monitors[-1], 0
+        self.notes: dict[str, str] = {}
+        self.advice: dict[str, str] = {}
 
     @property
     def n(self) -> int:
@@ -100,18 +137,21 @@ class PairedMonitor(Logged):
         low, high = self.loss_range
         if len(losses) != len(self.names):
             raise ValueError(f"Give one loss for each of {self.names}; got {losses!r}.")
-        by_name = dict(zip(self.names, losses, strict=True))
         for loss in losses:
             if loss is not None and not low <= self._scale.number(loss, self.n) <= high:
                 raise self._scale.refusal(loss, self.n)
-        for (first, second), monitor in self._monitors.items():
-            mine, theirs = by_name[first], by_name[second]
-            if mine is None or theirs is None:
-                monitor.update_unknown()
-            else:
-                monitor.update(float(mine) - float(theirs))
-        if self._book is not None:
-            self._book.tick(self, self.n)
+        self.record([None if loss is None else float(loss) for loss in losses])
+
+    def record(self, losses: Sequence[float | None], mark: Mark | None = None) -> None:
+        """`update` for losses that are known to be in range, with a replay guard's mark."""
+        with self.lock:
+            pairs = itertools.permutations(losses, 2)
+            for (mine, theirs), monitor in zip(pairs, self._monitors.values(), strict=True):
+                monitor.record(
+                    UNKNOWN_LOSS if mine is None or theirs is None else mine - theirs, mark
+                )
+            if self._book is not None:
+                self._book.tick(self, self.n)
 
     def update_many(self, losses: ArrayLike) -> None:
         """Record rows of known losses, with one column for each name."""
@@ -119,37 +159,42 @@ class PairedMonitor(Logged):
         if table.ndim != 2 or table.shape[1] != len(self.names):
             raise ValueError(f"Give one column for each of {self.names}; got shape {table.shape}.")
         for column in table.T:
-            self._scale.rescale(column, self.n)
-        by_name = dict(zip(self.names, table.T.astype(float), strict=True))
-        for start in range(0, len(table), BLOCK):
-            piece = slice(start, start + BLOCK)
-            for (first, second), monitor in self._monitors.items():
-                monitor.update_many(by_name[first][piece] - by_name[second][piece])
-            if self._book is not None:
-                self._book.tick(self, self.n)
+            self._scale.numbers(column, self.n)
+        self.record_many(table.astype(float))
 
-    def rewind(self, n: int) -> None:
-        """As `RiskMonitor.rewind`."""
-        for monitor in self._monitors.values():
-            monitor.rewind(n)
-        if self._book is not None:
-            self._book.rewind(self)
+    def record_many(self, table: Floats, mark: Mark | None = None) -> None:
+        """`record` for rows of known losses that share a mark."""
+        with self.lock:
+            for start in range(0, len(table), BLOCK):
+                pairs = itertools.permutations(table[start : start + BLOCK].T, 2)
+                for (mine, theirs), monitor in zip(pairs, self._monitors.values(), strict=True):
+                    monitor.record_many(mine - theirs, mark)
+                if self._book is not None:
+                    self._book.tick(self, self.n)
 
     def difference(self, first: str, second: str) -> Difference:
         if (first, second) not in self._monitors:
             raise ValueError(f"Name two different models of {self.names}; got {first, second}.")
         forward, back = self._monitors[first, second], self._monitors[second, first]
-        empirical = (forward.empirical_risk - back.empirical_risk) / 2 if self.n else math.nan
-        return Difference(first, second, empirical, -back.upper, forward.upper)
+        with self.lock:
+            empirical = (forward.empirical_risk - back.empirical_risk) / 2 if self.n else math.nan
+            return Difference(first, second, empirical, -back.upper, forward.upper)
 
     def interval(self, first: str, second: str) -> tuple[float, float]:
         """An anytime interval for the average risk of ``first`` minus that of ``second``."""
         difference = self.difference(first, second)
         return difference.lower, difference.upper
 
-    def verdict(self, first: str, second: str) -> str:
-        """The name of the one with the lower average risk so far, or ``"undecided"``."""
-        return self.difference(first, second).verdict
+    def verdict(self, first: str, second: str, *, margin: float = 0.0) -> str:
+        """The name of the one with the lower average risk so far, or ``"undecided"``.
+
+        With ``margin=0.01`` it must be better by 0.01. With ``margin=-0.01`` the verdict is
+        ``first`` if that is no worse than ``second`` by 0.01, and ``second`` if it is.
+        """
+        margin, difference = finite("margin", margin), self.difference(first, second)
+        if difference.upper < -margin:
+            return first
+        return second if difference.lower > abs(margin) else UNDECIDED
 
     @property
     def best(self) -> str | None:
@@ -158,7 +203,8 @@ class PairedMonitor(Logged):
         return next((name for name in self.names if name not in unproven), None)
 
     def _merged(self, method: str, *arguments: int) -> dict[str, Any]:
-        parts = {pair: getattr(m, method)(*arguments) for pair, m in self._monitors.items()}
+        with self.lock:
+            parts = {pair: getattr(m, method)(*arguments) for pair, m in self._monitors.items()}
         merged = {"n": next(iter(parts.values()))["n"]}
         for first, second in itertools.combinations(self.names, 2):
             forward, back, name = parts[first, second], parts[second, first], f"{first} - {second}"
@@ -177,18 +223,43 @@ class PairedMonitor(Logged):
         self._write_due()
         return self._merged("history")
 
+    def replay_note(self) -> str | None:
+        """If repeats matter to an interval, which rows the intervals rest on and what to do."""
+        for monitor in self._monitors.values():
+            if monitor._views.in_play and notes.repeats_matter(monitor):
+                return notes.rests_on(monitor, "each interval") + " " + notes.advice(self, "replay")
+        return None
+
     def report(self) -> PairedReport:
-        self._write_due()
-        notes = list(self.notes.values())
-        if unknown := max(m.counts.get(UNKNOWN, 0) for m in self._monitors.values()):
-            notes.append(f"Rows with an unknown loss, which widen both ends: {unknown:,}.")
-        pairs = itertools.combinations(self.names, 2)
-        return PairedReport([self.difference(*pair) for pair in pairs], self.n, self.delta, notes)
+        with self.lock:
+            self._write_due()
+            remarks = [*filter(None, [self.replay_note()]), *self.notes.values()]
+            if unknown := max(m.counts.get("unknown", 0) for m in self._monitors.values()):
+                remarks.append(f"Rows with an unknown loss, which widen both ends: {unknown:,}.")
+            if self.pending:
+                remarks.insert(0, f"Served rows that are not covered yet: {self.pending:,}.")
+            differences = [self.difference(*pair) for pair in itertools.combinations(self.names, 2)]
+            return PairedReport(differences, self.n, self.delta, remarks)
+
+    def log_parameters(self) -> dict[str, Any]:
+        return {"delta": self.delta}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_book": self._log_state(), "_scale": None}
+        with self.lock:
+            settings = {"names": self.names, "delta": self.delta, "loss_range": self.loss_range}
+            words = {"notes": self.notes, "advice": self.advice, "pending": self.pending}
+            logs = {"logs": self._log_state(), "destinations": self._destinations}
+            monitors = [monitor.to_dict() for monitor in self._monitors.values()]
+        return seal("paired monitor", settings | words | logs | {"monitors": monitors})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._scale = Columns({}, self.delta, self.loss_range)
-        self._attach(self._destinations, self._every, state["_book"]["files"])
+        with opened("paired monitor", state, pickled=True) as saved:
+            self.names, self.delta, count = saved["names"], saved["delta"], len(saved["names"])
+            require(len(saved["monitors"]) == count * (count - 1), "a pair is missing")
+            self._build(saved["loss_range"], list(map(RiskMonitor.from_dict, saved["monitors"])))
+            self.notes, self.advice, self.pending = (
+                saved["notes"],
+                saved["advice"],
+                saved["pending"],
+            )
+            self._attach(saved["destinations"], saved["logs"]["every"], saved["logs"]["files"])

@@ -2,17 +2,20 @@
 
 import decimal
 import html
+import math
+import os
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-_UP = decimal.Context(prec=4, rounding=decimal.ROUND_CEILING)
+from riskcert.storage import opened, seal
 
 
-def rounded_up(value: float) -> str:
+def rounded_up(value: float, *, digits: int = 4) -> str:
     """Four digits, never below the value, so that a printed bound is still a bound."""
-    return f"{float(_UP.create_decimal(repr(float(value)))):.4g}"
+    up = decimal.Context(prec=digits, rounding=decimal.ROUND_CEILING)
+    return f"{float(up.create_decimal(repr(float(value)))):.{digits}g}"
 
 
 def rounded_down(value: float) -> str:
@@ -46,17 +49,45 @@ class Printable:
     def __repr__(self) -> str:
         heading, rows, remarks = self._parts()
         lines = [textwrap.fill(r, 88, initial_indent="- ", subsequent_indent="  ") for r in remarks]
-        return "\n\n".join([heading, text_table(rows), "\n".join(lines)])
+        opening = "\n".join(textwrap.fill(line, 88) for line in heading.split("\n"))
+        return "\n\n".join(filter(None, [opening, text_table(rows), "\n".join(lines)]))
 
     def _repr_html_(self) -> str:
         heading, rows, remarks = self._parts()
         items = "".join(f"<li>{html.escape(remark)}</li>" for remark in remarks)
-        return f"<p><b>{html.escape(heading)}</b></p>{html_table(rows)}<ul>{items}</ul>"
+        first, *rest = map(html.escape, heading.split("\n"))
+        opening = "".join(f"<p>{line}</p>" for line in (f"<b>{first}</b>", *rest) if line)
+        return f"{opening}{html_table(rows)}<ul>{items}</ul>"
 
 
 @dataclass(frozen=True, repr=False)
 class Certificate:
-    """The claim that ``covers`` is at most ``upper``, wrong with probability at most ``delta``."""
+    """The claim that ``covers`` is at most ``upper``, wrong with probability at most ``delta``.
+
+    Attributes
+    ----------
+    name : str
+        The bound's column.
+    upper : float
+        The bound, in the loss's units.
+    n : int
+        The number of rows that it rests on.
+    delta : float
+        The chance that it is wrong.
+    anytime : bool
+        Whether it holds at all steps at once, and so may be watched and stopped on.
+    covers, assumes : str
+        What is bounded, and on what condition, in words.
+
+    Examples
+    --------
+    >>> from riskcert import RiskMonitor
+    >>> monitor = RiskMonitor()
+    >>> monitor.update_many([0, 1, 0, 0] * 250)
+    >>> certificate = monitor.report()["hoeffding"]
+    >>> round(certificate.upper, 4), certificate.anytime
+    (0.2887, False)
+    """
 
     name: str
     upper: float
@@ -74,12 +105,21 @@ class Certificate:
         )
 
 
-_COUNTS = {
+_NOTES = {
     "unscored": "Rows that trained the model without being scored: {:,}.",
+    "labelled": "Rows with a label: {:,}. They are weighted to stand for the others.",
+    "defaulted": "Rows whose label never came, scored by the default label: {:,}.",
+    "parts": (
+        "Merged from {:,} parts. This holds if no row is in two of them, and if they were saved "
+        "by clock or count and not picked by their results."
+    ),
+}
+_CAVEATS = {
     "rejected": "Rows that the learner rejected: {:,}. The certificates cover only the others.",
     "no_prediction": "Rows with no usable prediction, counted as the worst loss: {:,}.",
     "unknown": "Unknown losses, counted as the worst (as the best in lower bounds): {:,}.",
-    "pending": "Predictions not yet counted, waiting for their label or an earlier one: {:,}.",
+    "overturned": "Labels that came after the default had stood in, and differ from it: {:,}.",
+    "alarms": "Merged parts whose alarm had fired: {:,}.",
     "unmatched": (
         "Times that the row learned was not the last one predicted: {:,}. These figures do not "
         "describe the served predictions; if labels come late, pass delayed=True."
@@ -89,17 +129,46 @@ _COUNTS = {
 
 @dataclass(frozen=True, repr=False)
 class Report(Printable, Mapping[str, Certificate]):
-    """Every certificate at one step, by name."""
+    """Every certificate at one step, by name. It prints as text, and in a notebook as a table.
+
+    Attributes
+    ----------
+    row : dict
+        The step's record, as in ``history()``.
+    upper : float
+        The anytime bound.
+    counts : dict
+        As `RiskMonitor.counts`.
+    uncapped_mean : float or None
+        The mean loss without its cap, if any loss was capped.
+    alarm_at : int or None
+        The row at which the alarm fired.
+
+    Examples
+    --------
+    >>> from riskcert import RiskMonitor
+    >>> monitor = RiskMonitor()
+    >>> monitor.update_many([0, 1, 0, 0] * 250)
+    >>> monitor.report().claim
+    'With 95% confidence, the average loss over these 1,000 predictions is at most 0.2928.'
+    """
 
     certificates: dict[str, Certificate]
     row: dict[str, Any]
-    """The step's row, as in ``history()``."""
     loss: str
     loss_range: tuple[float, float]
     counts: dict[str, int] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
     uncapped_mean: float | None = None
-    """The mean loss without its cap, if any loss was capped."""
+    upper: float = math.inf
+    delta: float = math.nan
+    alarm_at: int | None = None
+    warnings: Sequence[str] = ()
+    advice: str = ""
+    vouched: int | None = None
+    """The number of rows that the bound rests on, if repeats matter to it."""
+    source: Any = field(default=None, compare=False)
+    """The monitor, whose history `to_html` draws."""
 
     @property
     def n(self) -> int:
@@ -118,16 +187,72 @@ class Report(Printable, Mapping[str, Certificate]):
     def __len__(self) -> int:
         return len(self.certificates)
 
+    @property
+    def claim(self) -> str:
+        """The anytime bound, in one sentence."""
+        if not self.n:
+            return "No row has been scored, so nothing is certified yet."
+        what, bound = f"average {self.loss}", rounded_up(self.upper)
+        if self.loss == "0-1 loss":
+            what, bound = "average error rate", f"{rounded_up(100 * self.upper, digits=3)}%"
+        rows = f"these {self.n:,} predictions"
+        if self.vouched is not None:
+            rows = f"the {self.vouched:,} predictions on new rows"
+        return (
+            f"With {100 - 100 * self.delta:.10g}% confidence, the {what} over {rows} is at most "
+            f"{bound}."
+        )
+
+    @property
+    def opening(self) -> list[str]:
+        """The claim, and whatever it leaves out or a reader must know to judge it."""
+        lines = [self.claim, *self.warnings]
+        if pending := self.counts.get("pending"):
+            share = math.floor(1000 * self.n / (self.n + pending)) / 10
+            line = (
+                f"This covers {share:g}% of the predictions served; {pending:,} more are pending. "
+                + self.advice
+            )
+            lines.insert(0 if share < 90 else 1, line.strip())
+        if self.uncapped_mean is not None:
+            lines.append(
+                f"Losses capped at {self.loss_range[1]:g}: {self.counts['capped']:,}. The "
+                "certificates cover the capped loss; the uncapped mean is "
+                f"{self.uncapped_mean:.4g}."
+            )
+        return lines + [
+            _CAVEATS[k].format(v) for k, v in self.counts.items() if v and k in _CAVEATS
+        ]
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the certificates cover and assume, then the notes that apply."""
+        return [*self._meanings(), *self._figures(), *self.notes]
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """One self-contained page for sign-off; also written to ``path`` if given."""
+        from riskcert.pages import sign_off
+
+        return sign_off(self, path=path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        shown = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "source"}
+        return seal("report", shown)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with opened("report", state, pickled=True) as saved:
+            self.__dict__.update({f.name: saved[f.name] for f in fields(self) if f.name in saved})
+
     def _parts(self) -> tuple[str, list[list[str]], list[str]]:
         low, high = self.loss_range
-        heading = f"{self.n:,} rows scored; {self.loss}, from {low:g} to {high:g}"
+        summary = f"{self.n:,} rows scored; {self.loss}, from {low:g} to {high:g}"
         if self.n:
-            heading += f"; empirical risk {self.empirical_risk:.4g}"
+            summary += f"; empirical risk {self.empirical_risk:.4g}"
         rows = [["certificate", "risk at most", "delta", "holds"]]
         rows += [
             [c.name, rounded_up(c.upper), f"{c.delta:g}", holds(c.anytime)] for c in self.values()
         ]
-        return heading, rows, [*self._meanings(), *self._figures(), *self.notes]
+        return "\n".join([*self.opening, "", summary]), rows, self.remarks
 
     def _meanings(self) -> Iterator[str]:
         groups: dict[tuple[str, str], list[str]] = {}
@@ -138,6 +263,8 @@ class Report(Printable, Mapping[str, Certificate]):
             if index == 0 and len(names) > 2:
                 subject = "All" if len(groups) == 1 else "All but those named below"
             yield f"{subject}: a bound on {covers}. Assumes that {assumes}."
+        if len(self) == 1:
+            return
         yield (
             "delta is the chance that one certificate is wrong. Choose which to use beforehand, as "
             "the smallest of several has no such guarantee. Watch or stop only on one that holds "
@@ -146,13 +273,8 @@ class Report(Printable, Mapping[str, Certificate]):
 
     def _figures(self) -> Iterator[str]:
         for name, count in self.counts.items():
-            if name == "capped" and self.uncapped_mean is not None:
-                yield (
-                    f"Losses capped at {self.loss_range[1]:g}: {count:,}. The certificates cover "
-                    f"the capped loss; the uncapped mean is {self.uncapped_mean:.4g}."
-                )
-            elif count:
-                yield _COUNTS[name].format(count) if name in _COUNTS else f"{name}: {count:,}."
+            if count and name not in (*_CAVEATS, "capped", "pending"):
+                yield _NOTES[name].format(count) if name in _NOTES else f"{name}: {count:,}."
         symbols = {
             "risk": "R_n",
             "second_moment": "V_n",

@@ -1,107 +1,88 @@
 """A monitor's saved form, which JSON and pickle share. docs/saving.md describes it."""
 
-from array import array
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riskcert._numeric import Floats
 from riskcert.bounds import anytime
 from riskcert.bounds.base import Bound
 from riskcert.bounds.catalogue import BUILT_IN
-from riskcert.monitor.columns import Columns, join
-from riskcert.monitor.ledger import BLOCK, Block
+from riskcert.bounds.weighted import Weighted
+from riskcert.monitor.columns import Columns
+from riskcert.monitor.ledger import Checkpoint, Ledger
 from riskcert.monitor.logs import Destinations
 from riskcert.monitor.report import Certificate
+from riskcert.monitor.views import Views
+from riskcert.storage import opened, require, seal
 
 if TYPE_CHECKING:
     from riskcert.monitor.risk_monitor import RiskMonitor
 
-FORMAT, VERSION = "riskcert.monitor", 1
-_SETTINGS = ("delta", "loss_range", "a", "tolerance", "warm_up", "truth")
+_SETTINGS = ("delta", "loss_range", "a", "tolerance", "warm_up", "truth", "extras")
+_KINDS = BUILT_IN | {"weighted": Weighted}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
-def _is_built_in(bound: Bound) -> bool:
-    return type(bound) is BUILT_IN.get(bound.name)
-
-
-def own_bounds(monitor: "RiskMonitor") -> list[Bound]:
+def own_bounds(bounds: Mapping[str, Bound]) -> list[Bound]:
     """The user's bounds, which a name alone cannot bring back."""
-    return [bound for bound in monitor.bounds.values() if not _is_built_in(bound)]
+    return [bound for bound in bounds.values() if type(bound) not in _NAMES]
 
 
-def _lists(value: Any) -> Any:
+def _plain(value: Any) -> Any:
+    """Lists and numbers that JSON takes: NaN and infinity are spelt out."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist() if np.isfinite(value).all() else _plain(value.tolist())
     if isinstance(value, list | tuple):
-        return [_lists(item) for item in value]
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _dump_block(block: Block) -> dict[str, Any]:
-    # One entry past the last row holds what is already set for the next.
-    size = len(block.losses) + 1
-    return {
-        "n": block.n,
-        "total": block.total,
-        "carry": block.carry,
-        "states": {key: _lists(state) for key, state in block.states.items()},
-        "tallies": dict(block.tallies),
-        "levels": dict(block.levels),
-        "losses": block.losses.tolist(),
-        "amounts": {name: values[:size].tolist() for name, values in block.amounts.items()},
-        "readings": {name: values[:size].tolist() for name, values in block.readings.items()},
-    }
-
-
-def _load_block(saved: Mapping[str, Any]) -> Block:
-    def padded(part: str, mode: Any) -> dict[str, Floats]:
-        return {name: np.pad(v, (0, BLOCK - len(v)), mode) for name, v in saved[part].items()}
-
-    return Block(
-        n=saved["n"],
-        total=saved["total"],
-        carry=saved["carry"],
-        states={key: tuple(state) for key, state in saved["states"].items()},
-        tallies=dict(saved["tallies"]),
-        levels=dict(saved["levels"]),
-        losses=array("d", saved["losses"]),
-        amounts=padded("amounts", "constant"),
-        readings=padded("readings", "edge"),
-    )
+def _dump_ledger(ledger: Ledger) -> dict[str, Any]:
+    return dict(_plain(ledger.block.checkpoint()._asdict()))
 
 
 def dump(monitor: "RiskMonitor") -> dict[str, Any]:
-    columns, blocks = monitor._columns, monitor._current.blocks
-    monitor.annotate()
-    history = join(monitor._history.tables, monitor.row())
-    return {
-        "format": FORMAT,
-        "version": VERSION,
+    columns, logs = monitor._columns, monitor._log_state()
+    bounds = [
+        {"column": column, "name": _NAMES.get(type(b), b.name)}
+        | {"settings": b.settings if type(b) in _NAMES else None}
+        for column, b in columns.bounds.items()
+    ]
+    data = {
         "anytime_version": anytime.VERSION,
         "n": monitor.n,
-        **{name: _lists(getattr(columns, name)) for name in _SETTINGS},
-        "bounds": [
-            {"column": column, "name": b.name, "settings": b.settings if _is_built_in(b) else None}
-            for column, b in columns.bounds.items()
-        ],
-        "blocks": [_dump_block(block) for block in blocks],
+        "upper": monitor.upper,
+        **{name: _plain(getattr(columns, name)) for name in _SETTINGS},
+        "bounds": bounds,
+        "sums": _dump_ledger(monitor._ledger),
+        "views": monitor._views.to_state(_dump_ledger),
         "history_length": monitor._history.length,
-        "history": {name: values.tolist() for name, values in history.items()},
+        "history": _plain(monitor._past()),
         "published": [asdict(certificate) for certificate in monitor._published.values()],
         "counts": dict(monitor._counts),
+        "pending": monitor.pending,
         "notes": dict(monitor.notes),
+        "advice": dict(monitor.advice),
+        "baselines": _plain(dict(monitor.baselines)),
+        "runs": sorted(monitor.runs),
+        "seeds": sorted(monitor.seeds),
         "loss_name": monitor.loss_name,
-        "logs": monitor._log_state(),
+        "logs": logs,
     }
+    return seal("monitor", data)
 
 
 def _load_bound(saved: Mapping[str, Any], own: list[Bound]) -> Bound:
     if saved["settings"] is not None:
-        built: Bound = BUILT_IN[saved["name"]](**saved["settings"])
+        built: Bound = _KINDS[saved["name"]](**saved["settings"])
         return built
     for index, bound in enumerate(own):
-        if bound.name == saved["name"] and not _is_built_in(bound):
+        if bound.name == saved["name"] and type(bound) not in _NAMES:
             return own.pop(index)
     raise ValueError(
         f"This monitor was saved with your own bound {saved['name']!r}. Pass it back: "
@@ -109,29 +90,72 @@ def _load_bound(saved: Mapping[str, Any], own: list[Bound]) -> Bound:
     )
 
 
-def load(monitor: "RiskMonitor", saved: Mapping[str, Any], own: list[Bound], log: Any) -> None:
-    if not isinstance(saved, Mapping) or saved.get("format") != FORMAT:
-        raise ValueError("This is not a saved monitor; expected the result of to_dict().")
-    found = saved.get("version"), saved.get("anytime_version")
-    if found != (VERSION, anytime.VERSION):
-        raise ValueError(
-            f"This monitor was saved in format version {found[0]} with anytime version {found[1]}; "
-            f"this riskcert reads {VERSION} and {anytime.VERSION}. Upgrade riskcert."
-        )
-    try:
+def _checkpoint(saved: Mapping[str, Any], columns: Columns) -> Checkpoint:
+    start = Checkpoint(**{name: saved[name] for name in Checkpoint._fields})._replace(
+        states={key: tuple(state) for key, state in saved["states"].items()},
+        tallies=dict(saved["tallies"]),
+        levels=dict(saved["levels"]),
+    )
+    n, total = start.n, start.total + start.partial
+    require(type(n) is int and 0 <= start.weight <= n, "its number of rows is impossible")
+    require(columns.rules.keys() - {"alarm"} <= start.states.keys(), "a bound's state is missing")
+    v2, v3, v4 = start.states["anytime"][:3]
+    sums = [total, v2, v4, *start.tallies.values(), *start.states["squares"]]
+    require(all(map(math.isfinite, sums)), "a sum is not a finite number")
+    require(
+        min(v2, v4) >= 0 and v3 * v3 <= 1.001 * v2 * v4 + 1e-9, "its sums contradict each other"
+    )
+    slack = start.weight * (1 + 1e-9)
+    require(columns.weighted or 0 <= total <= slack, "its losses are outside their range")
+    return start
+
+
+def _go_on(ledger: Ledger, since: Mapping[str, Any]) -> None:
+    """Take rows that were saved one by one after the checkpoint."""
+    losses = np.array(since["losses"], float)
+    require(((losses >= 0) & (losses <= 1)).all(), "a loss is outside its range")
+    for name, changes in since["levels"].items():
+        for row, value in changes:
+            ledger.set_level(name, value, row)
+    if len(losses):
+        ledger.extend(losses, {name: np.array(v, float) for name, v in since["amounts"].items()})
+
+
+def load(monitor: "RiskMonitor", state: Mapping[str, Any], own: list[Bound], log: Any) -> None:
+    with opened("monitor", state) as saved:
+        if saved["anytime_version"] != anytime.VERSION:
+            raise ValueError(
+                "This monitor's anytime bound is of a later version. Upgrade riskcert."
+            )
         own = list(own)
         bounds = {entry["column"]: _load_bound(entry, own) for entry in saved["bounds"]}
-        settings = [saved[key] for key in _SETTINGS]
-        monitor._build(Columns(bounds, *settings), saved["history_length"])
-        monitor._ledger.load([_load_block(block) for block in saved["blocks"]])
-        if saved["history"]["n"]:
-            monitor._history.tables = [{name: np.array(v) for name, v in saved["history"].items()}]
+        columns = Columns(bounds, *(saved[key] for key in _SETTINGS))
+        monitor._build(columns, saved["history_length"], _checkpoint(saved["sums"], columns))
+        if "since" in saved:
+            _go_on(monitor._ledger, saved["since"])
+        monitor._views = Views.from_state(
+            saved["views"], lambda sums: Ledger(columns.rules, None, _checkpoint(sums, columns))
+        )
         monitor._published = {entry["name"]: Certificate(**entry) for entry in saved["published"]}
-        monitor._counts, monitor.notes = dict(saved["counts"]), dict(saved["notes"])
-        monitor.loss_name, logs = saved["loss_name"], saved["logs"]
-        if monitor.n != saved["n"]:
-            raise IndexError(f"it holds {monitor.n} losses, not {saved['n']}")
-    except (KeyError, IndexError, TypeError) as error:
-        raise ValueError(f"This saved monitor is damaged or incomplete: {error!r}.") from error
-    targets = [mark["asked"] for mark in logs["files"]] if log is ... else log
+        monitor._counts, monitor.pending = dict(saved["counts"]), saved["pending"]
+        monitor._noted_pending = int(monitor._ledger.block.levels.get("pending", 0))
+        monitor.notes, monitor.advice = dict(saved["notes"]), dict(saved["advice"])
+        monitor.baselines = {name: float(score) for name, score in saved["baselines"].items()}
+        monitor.runs, monitor.loss_name = set(saved["runs"]), saved["loss_name"]
+        monitor.seeds = set(saved["seeds"])
+        history = {
+            name: np.array(saved["history"][name], int if name == "n" else float)
+            for name in monitor.row()
+        }
+        require(len(set(map(len, history.values()))) == 1, "its history's columns differ in length")
+        monitor._history.tables = [history]
+        require(monitor.n == saved["n"], f"it holds {monitor.n} losses, not {saved['n']}")
+        require(min(monitor.pending, *monitor._counts.values(), 0) == 0, "a count is negative")
+        # Another processor may round the bound's table differently, in the last digits.
+        agrees = (
+            saved["upper"] is None or abs(monitor.upper - saved["upper"]) < 1e-6 * columns.width
+        )
+        require(agrees, "its sums and settings do not give the bound that was saved")
+        logs = saved["logs"]
+        targets = [mark["asked"] for mark in logs["files"]] if log is ... else log
     monitor._attach(Destinations.of(targets), logs["every"], logs["files"])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from riskcert.bounds.bercu_touati import Choice
 from riskcert.bounds.catalogue import Selection, select
 from riskcert.monitor.columns import Columns, Table, join
-from riskcert.monitor.ledger import BLOCK, Frame
+from riskcert.monitor.ledger import BLOCK, Frame, Ledger
 
 
 def trajectory(
@@ -27,11 +27,25 @@ def trajectory(
     Only anytime certificates hold along the whole trajectory; the others hold at one n that was
     fixed in advance.
 
+    Parameters
+    ----------
+    losses
+        One for each row, in the order of the predictions.
+    delta, loss_range, bounds, a, window, tolerance, warm_up
+        As for `RiskMonitor`.
+
+    Returns
+    -------
+    dict of arrays
+        The columns of `RiskMonitor.history`, with every step.
+
+    Examples
+    --------
     >>> trajectory([0, 1, 0, 0] * 250)["anytime"][[99, 999]].round(3)
     array([0.395, 0.293])
     """
     columns = Columns(select(bounds, a, window), delta, loss_range, a, tolerance, warm_up)
-    values = columns.rescale(losses)
+    values = columns.rescaled(columns.numbers(losses))
     kinds = join([], columns.empty_row({}))
     table = {name: np.empty(len(values), kind.dtype) for name, kind in kinds.items()}
 
@@ -39,9 +53,9 @@ def trajectory(
         for name, column in columns.row(frame).items():
             table[name][frame.n[0] - 1 : frame.n[-1]] = column
 
-    ledger = columns.ledger(fill)
+    ledger = Ledger(columns.rules, fill)
     for start in range(0, len(values), BLOCK):
         ledger.extend(values[start : start + BLOCK])
-    for frame in ledger.frames(ledger.block.n):
+    for frame in ledger.frames(ledger.block.start.n):
         fill(frame)
     return table

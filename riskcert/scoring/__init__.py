@@ -1,6 +1,9 @@
-"""What both hosts share: which rows count, the replay guard, snapshots, oracles, late labels."""
+"""The path of a row, for every host: the guard, late labels, snapshots, budgets and oracles."""
 
-from riskcert.scoring.oracle import ReferenceSample
-from riskcert.scoring.snapshots import Snapshot
+from riskcert.scoring.adapter import Adapter
+from riskcert.scoring.frozen import Snapshot
+from riskcert.scoring.options import Options
+from riskcert.scoring.oracles import ReferenceSample
+from riskcert.scoring.shell import Certified
 
-__all__ = ["ReferenceSample", "Snapshot"]
+__all__ = ["Adapter", "Certified", "Options", "ReferenceSample", "Snapshot"]

@@ -1,119 +1,148 @@
-"""64-bit fingerprints of rows that are the same in every process.
+"""64-bit fingerprints of rows, made from their values, and the same in every process.
 
-Saved guards hold them, so a change here needs a migration.
+Numbers count to single precision, so 1, 1.0 and both widths of a float agree; a row with a large
+number, such as a timestamp, keeps them all. Saved guards hold fingerprints, so a change here needs
+a migration.
 """
 
 import functools
+import math
 import numbers
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import repeat
-from typing import Any, TypeAlias
+from itertools import pairwise, repeat
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest as digest
 
-Keys: TypeAlias = NDArray[np.uint64]
-
-digest = xxh3_64_intdigest
-_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY
-_NUMBERS = (int, float, np.bool_, numbers.Number)
-_CHUNK = 1 << 15  # cells mixed at a time, to stay in the processor's cache
+_LARGE = 2.0**24  # from here on, single precision merges whole numbers
+_WIDEST_DENSE = 4096
+_DEEPEST = 8
 
 
-def _simplified(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
+def _bytes(value: Any, depth: int = 0) -> bytes:
+    """One cell. Any object counts by its attributes, and never by its address."""
+    if isinstance(value, str):
+        return b"s" + value.encode(errors="surrogatepass")
+    if isinstance(value, float | int | np.bool_ | numbers.Real):
+        if value != value:
+            return b""
+        if abs(value) < _LARGE:
+            return struct.pack("<cf", b"n", value + 0.0)
+        return b"N" + (b"%d" % value if value % 1 == 0 else struct.pack("<d", value))
+    if value is None or depth > _DEEPEST:
+        return b""
+    if isinstance(value, bytes):
+        return b"b" + value
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return b"a%d" % matrix_keys(value.reshape(1, -1))[0]
     if hasattr(value, "items"):
-        return dict(value.items())
-    return sorted(map(repr, value)) if isinstance(value, set | frozenset) else repr(value)
-
-
-def encode(x: Any) -> bytes:
-    """The row's content, whatever the order of its keys."""
+        cells = (_bytes(name) + b"\0" + _bytes(cell, depth + 1) for name, cell in value.items())
+        return b"{%d" % digest(b"\1".join(sorted(cells)))
+    if isinstance(value, set | frozenset):
+        return b"{%d" % digest(b"\1".join(sorted(_bytes(cell, depth + 1) for cell in value)))
+    if isinstance(value, list | tuple):
+        if value and type(value[0]) in (float, int):
+            with suppress(TypeError, ValueError, OverflowError):
+                return _bytes(np.array(value, float))
+        return b"[%d" % digest(b"\1".join([_bytes(cell, depth + 1) for cell in value]))
+    if hasattr(value, "tolist"):
+        return _bytes(value.tolist(), depth + 1)
     try:
-        return orjson.dumps(x, _simplified, _OPTIONS)
-    except TypeError:
-        pass
+        # What pickle would store: the arguments and state that make up the object.
+        _, *parts = value.__reduce_ex__(2)
+    except (TypeError, AttributeError):
+        parts = []
+    return _bytes([list(p) if hasattr(p, "__next__") else p for p in parts], depth + 1)
+
+
+@functools.lru_cache(maxsize=256)
+def _layout(names: tuple[Any, ...]) -> tuple[Callable[[Any], Any], list[Any], int]:
+    """For rows with these features: how to take their values in a fixed order, and a seed."""
+    spelt = {name: _bytes(name) for name in names}
+    order = sorted(names, key=spelt.__getitem__)
+    values = itemgetter(*order) if len(order) > 1 else lambda x: tuple(x.values())
+    packers = [struct.Struct(f"<{len(order)}{width}").pack for width in "fd"]
+    return values, packers, digest(b"\0".join(sorted(spelt.values())))
+
+
+def numeric_key(x: Any) -> int | None:
+    """The key of a dict of numbers, and ``None`` for any other row."""
+    if not isinstance(x, dict):
+        return None
+    values, packers, seed = _layout(tuple(x))
+    cells = values(x)
     try:
-        return orjson.dumps(x, _simplified, _OPTIONS | orjson.OPT_NON_STR_KEYS)
-    except TypeError:  # tuples as keys, or huge integers
-        return ascii(sorted(x.items(), key=repr) if isinstance(x, dict) else x).encode()
+        return digest(packers[math.hypot(*cells) >= _LARGE](*cells), seed)
+    except (TypeError, OverflowError):
+        return None
 
 
-def content_key(content: int | dict[Any, Any]) -> int:
-    """The key of a row that is held as its key already, or as a copy."""
-    return content if type(content) is int else digest(encode(content))
+def row_key(x: Any) -> int:
+    """The key of a row of any kind."""
+    if (key := numeric_key(x)) is not None:
+        return key
+    if not isinstance(x, dict):
+        return digest(_bytes(x))
+    values, _, seed = _layout(tuple(x))
+    return digest(b"\1".join(map(_bytes, values(x))), seed)
 
 
-def content_keys(contents: Sequence[Any]) -> Keys:
-    """`content_key` for many rows, with no Python call for each in the common case."""
-    keys: Iterable[int] = map(content_key, contents)
-    if set(map(type, contents)) == {dict}:
-        with suppress(TypeError):
-            keys = list(
-                map(digest, map(orjson.dumps, contents, repeat(_simplified), repeat(_OPTIONS)))
-            )
-    return np.fromiter(keys, np.uint64, len(contents))
-
-
+@functools.lru_cache(maxsize=1024)
 def label_key(y: Any) -> int:
-    """Equal labels, such as 1, 1.0 and True, get equal keys."""
-    # Python's hash is stable across processes for numbers, and for nothing else.
-    if isinstance(y, _NUMBERS):
-        return hash(y) & 0xFFFF_FFFF_FFFF_FFFF
-    return digest(str(y).encode(errors="replace"))
+    """Equal labels, such as 1, 1.0 and True, get equal keys. It also serves for a row's id."""
+    return digest(_bytes(y))
 
 
-def labelled_key(content: int | dict[Any, Any], y: Any) -> int:
-    """What the guard knows a row by. ``content`` is as for `content_key`."""
-    return content_key(content) ^ label_key(y)
+def _each_row(matrix: NDArray[Any], width: str, seed: int) -> list[int]:
+    packed = np.ascontiguousarray(matrix, width)
+    rows = packed.view(f"V{packed.itemsize * packed.shape[1]}").ravel().tolist()
+    return list(map(digest, rows, repeat(seed)))
 
 
-def row_keys(rows: Iterable[Any]) -> Keys:
-    return np.fromiter(map(digest, map(encode, rows)), np.uint64)
+def matrix_keys(matrix: NDArray[Any], seed: int = 0) -> list[int]:
+    """Keys for the rows of a numeric array."""
+    if not matrix.size:
+        return [seed] * len(matrix)
+    if matrix.dtype.kind == "b" or np.abs(matrix).max() < _LARGE / matrix.shape[1]:
+        return _each_row(matrix, "<f4", seed)
+    with np.errstate(over="ignore"):
+        large = np.hypot.reduce(np.abs(matrix.astype(float)), axis=1) >= _LARGE
+        both = zip(_each_row(matrix, "<f4", seed), _each_row(matrix, "<f8", seed), strict=True)
+    return [keys[is_large] for keys, is_large in zip(both, large.tolist(), strict=True)]
 
 
-def label_keys(y: NDArray[Any]) -> Keys:
-    """`label_key` for each label."""
-    if y.dtype.kind == "b" or (y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < 1 << 60):
-        return y.astype(np.uint64)
-    return np.array(list(map(label_key, y.tolist())), dtype=np.uint64)
+def sparse_keys(matrix: Any) -> list[int]:
+    """Keys for a sparse matrix's rows: those of its dense form, unless that is very wide."""
+    sparse = matrix.tocsr()
+    if sparse.shape[1] <= _WIDEST_DENSE:
+        pieces = (sparse[at : at + 256].toarray() for at in range(0, sparse.shape[0], 256))
+        return [key for piece in pieces for key in matrix_keys(piece)]
+    if not sparse.has_canonical_format:
+        (sparse := sparse.copy()).sum_duplicates()
+    cells = np.empty(sparse.nnz, [("column", "<i8"), ("value", "<f4")])
+    cells["column"], cells["value"] = sparse.indices, sparse.data
+    packed, ends = cells.tobytes(), (sparse.indptr.astype(np.int64) * cells.itemsize).tolist()
+    return [digest(packed[start:end]) for start, end in pairwise(ends)]
 
 
-def _mixed(z: Keys) -> Keys:
-    """The finishing step of Steele, Lea and Flood's SplitMix64. It maps 0 to 0."""
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+def named_keys(names: Sequence[Any], matrix: NDArray[Any]) -> list[int]:
+    """The keys that the rows of a numeric table would get as dicts."""
+    values, _, seed = _layout(tuple(names))
+    order = values({name: at for at, name in enumerate(names)})
+    return matrix_keys(matrix[:, list(order)], seed)
 
 
-def _column_weights(columns: NDArray[Any]) -> Keys:
-    return _mixed(columns.astype(np.uint64) + np.uint64(1)) | np.uint64(1)
-
-
-@functools.lru_cache(maxsize=4)
-def _dense_weights(width: int) -> Keys:
-    return _column_weights(np.arange(width))
-
-
-def _folded(values: NDArray[Any]) -> Keys:
-    # Round numbers have all their information in the high bits, which a product would push out.
-    bits = values.astype(np.float64, copy=False).view(np.uint64)
-    folded = bits >> np.uint64(32)
-    folded ^= bits
-    return folded
-
-
-def matrix_keys(matrix: Any) -> Keys:
-    """Keys for the rows of a numeric array or a sparse matrix; both forms of a row agree."""
-    if hasattr(matrix, "tocsr"):
-        sparse = matrix.tocsr()
-        sums = np.zeros(len(sparse.data) + 1, np.uint64)
-        np.cumsum(_folded(sparse.data) * _column_weights(sparse.indices), out=sums[1:])
-        return _mixed(np.diff(sums[sparse.indptr]))
-    weights, step = _dense_weights(matrix.shape[1]), max(_CHUNK // max(matrix.shape[1], 1), 1)
-    parts = [_folded(matrix[i : i + step]) @ weights for i in range(0, len(matrix), step)]
-    return _mixed(parts[0] if len(parts) == 1 else np.concatenate(parts))
+def cell_keys(x: Any) -> list[int]:
+    """A key for each cell that is not zero: its feature's in the top half, its value's below."""
+    pairs: Iterable[Any] = [(None, x)]
+    if isinstance(x, Mapping):
+        pairs = x.items()
+    elif isinstance(x, list | tuple):
+        pairs = enumerate(x)
+    cells = ((label_key(name), _bytes(value)) for name, value in pairs)
+    return [name >> 32 << 32 | digest(cell) >> 32 for name, cell in cells if cell != b"n\0\0\0\0"]

@@ -1,8 +1,10 @@
 """``partial_fit`` for an estimator or a pipeline, and the refusal of what has none."""
 
+import functools
+import inspect
 from typing import Any
 
-from sklearn.base import clone, is_regressor
+from sklearn.base import MetaEstimatorMixin, clone, is_regressor
 from sklearn.base import is_classifier as has_classifier_tag
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -10,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from riskcert.scoring.certified import Certified
+from riskcert.scoring import Certified
 
 
 def steps(estimator: Any) -> list[Any]:
@@ -64,8 +66,9 @@ def check_incremental(estimator: Any) -> None:
     if not _learns(last):
         raise TypeError(
             f"{type(last).__name__} cannot learn incrementally: it has no partial_fit, or is "
-            "frozen. Use one that can, such as SGDClassifier or MLPRegressor, or certify a fitted "
-            "model on held-out rows with riskcert.holdout."
+            "frozen. Use one that can, such as SGDClassifier or MLPRegressor. A fitted model goes "
+            "to riskcert.evaluate or riskcert.holdout as it is, or to certify as "
+            "riskcert.adapt(model)."
         )
     for step in transformers:
         if not _learns(step) and not is_fitted(step):
@@ -76,10 +79,47 @@ def check_incremental(estimator: Any) -> None:
             )
 
 
+def is_frozen(estimator: Any) -> bool:
+    """Whether it is fitted, and cannot go on learning."""
+    return not _learns(steps(estimator)[-1]) and is_fitted(estimator)
+
+
+def may_edit_input(estimator: Any) -> bool:
+    """False only for scikit-learn's own predictors, none of which does."""
+    is_own = type(estimator).__module__.startswith("sklearn.")
+    return not is_own or isinstance(estimator, Pipeline | MetaEstimatorMixin)
+
+
+def takes_dicts(estimator: Any) -> bool:
+    first = steps(getattr(estimator, "source", estimator))[0]
+    return hasattr(first, "__sklearn_tags__") and bool(get_tags(first).input_tags.dict)
+
+
+def _inner(step: Any) -> Any:
+    """The estimator by which a step, such as SelectFromModel, learns from the labels."""
+    return getattr(step, "estimator", None)
+
+
+def supervised_steps(estimator: Any) -> list[Any]:
+    *transformers, last = steps(estimator)
+    needing = (s for s in transformers if _inner(s) is not None or get_tags(s).target_tags.required)
+    return [estimator, last, *needing]
+
+
+@functools.cache
+def _takes_labels(kind: Any) -> bool:
+    return len(inspect.signature(kind.partial_fit).parameters) > 2
+
+
 def partial_fit(estimator: Any, X: Any, y: Any, arguments: dict[str, Any]) -> None:
     *transformers, last = steps(estimator)
     for step in transformers:
         if _learns(step):
-            step.partial_fit(X)
+            classifies = _inner(step) is not None and has_classifier_tag(_inner(step))
+            classes = (
+                {"classes": arguments["classes"]} if classifies and "classes" in arguments else {}
+            )
+            takes_labels = _takes_labels(type(step))
+            step.partial_fit(X, *[y] * takes_labels, **classes)
         X = step.transform(X)
     last.partial_fit(X, y, **arguments)

@@ -1,9 +1,9 @@
 """scikit-learn estimators that score each batch before they learn it."""
 
 import copy
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from threading import Lock
 from types import MethodType
 from typing import Any, Self
 
@@ -16,12 +16,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from riskcert._numeric import whole
-from riskcert.losses import Probabilities
+from riskcert.losses import ZeroOne
 from riskcert.monitor import RiskMonitor
-from riskcert.scoring.certified import Certified
-from riskcert.scoring.fingerprints import digest
-from riskcert.scoring.late_scorer import LateScorer
-from riskcert.sklearn import conventions, incremental
+from riskcert.scorecard import Scorecard
+from riskcert.scoring import Certified
+from riskcert.scoring.guard import lineage
+from riskcert.scoring.options import keywords
+from riskcert.scoring.path import Scorer
+from riskcert.scoring.raw import raw_losses
+from riskcert.scoring.rows import is_lazy, partitions
+from riskcert.sklearn import incremental
+from riskcert.sklearn.adapter import Batches, read_labels
+
+_STARTING = Lock()  # two threads may bring a wrapper's first batch at once
 
 
 def _inner_has(method: str) -> Callable[[Any], bool]:
@@ -48,151 +55,123 @@ class _WeightedLikeInner:
         return MethodType(self._weighted if shown else self._plain, wrapper)
 
 
-@dataclass(repr=False, eq=False)
 class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
-    estimator: Any
-    _: KW_ONLY
-    batch_size: int = 32
-    epochs: int = 1
-    random_state: Any = 0
+    batch_size: int
+    epochs: int
+    random_state: Any
 
-    def _start(self, estimator: Any) -> None:
+    def __init__(self, estimator: Any, **options: Any) -> None:
+        self.estimator = estimator
+        self._store(options)
+
+    keywords(__init__)
+
+    def _start(self, estimator: Any, saved: dict[str, Any] | None = None) -> None:
         is_classifier = incremental.is_classifier(estimator)
-        self._check_kind(is_classifier, isinstance(self, ClassifierMixin))
+        if is_classifier != isinstance(self, ClassifierMixin):
+            name = type(self).__name__
+            raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
         incremental.check_incremental(estimator)
-        if (earlier := self._current_scorer()) is not None:
-            earlier.monitor.flush()
-        scorer = self._new_scorer(is_classifier, conventions)
-        if scorer.judge.loss.needs_probabilities and not hasattr(estimator, "predict_proba"):
-            raise TypeError(
-                f"{estimator!r} has no predict_proba, which this loss needs. Use another "
-                'loss, or a model with probabilities, such as SGDClassifier(loss="log_loss").'
-            )
-        scorer.trained_before = incremental.is_fitted(estimator)
-        self._scorer, self.estimator_, self.monitor_ = scorer, estimator, scorer.monitor
+        self.flush()
+        self.estimator_ = self._begin(Batches(estimator, is_classifier), estimator, saved).model
 
-    def _go_on(self) -> None:
-        if not hasattr(self, "estimator_"):
-            # A deep copy, as clone would throw away the training of a fitted estimator.
-            self._start(copy.deepcopy(self.estimator))
-            self._scorer.follow(self.estimator_, self.estimator)
+    def _resume(self, saved: dict[str, Any]) -> None:
+        self._start(self.estimator_, saved)
 
-    def _learn(
-        self, X: Any, y: NDArray[Any], arguments: dict[str, Any] | None, ids: Any = None
-    ) -> None:
-        """Score and learn one batch. With ``arguments=None`` it is only scored."""
-        scorer, estimator, contents = self._scorer, self.estimator_, conventions.keys(X)
-        if len(contents) != len(y) or not len(y):
-            raise ValueError(
-                f"X has {len(contents)} rows and y has {len(y)}; both need one or more."
-            )
-        cold, probabilities = scorer.cold, scorer.judge.loss.needs_probabilities
+    @property
+    def scorer(self) -> Scorer:
+        """What walks the path of each row. It is made on first use."""
+        if self._scorer is None:
+            with _STARTING:
+                if self._scorer is None:
+                    # A deep copy, as clone would throw away the training of a fitted estimator.
+                    self._start(lineage.deep_copy(self.estimator))
+        return super().scorer
 
-        def train(model: Any = estimator) -> None:
-            if arguments is not None:
-                incremental.partial_fit(model, X, y, arguments)
-
-        def predict(model: Any) -> Any:
+    def _learn(self, X: Any, y: Any, arguments: dict[str, Any], ids: Any = None) -> None:
+        scorer = self.scorer
+        with scorer.lock:
             try:
-                return conventions.predict(model, X, probabilities)
-            except Exception:
-                # Search row by row only if the batch can be learned; else the learner refuses it.
-                try:
-                    train(copy.deepcopy(model))
-                except Exception:
-                    return None
-                return conventions.predict_what_you_can(model, X, probabilities, len(y))
-
-        try:
-            if isinstance(scorer, LateScorer) and not self._paused:
-                scorer.learn(estimator, contents.tolist(), ids, y.tolist(), train)
-            else:
-                predictions = None if cold or self._paused else predict(estimator)
-                scorer.learn_many(estimator, contents, y, predictions, predict, train)
-        except Exception:
-            if scorer.cold:
-                # A failed first call leaves an estimator that looks fitted and cannot predict.
-                self.estimator_ = copy.deepcopy(self.estimator)
-            raise
+                scorer.learn(scorer.adapter, X, y, arguments, ids)
+            except BaseException:
+                if scorer.is_cold:
+                    # A failed first call leaves an estimator that looks fitted and cannot predict.
+                    self.estimator_ = scorer.model = lineage.deep_copy(self.estimator)
+                    scorer.follow(scorer.adapter.parts(scorer.model))
+                raise
 
     def _partial_fit(self, X: Any, y: Any, ids: Any, **arguments: Any) -> Self:
-        labels, ids = conventions.labels(y, type(self).__name__), self._ids(ids)
-        self._go_on()
+        labels = read_labels(y, type(self).__name__)
+        if self._scorer is None:
+            with self._knowing(arguments.get("classes")):
+                _ = self.scorer
         self._learn(X, labels, {key: v for key, v in arguments.items() if v is not None}, ids)
         return self
 
+    @contextmanager
+    def _knowing(self, classes: Any) -> Iterator[None]:
+        """A scorecard made within this block lists these classes, if the user has named none."""
+        own = self.classes  # type: ignore[has-type]
+        if own is None and classes is not None and self.metrics is not None:  # type: ignore[attr-defined]
+            self.classes = np.unique(classes).tolist()
+        try:
+            yield
+        finally:
+            self.classes = own
+
     @_WeightedLikeInner
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start afresh: one scored pass in shuffled batches, then any further epochs unscored."""
+        """Start afresh: one scored pass in shuffled batches, then any further epochs unscored.
+
+        A Dask frame is read one partition at a time, and shuffled within each.
+        """
         size, epochs = whole("batch_size", self.batch_size), whole("epochs", self.epochs)
-        labels = conventions.labels(y, type(self).__name__)
-        X, labels = indexable(X, labels)
-        weights = _weights(sample_weight, len(labels))
-        random = check_random_state(self.random_state)
-        self._start(incremental.seeded_clone(self.estimator, random))
-        self._scorer.follow(self.estimator_, self.estimator_)
-        self._scorer.judge.many(None, labels, 0)  # names a missing label by its row in y
-        arguments: dict[str, Any] = {}
+        random, arguments = check_random_state(self.random_state), {}
+        if is_lazy(X):
+            if sample_weight is not None:
+                raise ValueError("fit takes no sample_weight with a Dask frame.")
+            labels = weights = None
+        else:
+            X, labels = indexable(X, read_labels(y, type(self).__name__))
+            weights = _weights(sample_weight, len(labels))
+            raw_losses(ZeroOne(), None, labels, 0)  # names a missing label by its row in y
         if isinstance(self, ClassifierMixin):
-            check_classification_targets(labels)
-            arguments["classes"] = np.unique(labels)
-            if len(np.unique(labels if weights is None else labels[weights > 0])) == 1:
-                raise ValueError(
-                    "y has 1 class (with sample_weight above 0); at least 2 are needed."
-                )
+            arguments["classes"] = _classes(y if labels is None else labels, weights)
+        with self._knowing(arguments.get("classes")):
+            self._start(incremental.seeded_clone(self.estimator, random))
         for epoch in range(epochs):
-            order = random.permutation(len(labels))
-            for rows in np.split(order, range(size, len(order), size)):
-                if weights is not None:
-                    arguments["sample_weight"] = weights[rows]
-                weightless = weights is not None and not weights[rows].any()
-                if weightless and self._scorer.cold:
-                    continue
-                with self._pausing(epoch > 0 or self._paused):
-                    self._fit_batch(
-                        _safe_indexing(X, rows), labels[rows], None if weightless else arguments
+            with self.unscored() if epoch else nullcontext():
+                for part, part_labels in partitions(X, y) if labels is None else [(X, labels)]:
+                    order, part_labels = (
+                        random.permutation(len(part_labels)),
+                        np.asarray(part_labels),
                     )
-        self.monitor_.flush()
+                    for rows in np.split(order, range(size, len(order), size)):
+                        weighted = {} if weights is None else {"sample_weight": weights[rows]}
+                        self._fit_batch(
+                            _safe_indexing(part, rows), part_labels[rows], arguments | weighted
+                        )
+        self.flush()
         return self
 
-    def _fit_batch(self, X: Any, y: NDArray[Any], arguments: dict[str, Any] | None) -> None:
-        if self.delayed and not self._scorer.cold:
-            ids = [object() for _ in y]
-            self._serve("predict", X, ids)
-            return self._learn(X, y, arguments, ids)
-        self._learn(X, y, arguments)
-
-    def _fitted(self) -> Any:
-        if not hasattr(self, "estimator_") and incremental.is_fitted(self.estimator):
-            self._go_on()
-        check_is_fitted(self)
-        return self.estimator_
+    def _fit_batch(self, X: Any, y: NDArray[Any], arguments: dict[str, Any]) -> None:
+        scorer, ids = self.scorer, None
+        if not arguments.get("sample_weight", np.ones(1)).any():
+            if scorer.is_cold:
+                return
+            arguments = {"only_score": True}
+        if scorer.desk is not None and not scorer.is_cold:
+            ids = [("fit", scorer.rows + row) for row in range(len(y))]
+            with suppress(Exception):  # the scorer has noted it, as the worst loss
+                scorer.serve(scorer.adapter, "predict", copy.deepcopy(X), {}, ids)
+        self._learn(X, y, arguments, ids)
 
     def _serve(self, method: str, X: Any, ids: Any) -> Any:
-        if self._ids(ids) is not None or self.delayed:
-            self._go_on()
-        scorer = self._current_scorer()
-        if not isinstance(scorer, LateScorer) or self._paused:
-            return getattr(self._fitted(), method)(X)
-        estimator = self.estimator_
-        contents, probabilities = conventions.keys(X), scorer.judge.loss.needs_probabilities
-        predict = partial(
-            conventions.predict_what_you_can, X=X, probabilities=probabilities, rows=len(contents)
-        )
-        scored = None
-        try:
-            answer = getattr(self._fitted(), method)(X)
-            if method != ("predict_proba" if probabilities else "predict"):
-                scored = predict(estimator)
-            else:
-                scored = (
-                    Probabilities(estimator.classes_.tolist(), answer) if probabilities else answer
-                )
-            return answer
-        finally:
-            # A prediction that failed is one too: its label must count as the worst loss.
-            if scorer.is_new_request(digest(contents.data), method, ids):
-                scorer.hold_many(contents.tolist(), ids, scored, predict)
+        is_held = self.delayed or self.label_budget is not None  # type: ignore[attr-defined]
+        if self._scorer is None and not (is_held or incremental.is_fitted(self.estimator)):
+            check_is_fitted(self)
+        scorer = self.scorer
+        return scorer.serve(scorer.adapter, method, X, {}, ids)
 
     def predict(self, X: Any, *, row_ids: Any = None) -> Any:
         """With ``delayed=``, the predictions are held until ``partial_fit`` brings their labels."""
@@ -200,7 +179,10 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The estimator's own score. It serves no prediction, so none is held."""
-        return float(self._fitted().score(X, y, sample_weight=sample_weight))
+        if not incremental.is_fitted(self.estimator):
+            check_is_fitted(self)
+        with self.scorer.lock:
+            return float(self.estimator_.score(X, y, sample_weight=sample_weight))
 
     def set_params(self, **params: Any) -> Self:
         """The estimator's parameters apply at once; the wrapper's own at the next `fit`."""
@@ -211,9 +193,14 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         return self
 
     @property
-    def monitor(self) -> RiskMonitor:
-        """``monitor_``, by the name that it has for river."""
-        return self.monitor_
+    def monitor_(self) -> RiskMonitor:
+        """``monitor``, by scikit-learn's convention."""
+        return self.monitor
+
+    @property
+    def scorecard_(self) -> Scorecard:
+        """``scorecard``, by scikit-learn's convention."""
+        return self.scorecard
 
     @property
     def n_features_in_(self) -> int:
@@ -225,7 +212,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         return getattr(self.estimator_, "estimators_", [self.estimator_])[0].feature_names_in_
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_scorer") and not self._scorer.cold
+        return self._scorer is not None and not self._scorer.is_cold
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
@@ -236,11 +223,17 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         return tags
 
     def __sklearn_clone__(self) -> Any:
-        options = self._options()
+        options = self._option_values() | {"estimator": self.estimator}
         return type(self)(**{name: clone(value, safe=False) for name, value in options.items()})
 
-    def __getstate__(self) -> dict[str, Any]:
-        return dict(super().__getstate__()) | {"log": self._options()["log"]}
+
+def _classes(labels: Any, weights: NDArray[Any] | None) -> NDArray[Any]:
+    if is_lazy(labels):
+        return np.unique(np.asarray(labels.drop_duplicates().compute()))
+    check_classification_targets(labels)
+    if len(np.unique(labels if weights is None else labels[weights > 0])) == 1:
+        raise ValueError("y has 1 class (with sample_weight above 0); at least 2 are needed.")
+    return np.unique(labels)
 
 
 def _weights(sample_weight: Any, rows: int) -> NDArray[Any] | None:
@@ -257,8 +250,20 @@ def _weights(sample_weight: Any, rows: int) -> NDArray[Any] | None:
 class CertifiedClassifier(_Wrapper, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A classifier with ``partial_fit``, or a pipeline that ends in one, with a ``monitor_``.
 
-    `riskcert.certify` lists the options. ``batch_size``, ``epochs`` and ``random_state`` are for
-    `fit`.
+    Parameters
+    ----------
+    estimator
+        A copy of it is trained.
+    **options
+        The `Options` of `riskcert.certify`.
+
+    Attributes
+    ----------
+    estimator_
+        The copy.
+    monitor_ : RiskMonitor
+    scorecard_ : Scorecard
+        With ``metrics=``.
 
     Examples
     --------
@@ -294,7 +299,29 @@ class CertifiedClassifier(_Wrapper, ClassifierMixin, BaseEstimator):  # type: ig
 class CertifiedRegressor(_Wrapper, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """A regressor with ``partial_fit``, or a pipeline that ends in one, with a ``monitor_``.
 
-    It needs a bounded ``loss``. `riskcert.certify` lists the options.
+    Parameters
+    ----------
+    estimator
+        A copy of it is trained.
+    **options
+        The `Options` of `riskcert.certify`. It needs a bounded ``loss``, or else ``metrics``.
+
+    Attributes
+    ----------
+    estimator_
+        The copy.
+    monitor_ : RiskMonitor
+    scorecard_ : Scorecard
+        With ``metrics=``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_regression
+    >>> from sklearn.linear_model import SGDRegressor
+    >>> X, y = make_regression(5000, 3, noise=1, random_state=0)
+    >>> model = CertifiedRegressor(SGDRegressor(), metrics=["p50"]).fit(X, y)
+    >>> model.scorecard_["p50"].upper < 2
+    True
     """
 
     def partial_fit(

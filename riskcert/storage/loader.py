@@ -1,5 +1,6 @@
 """Stamping saved data with its format, and checking and migrating it on the way back."""
 
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -23,18 +24,27 @@ def require(condition: Any, what: str) -> None:
 
 
 @contextmanager
-def opened(kind: str, saved: Any) -> Iterator[Mapping[str, Any]]:
-    """``saved`` in today's format. A fault met while reading it becomes a ``ValueError``."""
-    if not isinstance(saved, Mapping) or saved.get("format") != f"riskcert.{kind}":
+def opened(kind: str, saved: Any, *, pickled: bool = False) -> Iterator[Mapping[str, Any]]:
+    """``saved`` in today's format. A fault met while reading it becomes a ``ValueError``.
+
+    If it was ``pickled``, it may be an object's bare attributes, as version 1 stored them.
+    """
+    is_sealed = isinstance(saved, Mapping) and "format" in saved
+    if not (is_sealed and saved["format"] == f"riskcert.{kind}") and (is_sealed or not pickled):
         raise ValueError(f"This is not a saved {kind}; expected the result of to_dict().")
-    if saved.get("version") != VERSION:
+    version = saved.get("version") if is_sealed else 1
+    if version not in (1, VERSION):
         raise ValueError(
-            f"This {kind} was saved in format version {saved.get('version')!r}; this riskcert "
-            f"reads up to {VERSION}. Upgrade riskcert."
+            f"This {kind} was saved in format version {version!r}; this riskcert reads up to "
+            f"{VERSION}. Upgrade riskcert."
         )
     try:
+        if version == 1:
+            from riskcert.storage.version_1 import MIGRATIONS
+
+            saved = MIGRATIONS[kind](saved)
         yield saved
     except _Inconsistent as error:
         raise ValueError(f"This saved {kind} is damaged: {error}.") from None
-    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
+    except (LookupError, TypeError, AttributeError, ArithmeticError, zlib.error) as error:
         raise ValueError(f"This saved {kind} is damaged or incomplete: {error!r}.") from error

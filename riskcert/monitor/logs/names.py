@@ -12,7 +12,7 @@ from riskcert.monitor.columns import Table
 RISKS = ("empirical_risk", "true_risk", "estimated_risk", "new_risk", "uncapped_mean")
 COUNTS = (
     *("new_rows", "pending", "capped", "no_prediction", "unknown"),
-    *("unscored", "rejected", "unmatched", "labelled"),
+    *("unscored", "rejected", "unmatched", "labelled", "defaulted", "overturned"),
 )
 TEXT = ("metric", "class", "segment", "covers")
 """The columns of a scorecard that are not numbers."""

@@ -1,12 +1,13 @@
 """Oracles, which know a model's risk and so reveal the martingale itself."""
 
-import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
-from riskcert._numeric import Floats
+from riskcert.losses import Loss
 from riskcert.monitor.columns import unit_moments
-from riskcert.scoring.judge import Judge
+from riskcert.scoring.adapter import Adapter
+from riskcert.scoring.fingerprints import label_key
+from riskcert.scoring.raw import bounded, raw_losses
 
 
 class ReferenceSample:
@@ -15,6 +16,22 @@ class ReferenceSample:
     Its figures are estimates. With ``exact=True`` you state that the stream is drawn from these
     very rows, uniformly and with replacement; its figures are then exact, and a row from elsewhere
     is refused.
+
+    Parameters
+    ----------
+    rows, y
+        ``(x, y)`` pairs, or a table and its labels.
+    exact
+        Whether the stream is drawn from these rows.
+
+    Examples
+    --------
+    >>> from riskcert import evaluate
+    >>> from river import datasets, linear_model
+    >>> rows = list(datasets.Phishing())
+    >>> result = evaluate(rows[:50], linear_model.Perceptron(), oracle=ReferenceSample(rows[-99:]))
+    >>> round(result.monitor.row()["estimated_risk"], 1)
+    0.3
     """
 
     def __init__(self, rows: Any, y: Any = None, *, exact: bool = False) -> None:
@@ -27,6 +44,10 @@ class ReferenceSample:
         return f"ReferenceSample(exact={self.exact})"
 
 
+def _labelled(keys: Any, labels: Any) -> set[int]:
+    return {key ^ label_key(label) for key, label in zip(keys, labels, strict=True)}
+
+
 class Oracle:
     """Asks the ``oracle=`` option for (E[loss], E[loss²]) without exposing the live model.
 
@@ -36,37 +57,40 @@ class Oracle:
     def __init__(
         self,
         source: Callable[[Any], tuple[float, float]] | ReferenceSample,
-        judge: Judge,
-        sample_losses: Callable[[Judge, Any, Any], Floats],
-        sample_keys: Callable[[Any], Iterable[int]],
+        loss: Loss,
+        adapter: Adapter,
     ) -> None:
         if not callable(source) and not isinstance(source, ReferenceSample):
             raise TypeError(
                 "oracle= takes a function from a model to (risk, second moment), or a "
                 f"riskcert.ReferenceSample; got {type(source).__name__}."
             )
-        self._source, self._judge, self._sample_losses = source, judge, sample_losses
+        self._source, self._loss, self._adapter = source, loss, adapter
         self.exact = not isinstance(source, ReferenceSample) or source.exact
-        self._members = None
-        if isinstance(source, ReferenceSample) and source.exact:
-            self._members = set(sample_keys(source.data))
+        self.members = None
+        if isinstance(source, ReferenceSample):
+            self._adapter, self._X, self._y = adapter.table(source.data)
+            if source.exact:
+                self.members = _labelled(self._adapter.key(self._X), self._y.tolist())
 
-    def __call__(self, model: Any, keys: Iterable[int]) -> tuple[float, float]:
+    def __call__(self, model: Any, keys: Any, labels: Any) -> tuple[float, float]:
         """The moments of ``model``, which is about to be scored on the rows with these keys."""
-        if self._members is not None and not self._members.issuperset(keys):
+        if self.members is not None and not self.members >= _labelled(keys, labels):
             raise ValueError(
                 "This row is not in the reference sample, so the sample is not an exact oracle. "
                 "Leave out exact=True."
             )
         if not getattr(self._source, "read_only", False):
-            model = copy.deepcopy(model)
+            model = self._adapter.copy(model)
         if isinstance(self._source, ReferenceSample):
-            losses = self._judge.bounded(self._sample_losses(self._judge, model, self._source.data))
+            answers = self._adapter.predict(model, self._X, {}, aside=True)
+            scored = answers[self._loss.needs_probabilities]
+            losses = bounded(self._loss, raw_losses(self._loss, scored, self._y, 0))
             return float(losses.mean()), float(losses @ losses) / len(losses)
         answer = self._source(model)
         try:
             risk, second_moment = map(float, answer)
         except (TypeError, ValueError):
             raise ValueError(f"An oracle returns (risk, second moment); got {answer!r}.") from None
-        unit_moments(risk, second_moment, *self._judge.loss.range)
+        unit_moments(risk, second_moment, *self._loss.range)
         return risk, second_moment

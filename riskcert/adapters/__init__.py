@@ -1,0 +1,6 @@
+"""Any object with ``predict``, or any function of a batch, as a model."""
+
+from riskcert.adapters.adapted import Adapted, adapt
+from riskcert.adapters.wrapper import CertifiedModel, adapter_for, wrap
+
+__all__ = ["Adapted", "CertifiedModel", "adapt", "adapter_for", "wrap"]

@@ -1,0 +1,199 @@
+"""Several learners on one stream, with intervals on their differences in risk."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from riskcert.hosts import as_learner, certify
+from riskcert.monitor import UNKNOWN_LOSS, PairedMonitor
+from riskcert.monitor.paired import PairedReport
+from riskcert.monitor.views import Mark, Verdict, mark_of
+from riskcert.scoring.assembly import NoLoss
+from riskcert.scoring.guard import lineage
+from riskcert.storage import opened, seal
+
+_Entry = tuple[float | None, Mark | None]
+"""A row's raw loss under one learner, or ``None`` if it left the row out; and the row's mark."""
+_RECORDS = 40_000  # of history, shared among the learners
+
+
+def _own_copy(model: Any) -> Any:
+    # Learners may share a step, which would then learn each row before its second score.
+    is_shared = not getattr(model, "can_be_copied", True) or getattr(model, "is_frozen", False)
+    return as_learner(model if is_shared else lineage.deep_copy(model))
+
+
+def _note(queue: deque[_Entry], losses: list[float], mark: Mark | None) -> None:
+    queue.extend(zip(losses or [None], itertools.repeat(mark)))
+
+
+def _strictest(entries: tuple[_Entry, ...]) -> Mark | None:
+    """One mark for a row: learners differ only if some had learned it before they were compared."""
+    marks = [mark for _, mark in entries if mark is not None]
+    if not marks or all(mark is marks[0] for mark in marks):
+        return marks[0] if marks else None
+    verdict = Verdict(*map(max, zip(*(mark.verdict for mark in marks), strict=True)))
+    return mark_of(all(m.first for m in marks), any(m.copy for m in marks), verdict)
+
+
+class Comparison:
+    """Trains copies of named learners side by side, each scoring a row before it learns it.
+
+    The methods are those of the learners' host, and go to every learner.
+
+    Parameters
+    ----------
+    models
+        By name: whatever `certify` takes, or fitted estimators with no ``partial_fit``, which stay
+        frozen. An adapted model whose training step cannot be copied is trained in place.
+    loss, delta, **options
+        As for `certify`. One δ covers every pair.
+    log, every
+        Where the differences and their intervals are written.
+
+    Attributes
+    ----------
+    monitor : PairedMonitor
+        The intervals and verdicts.
+    models : dict
+        Each learner, as `certify` wraps it.
+
+    Examples
+    --------
+    >>> from river import datasets, dummy, tree
+    >>> learners = {"tree": tree.HoeffdingTreeClassifier(), "prior": dummy.PriorClassifier()}
+    >>> race = Comparison(learners)
+    >>> for x, y in datasets.Phishing():
+    ...     race.learn_one(x, y)
+    >>> race.monitor.verdict("tree", "prior", margin=0.1)
+    'tree'
+    """
+
+    def __init__(
+        self,
+        models: Mapping[str, Any],
+        loss: Any = None,
+        delta: float = 0.05,
+        *,
+        log: Any = None,
+        every: int | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(models, Mapping) or len(models) < 2:
+            raise ValueError('Give two or more learners by name, as {"a": ..., "b": ...}.')
+        if options.get("label_budget") is not None:
+            raise ValueError("A comparison needs every row's label, so it takes no label_budget=.")
+        options.setdefault("history", min(max(_RECORDS // len(models), 200), 10_000))
+        self.models = {n: certify(_own_copy(m), loss, delta, **options) for n, m in models.items()}
+        first = next(iter(self.models.values())).scorer
+        if isinstance(first.loss, NoLoss):
+            raise ValueError("Models are compared by their loss, so a regression needs loss=.")
+        self.monitor = PairedMonitor(list(models), delta, first.loss.range, log=log, every=every)
+        self.monitor.notes["loss"] = f"The loss is the {first.loss.name}."
+        self._connect([[] for _ in models])
+
+    def _connect(self, unpaired: list[list[_Entry]]) -> None:
+        self._scorers = [model.scorer for model in self.models.values()]
+        self._unpaired = list(map(deque, unpaired))
+        for scorer, queue in zip(self._scorers, self._unpaired, strict=True):
+            scorer.recorder.observers.append(partial(_note, queue))
+            scorer.recorder.has_warned |= scorer is not self._scorers[0]  # one warning will do
+
+    def each(self, action: Callable[[Any], Any]) -> dict[str, Any]:
+        """Call ``action`` on every wrapped learner, even if one raises, and pair the new losses."""
+        answers, errors = {}, []
+        with self.monitor.lock:
+            if self._scorers[0].desk is None:
+                # What is left over came from a call that not every learner got through.
+                for queue in self._unpaired:
+                    queue.clear()
+            for name, model in self.models.items():
+                try:
+                    answers[name] = action(model)
+                except Exception as error:
+                    errors.append(error)
+            self._pair()
+        if errors:
+            raise errors[0]
+        return answers
+
+    def _pair(self) -> None:
+        monitor, high = self.monitor, self.monitor.loss_range[1]
+        ready = min(map(len, self._unpaired))
+        rows = zip(
+            *([queue.popleft() for _ in range(ready)] for queue in self._unpaired), strict=True
+        )
+        scored = (row for row in rows if all(raw is not None for raw, _ in row))
+        for mark, run in itertools.groupby(scored, _strictest):
+            table: list[list[Any]] = [
+                [raw if raw <= high else high for raw, _ in row] for row in run
+            ]  # type: ignore[operator]
+            if len(table) > 16 and not any(UNKNOWN_LOSS in losses for losses in table):
+                monitor.record_many(np.array(table), mark)
+                continue
+            for losses in table:
+                monitor.record([None if raw == UNKNOWN_LOSS else raw for raw in losses], mark)
+        monitor.pending = self._scorers[0].monitor.pending
+
+    def __getstate__(self) -> dict[str, Any]:
+        def plain(mark: Mark | None) -> Any:
+            return mark and (mark.first, mark.copy, tuple(mark.verdict))
+
+        unpaired = [[(raw, plain(mark)) for raw, mark in queue] for queue in self._unpaired]
+        return seal(
+            "comparison", {"models": self.models, "monitor": self.monitor, "unpaired": unpaired}
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with opened("comparison", state, pickled=True) as saved:
+            self.models, self.monitor = saved["models"], saved["monitor"]
+            self._connect(
+                [
+                    [(raw, mark and mark_of(*mark[:2], Verdict(*mark[2]))) for raw, mark in queue]
+                    for queue in saved["unpaired"]
+                ]
+            )
+
+    def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
+        self.each(methodcaller("learn_one", x, y, **kwargs))
+
+    def learn_many(self, X: Any, y: Any, **kwargs: Any) -> None:
+        self.each(methodcaller("learn_many", X, y, **kwargs))
+
+    def partial_fit(self, X: Any, y: Any, **kwargs: Any) -> None:
+        self.each(methodcaller("partial_fit", X, y, **kwargs))
+
+    def predict_one(self, x: Any, **kwargs: Any) -> dict[str, Any]:
+        return self.each(methodcaller("predict_one", x, **kwargs))
+
+    def predict_many(self, X: Any, **kwargs: Any) -> dict[str, Any]:
+        return self.each(methodcaller("predict_many", X, **kwargs))
+
+    def predict(self, X: Any, **kwargs: Any) -> dict[str, Any]:
+        return self.each(methodcaller("predict", X, **kwargs))
+
+    @contextmanager
+    def unscored(self) -> Iterator[None]:
+        """Within this block, rows train every learner and are not scored."""
+        with ExitStack() as stack:
+            for model in self.models.values():
+                stack.enter_context(model.unscored())
+            yield
+
+    def resume_scoring(self) -> None:
+        self.each(methodcaller("resume_scoring"))
+
+    def stop_waiting(self) -> None:
+        self.each(methodcaller("stop_waiting"))
+
+    def report(self) -> PairedReport:
+        return self.monitor.report()
+
+    def flush(self) -> None:
+        self.monitor.flush()

@@ -1,0 +1,53 @@
+"""`merge`: one monitor, or one scorecard, from those of several workers or partitions."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from riskcert.monitor import RiskMonitor
+from riskcert.monitor.merging import merge_monitors
+from riskcert.scorecard import Scorecard
+
+
+def _read(part: Any) -> Any:
+    if not isinstance(part, Mapping):
+        return part
+    kind = Scorecard if part.get("format") == "riskcert.scorecard" else RiskMonitor
+    return kind.from_dict(part, log=None)
+
+
+def merge(parts: Iterable[RiskMonitor | Scorecard | Mapping[str, Any]]) -> Any:
+    """One certificate over the rows of several parts, about as narrow as one monitor's would be.
+
+    Choose the parts by clock or count, never by their results. Windows, alarms and snapshots do
+    not add, and are left out; but an alarm that has fired in any part still fails the gate.
+
+    Parameters
+    ----------
+    parts
+        Monitors, or scorecards, live or as their ``to_dict()``. They stay as they are. Parts with
+        different settings, or with rows in common, are refused.
+
+    Returns
+    -------
+    RiskMonitor or Scorecard
+
+    Examples
+    --------
+    >>> workers = [RiskMonitor() for _ in range(4)]
+    >>> for worker in workers:
+    ...     worker.update_many([0, 1, 0, 0] * 250)
+    >>> merged = merge(workers)
+    >>> merged.n, round(workers[0].upper, 2), round(merged.upper, 2)
+    (4000, 0.29, 0.27)
+    """
+    if isinstance(parts, Mapping | RiskMonitor | Scorecard):
+        raise TypeError("merge takes a list of parts: merge([first, second]).")
+    read = list(map(_read, parts))
+    if read and all(isinstance(part, RiskMonitor) for part in read):
+        return merge_monitors(read)
+    if read and all(isinstance(part, Scorecard) for part in read):
+        return Scorecard.merged(read)
+    kinds = ", ".join(sorted({type(part).__name__ for part in read})) or "nothing"
+    raise ValueError(
+        f"merge takes monitors, or scorecards, such as each wrapper's .monitor; got {kinds}."
+    )

@@ -1,0 +1,169 @@
+"""One learner's memory of its rows, and the verdict on their repeats."""
+
+from collections import Counter
+from typing import Any, Self
+from weakref import WeakSet
+
+from riskcert.monitor.views import Mark, Verdict, mark_of
+from riskcert.scoring.guard.coarseness import Coarseness
+from riskcert.scoring.guard.keys import KeySet
+from riskcert.scoring.guard.passes import Passes
+
+CAPACITY = 1_500_000
+_IDS = 250_000
+_OWED = 8192
+_MANY_REPEATS = 100
+
+
+class ReplayGuard:
+    """Marks each row. It never stops anything: the marks only choose which sums are in play.
+
+    A row is known by the keys of its features and of its label, or 0 for the label if newness must
+    be settled before that is asked for.
+    """
+
+    def __init__(self) -> None:
+        self.seen = KeySet(CAPACITY)
+        self._ids: KeySet | None = None
+        self.coarseness, self.passes = Coarseness(), Passes()
+        self._rows = self._doubted = self._until_sample = 0
+        self._ids_repeat = self._is_own_pass = False
+        self.peers: WeakSet[ReplayGuard] = WeakSet()
+        """The guards of other wrappers that train a part of the same learner."""
+        self._owed: Counter[int] = Counter()
+        """Rows that a peer has taught the learner, and that have not come here yet."""
+        self._adopt(Verdict())
+
+    def _adopt(self, verdict: Verdict) -> None:
+        self._new, self._repeat = mark_of(True, False, verdict), mark_of(False, False, verdict)
+        self.verdict = verdict
+
+    def rows_to_sample(self, rows: int) -> range:
+        """Which of the next ``rows`` rows the coarseness test should be offered."""
+        start = self._until_sample
+        if start >= rows:
+            self._until_sample = start - rows
+            return range(0)
+        stride = max(self._rows >> 8, rows >> 7, 1)
+        self._until_sample = (start - rows) % stride
+        return range(start, rows, stride)
+
+    def see(self, features: int, label: int, row_id: int | None = None, copy: bool = False) -> Mark:
+        """Mark a scored row. ``copy`` says that it is known to be a repeat."""
+        if self._is_own_pass:
+            self.resume()
+        key = features ^ label
+        if copy or (row_id is not None and self._has_come_before(key ^ row_id)):
+            return mark_of(False, True, self.verdict)
+        return self._visit(key, features, label)
+
+    def remember(self, features: int, label: int, row_id: int | None = None) -> None:
+        """Take note of a row that is learned and not scored."""
+        was_open = self.passes.is_open
+        if row_id is not None:
+            self._has_come_before(features ^ label ^ row_id)
+        self._visit(features ^ label, features, label)
+        self._is_own_pass = self.passes.is_open and (self._is_own_pass or not was_open)
+
+    def note_label(self, features: int, label: int) -> bool:
+        """For rows that were marked by their features alone. Say if it was learned before."""
+        self.seen.add(features)
+        is_known, is_new = self.coarseness.compare(features, label), self.seen.add(features ^ label)
+        if self.passes.is_open and is_known and is_new:
+            self.passes.relabel(is_long=True)
+            self._review(self.verdict.detailed)
+        return is_new is False
+
+    def resume(self) -> None:
+        """End any second pass, on the user's word."""
+        self.passes.close(confirmed=self.passes.is_open)
+        self._is_own_pass = False
+        self._review(self.verdict.detailed)
+
+    def _visit(self, key: int, features: int, label: int) -> Mark:
+        coarseness, passes, is_new = self.coarseness, self.passes, self.seen.add(key)
+        self._rows += 1
+        is_known = label != 0 and coarseness.compare(features, label)
+        if is_new:
+            coarseness.labels.append(label)
+            was_open = passes.is_open
+            passes.new_row(key, is_known, coarseness.labels_vary)
+            if was_open:
+                self._review(self.verdict.detailed)
+            return self._new
+        halvings = self.seen.halvings
+        if is_new is None:
+            passes.rows += 1
+        else:
+            passes.repeat(key)
+            self._doubted += self.verdict.detailed
+        self._review(not coarseness.is_coarse(self._rows, self.seen.size << halvings), halvings)
+        return self._repeat
+
+    def _review(self, detailed: bool, halvings: int | None = None) -> None:
+        old, passes = self.verdict, self.passes
+        turns = old.turns
+        if old.detailed and not detailed:
+            # Repeats of detailed rows stay in doubt, even if the rows that follow are coarse.
+            turns += self._doubted >= max(_MANY_REPEATS, self._rows // 50)
+            self._doubted = 0
+        halvings = old.halvings if halvings is None else halvings
+        new = detailed, passes.is_open, passes.checkpoints, passes.confirmed, turns, halvings
+        if new != old:
+            self._adopt(Verdict(*new))
+
+    def _has_come_before(self, key: int) -> bool:
+        self._ids = self._ids or KeySet(_IDS)
+        is_new = self._ids.add(key)
+        self._ids_repeat = self._ids_repeat or is_new is False
+        return self._ids_repeat if is_new is None else not is_new
+
+    def exchange(self, key: int) -> bool:
+        """As a row is learned: whether a peer has just taught it. If none has, tell them all."""
+        if self._owed[key]:
+            self._owed[key] -= 1
+            if not self._owed[key]:
+                del self._owed[key]
+            return True
+        for peer in self.peers:
+            peer.seen.add(key)
+            if len(peer._owed) >= _OWED:
+                del peer._owed[next(iter(peer._owed))]
+            peer._owed[key] += 1
+        return False
+
+    def absorb(self, other: Self) -> None:
+        """Before the first row: know what ``other`` knows."""
+        if other._rows > self._rows:
+            own = self.seen
+            self.restore(other.to_state())
+            self.seen.absorb(own)
+            self._owed.clear()
+            self.resume()
+        else:
+            self.seen.absorb(other.seen)
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "seen": self.seen.to_state(),
+            "ids": self._ids and self._ids.to_state(),
+            "coarseness": self.coarseness.to_state(),
+            "passes": self.passes.to_state(),
+            "counts": [self._rows, self._doubted, self._until_sample],
+            "findings": [self._ids_repeat, self._is_own_pass],
+            "owed": dict(self._owed),
+            "verdict": self.verdict._asdict(),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.seen = KeySet(CAPACITY)
+        self.seen.restore(saved["seen"])
+        if saved["ids"] is not None:
+            self._ids = KeySet(_IDS)
+            self._ids.restore(saved["ids"])
+        self.coarseness.restore(saved["coarseness"])
+        self.passes.restore(saved["passes"])
+        self._rows, self._doubted, self._until_sample = saved["counts"]
+        self._ids_repeat, self._is_own_pass = saved["findings"]
+        self._owed = Counter(saved["owed"])
+        self._adopt(Verdict(**saved["verdict"]))

@@ -1,0 +1,415 @@
+"""The path of a row: predict, hold, label, learn, record.
+
+An immediate label is a delay of zero. Scoring may raise, and comes before training; recording
+comes after it. So a row that is refused changes nothing, and one that is rejected is not scored.
+"""
+
+import threading
+import warnings
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskcert.monitor.views import Views
+from riskcert.scorecard import MISSING
+from riskcert.scoring import assembly
+from riskcert.scoring.adapter import Adapter
+from riskcert.scoring.baselines import Baselines
+from riskcert.scoring.budget import LabelBudget
+from riskcert.scoring.fingerprints import label_key
+from riskcert.scoring.frozen import Snapshots
+from riskcert.scoring.guard import ReplayGuard, lineage
+from riskcert.scoring.labels import Desk, name_of
+from riskcert.scoring.observation import Observation
+from riskcert.scoring.options import Options
+from riskcert.scoring.oracles import Oracle
+from riskcert.scoring.raw import is_usable, raw_loss, raw_losses
+from riskcert.scoring.recorder import Recorder, card_arguments
+from riskcert.storage import require
+from riskcert.storage.earlier_rows import EarlierRows
+
+UNSCORED: ContextVar[tuple[int, ...]] = ContextVar("unscored", default=())
+"""The ids of the wrappers whose rows only train, in this thread or task."""
+
+
+class _Served(NamedTuple):
+    """A thread's last prediction."""
+
+    row: Observation
+    trace: Any
+    context: Any
+    methods: tuple[str, ...]
+
+
+class _Thread(threading.local):
+    served: _Served | None = None
+
+
+class Scorer:
+    """Walks the path for one model, under one lock. ``owner`` is the id of its wrapper."""
+
+    def __init__(
+        self,
+        options: Options,
+        adapter: Adapter,
+        model: Any,
+        owner: int,
+        saved: dict[str, Any] | None = None,
+    ) -> None:
+        self.options, self.adapter, self.model, self.owner = options, adapter, model, owner
+        self.loss = loss = assembly.loss_for(options, adapter.is_classifier)
+        self._oracle = None if options.oracle is None else Oracle(options.oracle, loss, adapter)
+        if saved is not None:
+            budget = saved["budget"] and LabelBudget.from_state(saved["budget"])
+            monitor, card = saved["monitor"], saved["card"]
+            require(monitor.loss_range == loss.range, "its monitor is for another loss")
+        else:
+            share = options.label_budget
+            budget = None if share is None else LabelBudget(share, options.seed)
+            card = assembly.new_card(options, loss, adapter, budget)
+            monitor = assembly.new_monitor(options, loss, self._oracle, budget)
+        adapter.prepare(model, assembly.needs_of(options, loss, card, adapter.is_classifier))
+        self.monitor, self.card, self.lock = monitor, card, monitor.lock
+        if card is not None:
+            card.lock = self.lock
+        # An exact reference sample is the user's word that its rows come again by chance.
+        is_guarded = options.guard and not (self._oracle and self._oracle.members)
+        self.guard = ReplayGuard() if is_guarded else None
+        self.snapshots = (
+            Snapshots(monitor, saved and saved["snapshots"]) if options.snapshots else None
+        )
+        has_baselines = budget is None and not isinstance(loss, assembly.NoLoss)
+        baselines = Baselines(loss, adapter.is_classifier) if has_baselines else None
+        self.recorder = Recorder(monitor, self.guard, card, self.snapshots, baselines)
+        self.desk = (
+            Desk(options, loss, self.recorder, budget, self._judge) if options.is_delayed else None
+        )
+        self._has_extras = options.snapshots or options.by is not None or options.moment is not None
+        self._thread, self._earlier = _Thread(), None
+        self.rows = self.served = 0
+        """Rows that the model has learned through the wrapper, and predictions that were held."""
+        self.is_cold = not adapter.is_trained(model)
+        """Whether the model may be excused for having no prediction."""
+        if saved is not None:
+            self._restore(saved)
+
+    def follow(self, parts: Iterable[Any], trains: bool = True) -> None:
+        """Know what these parts of a model have learned; and if it ``trains`` them, tell others."""
+        if self.guard is not None:
+            parts = list(parts)
+            for memory in lineage.memories(parts):
+                if memory is not self.guard:
+                    self.guard.absorb(memory)
+            if trains:
+                lineage.attach(self.guard, parts)
+
+    def serve(
+        self, adapter: Adapter, method: str, X: Any, kwargs: dict[str, Any], ids: Any = None
+    ) -> Any:
+        """Answer the user's call, and keep the prediction for its label."""
+        with self.lock:
+            if self.owner in UNSCORED.get():
+                return adapter.answer(self.model, method, X, kwargs)[0]
+            row, last, methods = self._observe(adapter, X, ids), self._thread.served, (method,)
+            # A label and probabilities, asked in turn for the same rows, are one prediction.
+            if last is not None and last.row.key == row.key and last.row.row_id == row.row_id:
+                methods = (
+                    (*last.methods, method)
+                    if ids is not None or method not in last.methods
+                    else methods
+                )
+            if self._has_extras and (self.desk is not None or not adapter.batched):
+                self._describe(row, adapter, X, kwargs)
+            if self.guard is not None and self.options.label_budget is not None:
+                self._sample(self.guard, adapter, X, row.key)
+            try:
+                answer, row.prediction, row.scores = adapter.answer(self.model, method, X, kwargs)
+            except Exception:
+                # A prediction that failed is one too: its label must count as the worst loss.
+                if self.desk is not None and len(methods) == 1:
+                    self._hold(self.desk, row, adapter)
+                raise
+            context = adapter.context(self.model, kwargs) if kwargs else None
+            if len(methods) > 1 and last is not None:
+                self._thread.served = last._replace(methods=methods[-8:])
+                return answer
+            self._thread.served = _Served(row, adapter.trace(X, row.key), context, methods)
+            if self.desk is not None:
+                self._hold(self.desk, row, adapter)
+            else:
+                self._set_pending(self.monitor.pending + (len(row.key) if adapter.batched else 1))
+            return answer
+
+    def _set_pending(self, pending: int) -> None:
+        monitor = self.monitor
+        monitor.pending = pending
+        if self.card is not None:
+            self.card.pending = pending
+        if pending > 1:
+            monitor.wait()
+
+    def _observe(self, adapter: Adapter, X: Any, ids: Any, key: Any = None) -> Observation:
+        row = Observation(adapter.key(X) if key is None else key)
+        if ids is not None:
+            row.row_id = ids
+            if adapter.batched:
+                row.row_id = ids.tolist() if hasattr(ids, "tolist") else list(ids)
+                if len(row.row_id) != len(row.key):
+                    raise ValueError(
+                        f"There are {len(row.key)} rows but {len(row.row_id)} row_ids."
+                    )
+        return row
+
+    def _sample(self, guard: ReplayGuard, adapter: Adapter, X: Any, key: Any) -> None:
+        keys = key if adapter.batched else (key,)
+        if positions := guard.rows_to_sample(len(keys)):
+            for position, cells in zip(positions, adapter.rows(X, positions), strict=True):
+                guard.coarseness.offer(keys[position], cells)
+
+    def _describe(self, row: Observation, adapter: Adapter, X: Any, kwargs: dict[str, Any]) -> None:
+        """Note what must be read before the model can edit the row."""
+        if (by := self.options.by) is not None:
+            row.segment = segments(adapter, X, by)
+        if self.options.moment is not None:
+            row.time = adapter.feature(X, self.options.moment)
+        which = self.loss.needs_probabilities
+        trials = self.snapshots.trials if self.snapshots else ()
+        row.frozen = {t.number: adapter.predict(t.model, X, kwargs, True)[which] for t in trials}
+
+    def _hold(self, desk: Desk, served: Observation, adapter: Adapter) -> None:
+        if self.card is not None and not self.is_cold:
+            self._check_card(served, adapter.batched)
+        if adapter.batched:
+            served.parts = list(served.rows())
+        for row in served.parts or (served,):
+            # A model that has once predicted is not cold, even if no label has reached it yet.
+            self.is_cold = self.is_cold and not is_usable(self._scored(row))
+            row.is_cold = self.is_cold
+            desk.hold(row)
+            self.served += 1
+        desk.release()
+        self._report_nan(adapter)
+
+    def _check_card(self, row: Observation, is_batch: bool) -> None:
+        assert self.card is not None
+        arguments = card_arguments(row)
+        if self.options.label_budget is not None:
+            arguments["probability"] = [1.0] * len(row.key) if is_batch else 1.0
+        label = [None] * len(row.key) if is_batch and row.label is None else row.label
+        check = self.card.check_many if is_batch else self.card.check
+        check(label, unknown=row.label is None, **arguments)
+
+    def _scored(self, row: Observation) -> Any:
+        return row.scores if self.loss.needs_probabilities else row.prediction
+
+    def _judge(self, row: Observation, label: Any) -> None:
+        """Give a row or a batch its label and its losses, or refuse it."""
+        is_batch, loss = type(row.key) is list, self.loss
+        judge: Any = raw_losses if is_batch else raw_loss
+        scored = row.scores if loss.needs_probabilities else row.prediction
+        row.loss, row.label = judge(loss, scored, label, self.rows), label
+        if row.frozen:
+            row.frozen_losses = {n: judge(loss, p, label, self.rows) for n, p in row.frozen.items()}
+        if self.card is not None:
+            self._check_card(row, is_batch)
+
+    def _recall(self, adapter: Adapter, X: Any, kwargs: dict[str, Any], ids: Any) -> Observation:
+        """The prediction that this thread was just served for these rows, or else a new one."""
+        served, self._thread.served = self._thread.served, None
+        context = adapter.context(self.model, kwargs) if kwargs else None
+        if served is not None and served.context == context and adapter.is_same(served.trace, X):
+            row = served.row
+            row.row_id = ids
+            return row
+        key = adapter.key(X)
+        if (
+            served is not None
+            and served.context == context
+            and key in (served.row.key, served.trace)
+        ):
+            row = served.row
+            row.row_id = self._observe(adapter, X, ids, key).row_id
+        else:
+            if served is not None and adapter.counts_unmatched:
+                self.monitor.count("unmatched")
+            row = self._observe(adapter, X, ids, key)
+            row.prediction, row.scores = adapter.predict(self.model, X, kwargs, False)
+        if self._has_extras and row.frozen is None:
+            self._describe(row, adapter, X, kwargs)
+        return row
+
+    def learn(
+        self, adapter: Adapter, X: Any, y: Any, kwargs: dict[str, Any], ids: Any = None
+    ) -> None:
+        """Score the rows with the model as it stood when they were predicted, and learn them."""
+        with self.lock:
+            is_scored, desk, batched = self.owner not in UNSCORED.get(), self.desk, adapter.batched
+            is_immediate = is_scored and desk is None
+            if is_immediate:
+                row = self._recall(adapter, X, kwargs, ids)
+            else:
+                row, self._thread.served = self._observe(adapter, X, ids), None
+            size = len(row.key) if batched else 1
+            self._judge(row, adapter.labels(y, size) if batched else y)
+            if self.is_cold and is_immediate and np.isnan(row.loss).all():
+                is_immediate = False
+            elif self._oracle is not None and is_immediate:
+                row.moments = self._oracle(self.model, *_columns(row))
+            if self.guard is not None and self.options.label_budget is None:
+                self._sample(self.guard, adapter, X, row.key)
+            if self._earlier is not None:
+                self._recognise(self._earlier, adapter, X, row)
+            matches = self._match(desk, row) if is_scored and desk is not None else None
+
+            try:
+                adapter.learn(self.model, X, y, kwargs)
+            except Exception:
+                self._reject(size, matches, is_scored)
+                raise
+            except BaseException:
+                self.recorder.skip(row)  # interrupted: the model may have learned some of it
+                raise
+
+            self.rows, self.is_cold = self.rows + size, self.is_cold and adapter.stays_cold(row)
+            if self.guard is not None and self.guard.peers:
+                self._exchange(self.guard, row, matches)
+            if matches is not None:
+                self._settle(matches, was_learned=True)
+            else:
+                if is_scored and self.monitor.pending:
+                    self._set_pending(max(self.monitor.pending - size, 0))
+                if not is_immediate:
+                    self.recorder.skip(row, self.options.label_budget is not None)
+                    self.recorder.leave_out(size * is_scored)
+                elif batched:
+                    self.recorder.batch(row)
+                else:
+                    self.recorder.row(row)
+            if self.snapshots is not None:
+                waiting = 0 if desk is None else self.monitor.pending
+                self.snapshots.consider(lambda: self.adapter.copy(self.model), waiting)
+            if adapter.saw_nan:
+                self._report_nan(adapter)
+
+    def _match(self, desk: Desk, labelled: Observation) -> list[tuple[Any, Observation]]:
+        """Each row with the prediction that waits for it, which is judged; else with ``None``."""
+        rows = list(labelled.rows()) if type(labelled.key) is list else [labelled]
+        found = desk.late.find([name_of(row.key, row.row_id) for row in rows])
+        for held, row in zip(found, rows, strict=True):
+            if held is not None and held.position >= 0:
+                self._judge(held, row.label)
+        return list(zip(found, rows, strict=True))
+
+    def _settle(self, matches: list[tuple[Any, Observation]], was_learned: bool) -> None:
+        assert self.desk is not None
+        for held, row in matches:
+            self.desk.settle(held, row, was_learned)
+        self.desk.release()
+
+    def _reject(self, size: int, matches: Any, is_scored: bool) -> None:
+        if matches is not None:
+            return self._settle(matches, was_learned=False)
+        self.monitor.count("rejected", size)
+        if is_scored:
+            self._set_pending(max(self.monitor.pending - size, 0))
+            self.recorder.leave_out(size)
+
+    def _exchange(self, guard: ReplayGuard, row: Observation, matches: Any) -> None:
+        keys, labels = _columns(row)
+        copies = [guard.exchange(key ^ label_key(y)) for key, y in zip(keys, labels, strict=True)]
+        row.copy = copies if type(row.key) is list else copies[0]
+        for (_, matched), copy in zip(matches or (), copies, strict=False):
+            matched.copy = copy
+
+    def _recognise(self, earlier: EarlierRows, adapter: Adapter, X: Any, row: Observation) -> None:
+        """Carry over what a wrapper that was saved with other fingerprints knew of these rows."""
+        for old, new, label in zip(earlier.keys(X, adapter.batched), *_columns(row), strict=False):
+            if self.desk is not None and old in earlier.waiting:
+                self.desk.late.rekey(old, new)
+            if self.guard is not None and earlier.knows(old, label):
+                self.guard.seen.add(new ^ label_key(label))
+
+    def _report_nan(self, adapter: Adapter) -> None:
+        if adapter.saw_nan:
+            adapter.saw_nan = False
+            self.monitor.notes["!nan"] = (
+                f"The model gave probabilities that are NaN, last seen near row {self.rows:,}. It "
+                "may be broken, as by a missing feature or too high a learning rate."
+            )
+
+    def forget_served(self) -> None:
+        self._thread.served = None
+
+    def warn_once(self, topic: str, message: str) -> None:
+        """Warn, and say it in the report too."""
+        if topic not in self.monitor.notes:
+            self.monitor.notes[topic] = message
+            warnings.warn(message, stacklevel=3)
+
+    def wants_label(self, ids: list[Any]) -> list[bool]:
+        """Whether each of the rows with these ids waits for a label."""
+        assert self.desk is not None
+        with self.lock:
+            return [self.desk.late.waits_for(name_of(0, row_id)) for row_id in ids]
+
+    def wants_last(self) -> Any:
+        """The same for the row or the batch that this thread was just served."""
+        if (served := self._thread.served) is None:
+            raise ValueError("Ask wants_label right after predicting, or give it the row's id.")
+        if served.row.parts is None:
+            return not served.row.is_settled
+        return np.array([not row.is_settled for row in served.row.parts])
+
+    def to_state(self) -> dict[str, Any]:
+        recorder, desk = self.recorder, self.desk
+        parts = {
+            "guard": self.guard,
+            "snapshots": self.snapshots,
+            "baselines": recorder.baselines,
+            "late": desk and desk.late,
+            "budget": desk and desk.budget,
+            "earlier": self._earlier,
+        }
+        served = self._thread.served
+        keeps = served is not None and desk is None and type(served.row.key) is not list
+        return {name: None if part is None else part.to_state() for name, part in parts.items()} | {
+            "monitor": self.monitor,
+            "card": self.card,
+            "card_views": recorder.card_views.to_state(lambda card: card),
+            "served": [served.row.to_state(), *served[1:]] if served and keeps else None,
+            "warning": [recorder.has_warned, recorder.repeats, recorder.next_check],
+            "rows": [self.rows, self.served],
+            "is_cold": self.is_cold,
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        recorder = self.recorder
+        (self.rows, self.served), self.is_cold = saved["rows"], saved["is_cold"]
+        recorder.has_warned, recorder.repeats, recorder.next_check = saved["warning"]
+        recorder.card_views = Views.from_state(saved["card_views"], lambda card: card)
+        recorder.hold_card()
+        if self.guard is not None and saved["guard"] is not None:
+            self.guard.restore(saved["guard"])
+        if recorder.baselines is not None and saved["baselines"] is not None:
+            recorder.baselines.restored(saved["baselines"])
+        if self.desk is not None:
+            self.desk.restore(saved["late"])
+        if saved["served"] is not None:
+            row, *rest = saved["served"]
+            self._thread.served = _Served(Observation.from_state(row), *rest)
+        if saved["earlier"] is not None:
+            self._earlier = EarlierRows(**saved["earlier"])
+
+
+def _columns(row: Observation) -> tuple[list[int], list[Any]]:
+    """The keys and labels of a row or a batch."""
+    return (row.key, row.label.tolist()) if type(row.key) is list else ([row.key], [row.label])
+
+
+def segments(adapter: Adapter, X: Any, by: Any) -> Any:
+    found = adapter.feature(X, by)
+    if adapter.batched:
+        return [MISSING if segment is None else segment for segment in found]
+    return MISSING if found is None else found

@@ -1,0 +1,165 @@
+"""The methods that the wrappers of every host share."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from riskcert.monitor import RiskMonitor
+from riskcert.monitor.logs import Destinations
+from riskcert.scorecard import Scorecard
+from riskcert.scoring.adapter import Adapter
+from riskcert.scoring.assembly import NoLoss
+from riskcert.scoring.frozen import Snapshot
+from riskcert.scoring.guard import lineage
+from riskcert.scoring.options import DEFAULTS, Options, check_names
+from riskcert.scoring.path import UNSCORED, Scorer
+from riskcert.storage import opened, seal
+
+
+class Certified:
+    """A learner that scores each row before it learns it. Its attributes are the `Options`.
+
+    Attributes
+    ----------
+    monitor : RiskMonitor
+        The certificates on its average risk.
+    scorecard : Scorecard
+        With ``metrics=``, their intervals.
+    """
+
+    _scorer: Scorer | None = None
+    _working: tuple[str, ...] = ("_scorer",)
+    """Attributes that `_resume` makes, and that are not saved."""
+
+    def _store(self, options: dict[str, Any]) -> None:
+        check_names(options)
+        for name, value in (DEFAULTS | options).items():
+            setattr(self, name, value)
+
+    def _option_values(self) -> dict[str, Any]:
+        """The options for a fresh wrapper; log destinations are shared, not copied."""
+        values = {name: getattr(self, name) for name in DEFAULTS}
+        return values if values["log"] is None else values | {"log": Destinations.of(values["log"])}
+
+    def _begin(self, adapter: Adapter, model: Any, saved: dict[str, Any] | None = None) -> Scorer:
+        options = Options(**(self._option_values() if saved is None else saved["options"]))
+        scorer = Scorer(options, adapter, model, id(self), saved)
+        scorer.follow(adapter.parts(model), trains=not adapter.is_frozen)
+        self._scorer = scorer
+        return scorer
+
+    @property
+    def scorer(self) -> Scorer:
+        """What walks the path of each row."""
+        assert self._scorer is not None
+        return self._scorer
+
+    def _started(self) -> Scorer:
+        if self._scorer is None:
+            raise AttributeError("This wrapper has no monitor or scorecard before its first batch.")
+        return self._scorer
+
+    @property
+    def monitor(self) -> RiskMonitor:
+        if isinstance(self._started().loss, NoLoss):
+            raise AttributeError("This regressor has no loss=, and so no monitor; read .scorecard.")
+        return self._started().monitor
+
+    @property
+    def scorecard(self) -> Scorecard:
+        if (card := self._started().card) is None:
+            raise AttributeError("There is no scorecard: use certify(model, metrics=[...]).")
+        return card
+
+    @contextmanager
+    def unscored(self) -> Iterator[None]:
+        """Within this block, this thread's rows only train the model. Use it for further epochs."""
+        before = UNSCORED.get()
+        try:
+            UNSCORED.set((*before, id(self)))
+            yield
+        finally:
+            UNSCORED.set(before)
+
+    def resume_scoring(self) -> None:
+        """End a second pass on your word that the coming rows are new. Scoring never stops."""
+        if (scorer := self._scorer) is not None and scorer.guard is not None:
+            with scorer.lock:
+                scorer.guard.resume()
+
+    def stop_waiting(self) -> None:
+        """Count every label that has not come as an unknown loss, which frees those behind it."""
+        if (scorer := self._scorer) is not None and scorer.desk is not None:
+            with scorer.lock:
+                scorer.desk.release(everything=True)
+
+    def wants_label(self, row_id: Hashable | list[Hashable] | None = None) -> Any:
+        """Under ``label_budget=``, whether a row that has been predicted should be labelled.
+
+        Parameters
+        ----------
+        row_id
+            The row's id, or a list or array of ids. By default, the rows just predicted.
+
+        Returns
+        -------
+        bool, or an array of them for a batch
+            False once the label has come.
+        """
+        scorer = self.scorer
+        if scorer.options.label_budget is None:
+            raise ValueError("No labels are chosen: use certify(model, label_budget=0.05).")
+        if row_id is None:
+            return scorer.wants_last()
+        if isinstance(row_id, list | range) or getattr(row_id, "shape", ()):
+            return np.array(scorer.wants_label(list(row_id)), bool)  # type: ignore[arg-type]
+        return scorer.wants_label([row_id])[0]
+
+    def best_snapshot(self) -> Snapshot | None:
+        """The frozen model with the lowest bound on its own risk; ``None`` while there is none."""
+        if not self.snapshots:  # type: ignore[attr-defined]
+            raise ValueError("No snapshots are taken: use certify(model, snapshots=True).")
+        if (scorer := self._scorer) is None or scorer.snapshots is None:
+            return None
+        with scorer.lock:
+            best = scorer.snapshots.best()
+            if best is not None and scorer.guard is not None:
+                for trial in scorer.snapshots.trials:
+                    lineage.credit(scorer.guard, scorer.adapter.parts(trial.model))
+            return best
+
+    def flush(self) -> None:
+        """Bring every log up to the last row. This also happens when the program ends."""
+        if (scorer := self._scorer) is not None:
+            scorer.monitor.flush()
+            if scorer.card is not None:
+                scorer.card.flush()
+
+    def _resume(self, saved: dict[str, Any]) -> None:
+        """Make the scorer again, once the options and the learner are in place."""
+        raise NotImplementedError
+
+    def _own_attributes(self) -> dict[str, Any]:
+        """The learner, and whatever the user or the host has set on the wrapper."""
+        return {k: v for k, v in vars(self).items() if k not in DEFAULTS and k not in self._working}
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {"options": self._option_values(), "attributes": self._own_attributes()}
+        if (scorer := self._scorer) is None:
+            return seal("wrapper", state | {"scorer": None})
+        with scorer.lock:
+            in_use = {name: getattr(scorer.options, name) for name in DEFAULTS}
+            host = scorer.adapter.to_state()
+            return seal(
+                "wrapper", state | {"scorer": scorer.to_state() | {"options": in_use, "host": host}}
+            )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with opened("wrapper", state, pickled=True) as saved:
+            self._store(saved["options"])
+            vars(self).update(saved["attributes"])
+            if saved["scorer"] is not None:
+                self._resume(saved["scorer"])
+                self.scorer.adapter.restore(saved["scorer"]["host"])
