@@ -13,7 +13,7 @@ import pytest
 from sklearn.base import clone
 from support import Either, coin_flips, same_tables
 
-from riskcert import LogWarning, ReplayWarning, RiskMonitor, bounds, trajectory
+from riskcert import LogWarning, RiskMonitor, bounds, trajectory
 
 LOSSES = np.random.default_rng(0).random(20_000) ** 4
 FILES = pytest.mark.parametrize("name", ["log.csv", "log.jsonl"])
@@ -146,19 +146,6 @@ def test_a_model_with_sinks_pickles_and_clones(tmp_path, host):
     with pytest.warns(LogWarning, match="another run"):
         run.learn(coin_flips(100)).monitor.flush()
     assert path.read_text() == written
-
-
-@FILES
-def test_a_replay_is_taken_out_of_the_logs(tmp_path, name):
-    rows = []
-    run = Either("river", log=[tmp_path / name, rows.append]).learn(coin_flips(200))
-    run.learn(coin_flips(200)[:3]).monitor.flush()
-    with pytest.warns(ReplayWarning):
-        run.learn(coin_flips(200)[3:])
-    assert rows[-1] == run.monitor.row()
-    run.model.resume_scoring()
-    run.learn(coin_flips(50, 1)).monitor.flush()
-    same_tables(read(tmp_path / name), run.monitor.history())
 
 
 def test_a_bounds_name_stays_text_in_a_spreadsheet(tmp_path):

@@ -183,14 +183,6 @@ class RowBook(Book):
                 self._begin(source)
                 feed.write(row)
 
-    def rewind(self, source: Any) -> None:
-        for feed in self._feeds:
-            if feed.written > source.n:
-                feed.writer.retract(row := source.row())
-                feed.written, feed.last = source.n, row
-            feed.due = min(feed.due, feed.after(source.n))
-        self._block_end = self._due = 0
-
 
 class TableBook(Book):
     """For a source with a table of lines, which can be read only at its present step."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from riskcert.monitor.columns import Table
 from riskcert.monitor.logs.backlog import Backlog, Parcel
@@ -189,14 +189,6 @@ class FileWriter(Writer):
             draft.unlink(missing_ok=True)
         self._header, self._size = self._header + added, _size_of(target)
         self._last_line = self._last_line and self._last_line[:-1] + padding
-
-    def retract(self, row: dict[str, Any]) -> None:
-        self._claim()
-        if self._size:
-            lines = self.path.read_bytes().splitlines(keepends=True)
-            lines = [x for x in lines if not (step := _STEP.match(x)) or int(step[1]) <= row["n"]]
-            self._size = self.path.write_bytes(b"".join(lines))
-            self._last_line = b"".join(lines[-1:])
 
     def __repr__(self) -> str:
         return str(self.path)

@@ -75,10 +75,6 @@ class Writer(ABC):
         """What a resumed run needs to go on here. ``asked`` is a file's path, or ``None``."""
         return None
 
-    def retract(self, row: dict[str, Any]) -> None:
-        """Withdraw the records that came after ``row``, which now stands."""
-        self.write_record(row)
-
     def failed(self, cause: object) -> None:
         if not self._has_failed:
             self._has_failed = True
