@@ -84,6 +84,18 @@ def test_steps_and_scans_agree(bound):
         assert [read(stats, DELTA) for stats in singles] == read(many, DELTA).tolist()
 
 
+@pytest.mark.parametrize("bound", BOUNDS)
+@pytest.mark.parametrize("halvings", [1, 4])
+def test_halved_rows_keep_only_the_bets_that_the_new_rows_cannot_ruin(bound, halvings):
+    """With no error seen, the margin is all range: it is what the surviving bets must win."""
+    stats = Stats(1000.0, 0.0, state=(0.0, 0.0, 0.0), least_probability=0.02)
+    bets, log_prior = bound.prior()
+    bets, deviation = bets * 2**halvings, 1000 * bound.upper(stats, DELTA, halvings)
+    wealth = [logsumexp((log_prior + bets * d)[bets < 0.02]) for d in (0.9 * deviation, deviation)]
+    assert wealth[0] < -math.log(DELTA) <= wealth[1]
+    assert bound.upper(stats, DELTA, 40) == -bound.lower(stats, DELTA, 40) == math.inf
+
+
 def test_the_floor_is_min_probability_unless_it_is_known_to_be_higher():
     bound, stats = Weighted(0.01), Stats(1000, 0.0, state=(1.0, 1.0, 1.0))
     uppers = [bound.upper(stats._replace(least_probability=p), DELTA) for p in (None, 0.01, 1.0)]

@@ -141,18 +141,32 @@ class Weighted(Bound):
         fields = running_sum(v2, square), v3, v4, counts, totals
         return tuple(float(field[-1]) for field in fields), fields[:3]
 
-    def upper(self, stats: Stats, delta: float) -> Numeric:
-        return stats.mean + self._deviation(stats, delta, self._least(stats), 1) / stats.n
-
-    def lower(self, stats: Stats, delta: float) -> Numeric:
-        """A value that the risk is below with probability at most ``delta``, at any step.
+    def upper(self, stats: Stats, delta: float, halvings: int = 0) -> Numeric:
+        """A value that the risk exceeds with probability at most ``delta``, at any step.
 
         Parameters
         ----------
         stats
-            The losses so far, at one step or at many.
+            The values so far, at one step or at many.
         delta
             The chance that the bound is wrong.
+        halvings
+            The times that the weight of all rows so far was halved, and so V_p divided by 2^p.
+            ``stats.n`` is then the total weight.
+
+        Returns
+        -------
+        float or ndarray
+        """
+        return stats.mean + self._deviation(stats, delta, self._least(stats), 1, halvings) / stats.n
+
+    def lower(self, stats: Stats, delta: float, halvings: int = 0) -> Numeric:
+        """A value that the risk is below with probability at most ``delta``, at any step.
+
+        Parameters
+        ----------
+        stats, delta, halvings
+            As for `upper`.
 
         Returns
         -------
@@ -164,7 +178,7 @@ class Weighted(Bound):
             v2, _, v4 = stats.state[:3]
             suited = sqrt((v2 + 1.0) / (v4 + 1.0))
             least = np.maximum(suited, least) if np.ndim(suited) else max(suited, least)
-        return stats.mean - self._deviation(stats, delta, least, -1) / stats.n
+        return stats.mean - self._deviation(stats, delta, least, -1, halvings) / stats.n
 
     def _least(self, stats: Stats) -> Numeric:
         least = stats.least_probability
@@ -177,7 +191,9 @@ class Weighted(Bound):
             )
         return least
 
-    def _deviation(self, stats: Stats, delta: float, least: Numeric, side: int) -> Numeric:
+    def _deviation(
+        self, stats: Stats, delta: float, least: Numeric, side: int, halvings: int
+    ) -> Numeric:
         v2, v3, v4 = stats.state[:3]
         # Tables are cut for whole values of log(1/δ), so that many shares of δ need few of them.
         level = -math.log(delta)
@@ -185,7 +201,9 @@ class Weighted(Bound):
 
         def at(index: int, v2: Numeric, v3: Numeric, v4: Numeric) -> Numeric:
             floor = self.floors[index]
-            table = _planes(self, cut, floor, side)
+            table = _planes(self, cut, floor, side, halvings)
+            if table is None:
+                return v2 + math.inf
             read = table.deviations if isinstance(v2, np.ndarray) else table.deviation
             return read(v2 * floor**2, side * v3 * floor**3, v4 * floor**4, level - cut) / floor
 
@@ -200,8 +218,10 @@ class Weighted(Bound):
 
 
 @functools.lru_cache(maxsize=128)
-def _planes(bound: Weighted, level: int, floor: float, side: int) -> Planes:
+def _planes(bound: Weighted, level: int, floor: float, side: int, halvings: int) -> Planes | None:
     """The table for values in units of 1/floor. Bets that such a value could ruin are given up."""
     stakes, log_prior = bound.prior()
-    kappa = stakes / floor
+    kappa = 2.0**halvings * stakes / floor
+    if kappa.min() >= 1:
+        return None
     return Planes(math.exp(-level), kappa[kappa < 1], log_prior[kappa < 1], side)
