@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from riskcert.adapters import adapt
     from riskcert.evaluation import Comparison, evaluate, holdout
     from riskcert.hosts import certify
+    from riskcert.logged import certify_log
     from riskcert.merging import merge
     from riskcert.monitor import PairedMonitor, RiskAlarm, RiskMonitor, trajectory
     from riskcert.plots import plot
@@ -35,6 +36,7 @@ __all__ = [
     "Scorecard",
     "adapt",
     "certify",
+    "certify_log",
     "evaluate",
     "holdout",
     "merge",
@@ -48,6 +50,7 @@ _HOMES = {
     "adapters": ("adapt",),
     "evaluation": ("Comparison", "evaluate", "holdout"),
     "hosts": ("certify",),
+    "logged": ("certify_log",),
     "merging": ("merge",),
     "monitor": ("PairedMonitor", "RiskAlarm", "RiskMonitor", "trajectory"),
     "plots": ("plot",),
@@ -57,10 +60,12 @@ _HOMES = {
 _MODULES = (
     "bounds",
     "experiments",
+    "logged",
     "losses",
     "martingale",
     "metrics",
     "monitor",
+    "pages",
     "plots",
     "processes",
     "river",

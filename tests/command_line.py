@@ -1,5 +1,7 @@
 """What the tests of the command line share."""
 
+import pytest
+
 from riskcert import RiskMonitor
 
 
@@ -7,3 +9,9 @@ def row_of(losses, **options):
     monitor = RiskMonitor(**options)
     monitor.update_many(losses)
     return monitor.row()
+
+
+def agrees(record, losses, **options):
+    """Whether the JSON, which may have counts too, has the figures of a monitor fed by hand."""
+    expected = row_of(losses, **options)
+    return {name: record[name] for name in expected} == pytest.approx(expected, rel=1e-12)

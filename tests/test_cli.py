@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import row_of
+from command_line import agrees, row_of
 from river import datasets
 from support import learn, logistic
 
@@ -131,7 +131,7 @@ def test_options_settle_what_a_file_leaves_open(cli):
     ],
 )
 def test_prediction_and_label_columns(cli, content, options, losses):
-    assert cli(f"bound data --prediction p --label y --json {options}", content) == row_of(losses)
+    assert agrees(cli(f"bound data --prediction p --label y --json {options}", content), losses)
 
 
 def test_a_pipe_and_the_release_gate():

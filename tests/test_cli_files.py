@@ -9,7 +9,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from command_line import row_of
+from command_line import agrees, row_of
 from sklearn.datasets import dump_svmlight_file
 
 from riskcert.tables import read_table
@@ -156,7 +156,7 @@ def test_a_partition_is_a_column(cli, tmp_path):
     frame = pd.DataFrame({"p": ["007", "7", "a/b", None], "y": ["007", "007", "a/b", "7"]})
     frame.assign(t=range(4)).to_parquet(tmp_path / "logs", partition_cols=["p"])
     row = cli("bound logs --prediction p --label y --time t --json")
-    assert row == row_of([0, 1, 0, 1])
+    assert agrees(row, [0, 1, 0, 1])
 
 
 JOIN = "bound data --prediction p --label y --labels labels --id id"
@@ -174,9 +174,9 @@ def test_a_join_equals_pandas(cli, tmp_path):
     labels = log[["id"]].assign(y=random.integers(3, size=500)).sample(frac=1, random_state=0)
     labels.to_csv(tmp_path / "labels", index=False)
     both = log.merge(labels).assign(loss=lambda frame: frame.p != frame.y)
-    assert cli(f"{JOIN} --json --window 50", log.to_parquet()) == row_of(both.loss, window=50)
+    assert agrees(cli(f"{JOIN} --json --window 50", log.to_parquet()), both.loss, window=50)
     by_time = both.sort_values("t").loss
-    assert cli(f"{JOIN} --json --window 50 --time t") == row_of(by_time, window=50)
+    assert agrees(cli(f"{JOIN} --json --window 50 --time t"), by_time, window=50)
 
 
 @pytest.mark.parametrize(

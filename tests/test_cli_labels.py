@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import row_of
+from command_line import agrees
 from scipy import stats
 
 from riskcert.tables.order import LabelOrder, shuffled
@@ -37,7 +37,7 @@ def coins(pair, rows=200):
 def test_lookalikes_are_different_classes(cli, pair, write):
     frame = coins(pair)
     assert cli(BOUND, write(frame))["empirical_risk"] == pytest.approx((frame.y != frame.p).mean())
-    assert cli("run data --target y --json")["empirical_risk"] > 0.35
+    assert cli("run data --target y --no-guard --json")["empirical_risk"] > 0.35
 
 
 @pytest.mark.parametrize("pair", [("1", "1.0"), ("1", "true"), ("NA", "null"), ("a", " a")])
@@ -76,10 +76,10 @@ def test_spellings_are_checked_across_chunks_and_files(cli, tmp_path):
 
 def test_each_column_may_spell_whole_numbers_its_own_way(cli):
     for text in ("p,y\n1.0,1\n0.0,1\n", "p,y\nTrue,1.00\nFALSE,1.00\n", "p;y\n1,0;1\n0,0;1\n"):
-        assert cli(BOUND, text) == row_of([0, 1])
+        assert agrees(cli(BOUND, text), [0, 1])
     typed = pd.DataFrame({"p": [True, False], "y": [1.0, 1.0]})
-    assert cli(BOUND, typed.to_parquet()) == row_of([0, 1])
-    assert cli(BOUND, '{"p": 1.0, "y": 1}\n{"p": "cat", "y": true}\n') == row_of([0, 1])
+    assert agrees(cli(BOUND, typed.to_parquet()), [0, 1])
+    assert agrees(cli(BOUND, '{"p": 1.0, "y": 1}\n{"p": "cat", "y": true}\n'), [0, 1])
 
 
 def test_a_near_miss_is_wrong_and_warned_of(cli):

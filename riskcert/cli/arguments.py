@@ -21,26 +21,50 @@ def _add_bound_options(command: Any) -> None:
     add("--bounds", nargs="+", metavar="NAME", help="which to show (default: all six)")
 
 
+def _add_outcome_options(command: Any) -> None:
+    add = command.add_argument_group("gate (exit status 1 unless all are certified)").add_argument
+    add("--max-risk", type=float, metavar="RISK", help="the most that the risk may be")
+    add(
+        "--require",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="CONDITION",
+        help='such as "recall>=0.8", or "recall[FR]>=0.7" for one segment or class',
+    )
+    add("--every-segment", action="store_true", help="require them in each segment too")
+    add = command.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print the result as one JSON object")
+    add("--html", metavar="FILE", help="write a self-contained page for sign-off")
+    add("--plot", metavar="FILE", help="draw the run to a .png, .svg or .pdf file")
+    add("--save", metavar="FILE", help="write a new .json file, for riskcert merge")
+
+
 def _add_shared_options(command: Any) -> None:
     add = command.add_argument_group("loss").add_argument
     add("--loss", choices=LOSSES, help="default: zero_one, or absolute if --cap is given")
     add("--cap", type=float, help="largest loss counted, for log, absolute and squared")
     add("--eps", type=float, help="largest error let pass, for the tolerance loss")
-    _add_bound_options(command)
-    add = command.add_argument_group("output").add_argument
-    add("--window", type=int, metavar="ROWS", help="also certify the last ROWS rows")
-    add("--alarm", type=float, metavar="RISK", help="report when the risk passes RISK")
-    add("--warm-up", type=int, default=0, metavar="ROWS", help="first rows that the alarm ignores")
+    add = command.add_argument_group("scorecard").add_argument
     add(
-        "--max-risk",
-        type=float,
-        metavar="RISK",
-        help="exit 1 unless the anytime bound is at most RISK",
+        "--metrics",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="accuracy, balanced_accuracy, recall, precision, f1, macro_f1, fpr, roc_auc, brier, "
+        "p50, p95 and so on; with --cap also mae, mse, rmse or log_loss",
     )
-    add("--json", action="store_true", help="print the last row as one JSON object")
+    add("--by", metavar="COLUMN", help="also give them for each value of this column")
+    add("--positive", metavar="CLASS", help="the positive class (default: 1 or true)")
+    _add_bound_options(command)
+    _add_outcome_options(command)
+    add = command.add_argument_group("over time").add_argument
+    add("--window", type=int, metavar="ROWS", help="also certify the last ROWS rows")
+    add("--alarm", type=float, metavar="RISK", help="report, and fail a gate, if RISK is passed")
+    add("--warm-up", type=int, default=0, metavar="ROWS", help="first rows that the alarm ignores")
     add("--log", metavar="FILE", help="write each step to a new .csv or .jsonl file")
     add("--every", type=int, metavar="STEPS", help="log only every STEPS steps")
-    add("--plot", metavar="FILE", help="draw the run to a .png, .svg or .pdf file")
     add = command.add_argument_group("reading files").add_argument
     add("--encoding", default="utf-8-sig", help="of a text file (default: UTF-8)")
     add("--decimal", choices=(".", ","), metavar="MARK", help='"." or ",", where it is unclear')
@@ -89,7 +113,8 @@ def parser() -> argparse.ArgumentParser:
     order = run.add_mutually_exclusive_group().add_argument
     order("--shuffle", action="store_true", help="take the rows in a random order")
     order("--keep-order", action="store_true", help="accept rows that look sorted by the target")
-    add("--seed", type=int, default=0, help="for --shuffle (default 0)")
+    add("--label-budget", type=float, metavar="SHARE", help="use only this share of the labels")
+    add("--seed", type=int, default=0, help="for --shuffle and --label-budget (default 0)")
     add("--no-guard", action="store_true", help="do not watch for replayed rows")
     _add_shared_options(run)
 
@@ -104,8 +129,20 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of the losses (default: 0 1)"
     )
-    add("--prediction", metavar="COLUMN", help="a label, a number, or the probability of label 1")
-    add("--label", metavar="COLUMN", help="the true value, with --prediction")
+    add("--label", metavar="COLUMN", help="the true value, with --prediction or --score")
+    add("--prediction", metavar="COLUMN", help="a class or a number")
+    add(
+        "--score",
+        nargs="+",
+        default=[],
+        metavar="COLUMN",
+        help="the positive class's score, or a column of probabilities for each class",
+    )
+    add("--threshold", type=float, help="a score above this is positive (default 0.5)")
+    add("--classes", nargs="+", default=[], metavar="CLASS", help="all of them, as in --score")
+    add(
+        "--frozen", action="store_true", help="one fixed model scored i.i.d. rows, as roc_auc needs"
+    )
     add = bound.add_argument_group("labels and order").add_argument
     add("--labels", nargs="+", metavar="FILE", help="a table of labels, to join on --id")
     add("--id", metavar="COLUMN", help="each row's id; a repeated id counts once")
@@ -116,7 +153,13 @@ def parser() -> argparse.ArgumentParser:
         choices=("unknown", "random"),
         help="a row with no label counts as the worst, or was left out by chance alone",
     )
+    add("--probability", metavar="COLUMN", help="each row's chance of being labelled")
+    add("--min-probability", type=float, metavar="P", help="its floor (default: its least value)")
     _add_shared_options(bound)
+
+    merge = command("merge", "make one certificate from the saved files of several workers or runs")
+    merge.add_argument("files", nargs="+", help="JSON files from --save or to_dict(), or a folder")
+    _add_outcome_options(merge)
 
     compare = command("compare", "compare certificates in an experiment, and write an HTML report")
     add = compare.add_argument

@@ -6,6 +6,8 @@ from typing import Any
 
 from river import datasets
 
+from riskcert.tables.columns import find_column
+
 # Each regression's default cap on the absolute error, in its target's units.
 CAPS = {
     "AirlinePassengers": 200.0,
@@ -45,6 +47,11 @@ class Dataset:
             raise ValueError(f"{name} has one target; leave out --target.")
         self.learner = "knn" if name == "Bananas" else "linear"  # no line separates the bananas
         self.binary = self.cap is None and name != "ImageSegments"
+
+    def feature(self, name: str) -> str:
+        """The dataset's own name for a feature."""
+        names = list(next(iter(self._data))[0])
+        return str(names[find_column(name, names)])
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:
         for x, y in self._data:

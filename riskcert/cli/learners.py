@@ -3,8 +3,7 @@
 from typing import Any
 
 from river import base, compose, linear_model, preprocessing
-
-from riskcert.scoring.fingerprints import digest
+from xxhash import xxh3_64_intdigest as digest  # saved models depend on this very hash
 
 _BUCKETS = 1 << 18  # hashing keeps the model's size bounded on free text and ids
 

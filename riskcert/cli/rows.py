@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from riskcert.cli.shared import reading_options
-from riskcert.tables import Chunk, Classes, find_files, read_files
+from riskcert.logged.feeding import value_of
+from riskcert.scorecard import MISSING
+from riskcert.tables import Chunk, Classes, find_files, keys, read_files
 from riskcert.tables.classes import is_fraction
 from riskcert.tables.columns import UNNAMED
 from riskcert.tables.order import LabelOrder
@@ -20,6 +22,25 @@ _REMEDY = (
 )
 
 
+class _Row(dict[str, Any]):
+    """Features that carry their segment as it was written, even if its column was dropped."""
+
+    segment: str | None
+
+    @classmethod
+    def of(cls, features: dict[str, Any], segment: str | None) -> "_Row":
+        row = cls(features)
+        row.segment = segment
+        return row
+
+    def copy(self) -> "_Row":
+        return self.of(self, self.segment)
+
+
+def segment_of(row: Any) -> Any:
+    return MISSING if row.segment is None else value_of(row.segment)
+
+
 class TableRows:
     """Pairs of features and a label. Classes are text, because learners sort their labels."""
 
@@ -28,7 +49,9 @@ class TableRows:
         self.is_pipe = any(file.is_pipe for file in self.files)
         self._args, self._classify, self._target = args, classify, args.target or UNNAMED
         self._wanted = [self._target, *args.drop]
-        self._classes = Classes(self._target, args.classes_as)
+        self._classes = Classes(
+            self._target, args.classes_as, [args.positive] * bool(args.positive)
+        )
         self._places: dict[str, int] = {}
         self._order, self._finished = LabelOrder(classify), False
         if not self.is_pipe:
@@ -74,11 +97,16 @@ class TableRows:
         return labels
 
     def _read(self) -> Iterator[tuple[list[dict[str, Any]], list[Any], bool]]:
-        def rows(chunk: Chunk) -> tuple[list[dict[str, Any]], list[Any], bool]:
-            return chunk.features(self._wanted), self._labels(chunk).tolist(), chunk.sparse
+        by = self._args.by
 
-        options = reading_options(self._args)
-        yield from read_files(self.files, self._wanted, rows, others=True, **options)
+        def rows(chunk: Chunk) -> tuple[list[dict[str, Any]], list[Any], bool]:
+            features: list[Any] = chunk.features(self._wanted)
+            if by:
+                features = list(map(_Row.of, features, keys.segments(chunk, by).to_pylist()))
+            return features, self._labels(chunk).tolist(), chunk.sparse
+
+        options, wanted = reading_options(self._args), [*self._wanted, *[by] * bool(by)]
+        yield from read_files(self.files, wanted, rows, others=True, **options)
         self._finished = True
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:

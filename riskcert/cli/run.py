@@ -8,10 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from riskcert.cli import datasets, learners
-from riskcert.cli.rows import TableRows
-from riskcert.cli.shared import check_destination, chosen_loss, conclude, monitor_options
-from riskcert.evaluation import evaluate
+from riskcert.cli.outcome import check_gates, check_outputs, conclude
+from riskcert.cli.rows import TableRows, segment_of
+from riskcert.cli.shared import check_destination, loss_and_metrics, monitor_options
+from riskcert.evaluation import Comparison, evaluate
+from riskcert.hosts import certify
+from riskcert.logged import Summary
+from riskcert.scoring import Options
+from riskcert.tables.columns import plain_name
+from riskcert.tables.identity import Identity
 from riskcert.tables.order import shuffled
+
+_SINGLE_MODEL = (
+    *("snapshots", "save_snapshot", "max_risk", "stop_at", "window", "alarm", "metrics", "by"),
+    *("require", "label_budget", "save"),
+)
+_ADVICE = {
+    "replay": "Remove the repeated rows from the table. If they are natural, pass --no-guard.",
+    "pending": "The run ended before their labels came.",
+}
 
 
 def _dataset(args: Namespace) -> datasets.Dataset | None:
@@ -28,59 +43,101 @@ def _dataset(args: Namespace) -> datasets.Dataset | None:
     return None
 
 
-def main(args: Namespace) -> int:
-    dataset = _dataset(args)
-    loss = chosen_loss(args, dataset.cap if dataset else None)
-    options = monitor_options(args, loss.range)
-    learner = args.learner or (dataset.learner if dataset else "linear")
-    classify, names = loss.for_classes, [learner, *args.against]
-    if dataset and classify != (dataset.cap is None):
-        raise ValueError(f"The {loss.name} does not suit this dataset's kind of target.")
-    snapshots = args.snapshots or args.save_snapshot is not None
-    check_destination(args.save_snapshot)
-    if args.save_snapshot and Path(args.save_snapshot).exists():
-        raise FileExistsError(f"{args.save_snapshot} already exists; choose another name.")
-    if args.against and (
-        snapshots or {args.max_risk, args.stop_at, args.window, args.alarm} != {None}
-    ):
+def _card_options(args: Namespace, classes: list[Any], complete: bool) -> dict[str, Any]:
+    """The positive class and the list of classes, among labels that may be text."""
+    spelt = {str(label).casefold(): label for label in classes} | {str(c): c for c in classes}
+    if args.positive is not None:
+        as_bool = {"1": "true", "0": "false"}.get(args.positive)
+        found = (spelt[k] for k in (args.positive, args.positive.casefold(), as_bool) if k in spelt)
+        positive = next(found, None if complete else args.positive)
+        if positive is None:
+            raise ValueError(f"--positive {args.positive} is not among the classes {classes[:12]}.")
+    else:
+        positive = "1" if set(classes) <= {"0", "1"} or set(classes) <= {"-1", "1"} else None
+    listed = complete and len(classes) > 1
+    return {"positive": positive, "classes": classes if listed else None}
+
+
+def _wrapped(args: Namespace, models: dict[str, Any], options: dict[str, Any]) -> Any:
+    if args.delay is not None:
+        options |= {"delayed": True, "max_delay": max(2 * args.delay, Options.max_delay)}
+    if args.label_budget is not None:
+        options |= {"label_budget": args.label_budget, "seed": args.seed}
+    if args.against:
+        model: Any = Comparison(models, **options)
+        monitors = [model.monitor, *(each.scorer.monitor for each in model.models.values())]
+    else:
+        model = certify(*models.values(), **options)
+        monitors = [model.scorer.monitor]
+        check_gates(args, options["loss"] and options["loss"].range, model.scorer.card)
+    for monitor in filter(None, monitors):
+        monitor.advice |= _ADVICE
+    return model
+
+
+def _check(args: Namespace) -> None:
+    check_outputs(args)
+    check_destination(args.save_snapshot, new=True)
+    given = [getattr(args, name) for name in _SINGLE_MODEL]
+    if args.against and any(value is not False and value not in (None, []) for value in given):
         raise ValueError(
             "--against reports differences in risk, so it takes no single-model option."
         )
     if args.delay is not None and args.delay < 1:
         raise ValueError(f"--delay must be 1 or more; got {args.delay}.")
-    table = None if dataset else TableRows(args, classify)
-    if table and "sgd" in names and classify:
-        if table.is_pipe:
-            raise ValueError("The sgd learner reads the labels first, which a pipe does not allow.")
-        options["classes"] = table.classes
-    elif dataset and args.shuffle and "sgd" in names and classify:
-        options["classes"] = sorted({y for _, y in dataset})
-    rows: Iterable[Any] = dataset or table or ()
+    if args.by and plain_name(args.by) == plain_name(args.target or ""):
+        raise ValueError("--by is the target. For a line for each class, use --metrics recall.")
 
+
+def main(args: Namespace) -> int:
+    _check(args)
+    dataset = _dataset(args)
+    loss, metrics = loss_and_metrics(args, dataset.cap if dataset else None)
+    classify = loss is not None and loss.for_classes
+    if dataset and classify != (dataset.cap is None):
+        raise ValueError("This loss or metric does not suit this dataset's kind of target.")
+    if args.positive is not None and not (metrics and classify):
+        raise ValueError("--positive goes with a classifier's --metrics.")
+    names = [args.learner or (dataset.learner if dataset else "linear"), *args.against]
+    table = None if dataset else TableRows(args, classify)
+    rows: Iterable[Any] = dataset or iter(table or ())
+    complete, classes = not (table and table.is_pipe), None
+    if classify and (metrics or "sgd" in names):
+        classes = table.classes if table else sorted({y for _, y in rows})
+        if "sgd" in names and not complete:
+            raise ValueError("The sgd learner reads the labels first, which a pipe does not allow.")
+
+    options = monitor_options(args) | {"loss": loss, "guard": not args.no_guard}
+    options["snapshots"] = args.snapshots or args.save_snapshot is not None
+    if metrics:
+        by = args.by and (segment_of if table else dataset and dataset.feature(args.by))
+        options |= {"metrics": metrics, "by": by}
+        options |= _card_options(args, classes, complete) if classes else {}
     binary, sparse = bool(dataset and dataset.binary), bool(table and table.sparse)
     models = {name: learners.build(name, classify, binary, sparse) for name in names}
     result = evaluate(
-        shuffled(rows, args.seed) if args.shuffle else iter(rows) if table else rows,
-        models if args.against else models[learner],
-        loss=loss,
-        guard=not args.no_guard,
-        snapshots=snapshots,
+        shuffled(rows, args.seed) if args.shuffle else rows,
+        _wrapped(args, models, options),
         max_rows=args.rows,
         stop_at=args.stop_at,
         delay=args.delay,
-        **options,
+        classes=classes if "sgd" in names else None,
     )
+    summary = Summary(result.monitor, result.scorecard)
     if table:
         table.check_order()
-    if args.shuffle:
-        result.monitor.notes["order"] = (
-            f"The rows were shuffled with seed {args.seed}, so the bounds are about rows drawn "
-            "from the whole table, and say nothing about drift in its own order."
+    if not args.against:
+        name = f"{datasets.find(args.data[0])} {args.target}".encode()
+        summary.came_from(table.files) if table else summary.sources.append(
+            Identity.of(name, b"", None)
         )
-    # These two notes advise callers of the library; here the learner and the loop are our own.
-    for topic in ["training"] if args.delay else ["training", "timing"]:
-        result.monitor.notes.pop(topic, None)
-    status = conclude(result.monitor, args)
+    if args.shuffle:
+        summary.note(
+            "order",
+            f"The rows were shuffled with seed {args.seed}, so the bounds are about rows drawn "
+            "from the whole table, and say nothing about drift in its own order.",
+        )
+    status = conclude(summary, args)
     if args.save_snapshot:
         if result.snapshot is None:
             raise ValueError("No snapshot has a bound, so none was saved.")

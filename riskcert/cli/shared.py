@@ -1,33 +1,47 @@
 """What ``run`` and ``bound`` both do with their options."""
 
-import sys
+import re
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from riskcert import losses
-from riskcert._numeric import check_target
-from riskcert.monitor.report import rounded_up
+from riskcert.metrics import Measure, resolve
+from riskcert.scorecard.verdict import parse
 
 _CAPPED: dict[str, Callable[[float], losses.Loss]] = {
     "log": losses.LogLoss,
     "absolute": losses.Absolute,
     "squared": losses.Squared,
 }
+_LOSS_OF = {"mae": "absolute", "mse": "squared", "rmse": "squared", "log_loss": "log"}
+_OPTION = re.compile(
+    r"(?<![\w'-])(positive|classes|score|frozen|metrics|by|min_probability|label_budget|seed)="
+    r"(True)?(?=[\s,.;:]|$)"
+)
 
 
-def chosen_loss(args: Namespace, default_cap: float | None = None) -> losses.Loss:
+def respelt(message: str) -> str:
+    """The library's words for an option, such as ``positive=``, as the command line's."""
+    return _OPTION.sub(lambda found: "--" + found[1].replace("_", "-"), message)
+
+
+def chosen_loss(
+    args: Namespace, default_cap: float | None = None, name: str | None = None
+) -> losses.Loss:
     """``default_cap`` is a dataset's own cap on the absolute error."""
     cap = args.cap
-    name = args.loss or (
-        "tolerance"
-        if args.eps is not None
-        else "zero_one"
-        if cap is default_cap is None
-        else "absolute"
+    name = (
+        args.loss
+        or name
+        or (
+            "tolerance"
+            if args.eps is not None
+            else "zero_one"
+            if cap is default_cap is None
+            else "absolute"
+        )
     )
     if (cap is not None and name not in _CAPPED) or (args.eps is None) == (name == "tolerance"):
         raise ValueError("--cap goes with --loss log, absolute or squared; --eps with tolerance.")
@@ -42,48 +56,38 @@ def chosen_loss(args: Namespace, default_cap: float | None = None) -> losses.Los
     )
 
 
-def check_destination(path: str | None, suffixes: tuple[str, ...] = ()) -> None:
+def loss_and_metrics(
+    args: Namespace, default_cap: float | None = None
+) -> tuple[losses.Loss | None, dict[str, Measure]]:
+    """What --require names is on the scorecard too. Quantiles of the error need no loss."""
+    names = [name for text in args.metrics for name in text.replace(",", " ").split()]
+    names += [condition.metric for text in args.require for condition in parse(text)]
+    lenders = {_LOSS_OF[name] for name in names if name in _LOSS_OF}
+    if len(lenders | {args.loss} - {None}) > 1 and lenders:
+        raise ValueError(f"--cap is of one loss, and these metrics need it for {sorted(lenders)}.")
+    loss = chosen_loss(args, default_cap, next(iter(lenders), None))
+    if args.by and not names:
+        own = resolve("accuracy" if isinstance(loss, losses.ZeroOne) else loss)
+        return loss, own
+    metrics = resolve(list(dict.fromkeys(names)), loss=loss) if names else {}
+    for_numbers = any(metric.for_classes is False for metric in metrics.values())
+    return None if for_numbers and loss.for_classes and not args.loss else loss, metrics
+
+
+def check_destination(path: str | None, suffixes: tuple[str, ...] = (), new: bool = False) -> None:
     """Refuse before the work, not after it."""
+    if path is not None and new and Path(path).exists():
+        raise FileExistsError(f"{path} already exists; choose another name.")
     if path is not None and suffixes and Path(path).suffix.lower() not in suffixes:
         raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
     if path is not None and not Path(path).absolute().parent.is_dir():
         raise FileNotFoundError(f"The folder for {path} does not exist.")
 
 
-def monitor_options(args: Namespace, loss_range: tuple[float, float]) -> dict[str, Any]:
-    check_destination(args.plot, (".png", ".svg", ".pdf"))
-    if args.max_risk is not None:
-        check_target("--max-risk", args.max_risk, loss_range)
+def monitor_options(args: Namespace) -> dict[str, Any]:
     names = ("delta", "a", "bounds", "window", "warm_up", "log", "every")
     return {name: getattr(args, name) for name in names} | {"tolerance": args.alarm}
 
 
 def reading_options(args: Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("encoding", "decimal", "sheet")}
-
-
-def conclude(monitor: Any, args: Namespace) -> int:
-    """Print and draw the result, and return the exit status."""
-    monitor.flush()
-    if args.json:
-        print(orjson.dumps(monitor.row()).decode())
-    else:
-        print(monitor.report())
-    if args.plot:
-        from matplotlib.figure import Figure
-
-        from riskcert.plots import plot
-
-        figure = Figure(figsize=(8, 4.5), layout="constrained")
-        plot(monitor, figure.subplots())
-        figure.savefig(args.plot, dpi=130)
-    if args.max_risk is None:
-        return 0
-    passed = monitor.upper <= args.max_risk
-    verdict = "Certified" if passed else "Not certified"
-    print(
-        f"{verdict}: the anytime bound is {rounded_up(monitor.upper)} and --max-risk is "
-        f"{args.max_risk:g}.",
-        file=sys.stderr,
-    )
-    return 0 if passed else 1

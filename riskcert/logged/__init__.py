@@ -1,5 +1,6 @@
 """Certifying predictions that any framework has logged: files, data frames and Dask."""
 
-from riskcert.logged.job import certify_log
+from riskcert.logged.api import certify_log
+from riskcert.logged.summary import Summary
 
-__all__ = ["certify_log"]
+__all__ = ["Summary", "certify_log"]

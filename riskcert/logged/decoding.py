@@ -3,6 +3,7 @@
 This comes before any join or sort, so that a fault is reported with its own file and line.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 from riskcert._numeric import Floats
 from riskcert.logged.plan import Plan
 from riskcert.tables import Chunk, Classes, keys
-from riskcert.tables.classes import is_fraction, number_in
+from riskcert.tables.classes import codes, is_fraction, number_in
 
 _CHOICE = (
     ". Pass --unlabelled unknown to count such rows as the worst, or --unlabelled random if chance "
@@ -19,31 +20,52 @@ _CHOICE = (
 )
 
 
-class Decoder:
-    """Turns chunks into Arrow tables of `schema`. Classes may come as dictionaries of text."""
+def _require(
+    chunk: Chunk, name: str, classes: Any, good: Callable[[str], bool], problem: str
+) -> None:
+    if not all(verdicts := list(map(good, classes.dictionary.to_pylist()))):
+        chunk.require(name, np.array([*verdicts, True])[codes(classes)], problem)
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._rows = plan, 0
-        self._classes = Classes(plan.truth, plan.classes_as)
+
+def probabilities(chunk: Chunk, name: str, floor: float | None = None) -> Floats:
+    """Each row's chance of being labelled."""
+    values = chunk.numbers(name)
+    chunk.require(name, (values > 0) & (values <= 1), "is not a probability above 0 and at most 1")
+    if floor is not None:
+        chunk.require(name, values >= floor, f"is below the floor of {floor:g} (--min-probability)")
+    return values
+
+
+class Decoder:
+    """Turns chunks into Arrow tables of `schema`. Classes may come as dictionaries of text.
+
+    ``first_row`` is the place of its first row in the whole log.
+    """
+
+    def __init__(self, plan: Plan, first_row: int = 0) -> None:
+        self._plan, self._rows = plan, first_row
+        named = [name for name in (plan.positive, *plan.known_classes) if name is not None]
+        self._classes = Classes(plan.truth, plan.classes_as, named)
         self._kinds_of_time: set[str] = set()
+        self._others: set[str] = set()  # with one score: the labels that are not the positive class
+        self._has_positives = False
         self._labels_are_whole: bool | None = None
 
     @property
     def schema(self) -> Any:
-        plan = self._plan
-        label = pa.string() if plan.classify else pa.float64()
+        plan, text, number = self._plan, pa.string(), pa.float64()
+        label = text if plan.classify else number
         fields = {
-            "row": pa.int64(),
-            "id": plan.id and pa.string(),
-            "time": plan.time and pa.float64(),
-            "label": label,
-            "prediction": plan.prediction and (pa.float64() if self._is_chance else label),
+            "row": (True, pa.int64()),
+            "id": (plan.id, text),
+            "time": (plan.time, number),
+            "label": (True, label),
+            "prediction": (plan.prediction, label),
+            "segment": (plan.by, text),
+            "probability": (plan.probability, number),
+            **{f"score_{at}": (True, number) for at in range(len(plan.score))},
         }
-        return pa.schema({name: kind for name, kind in fields.items() if kind is not None})
-
-    @property
-    def _is_chance(self) -> bool:
-        return self._plan.loss is not None and self._plan.loss.needs_probabilities
+        return pa.schema({name: kind for name, (present, kind) in fields.items() if present})
 
     def _numbers(self, chunk: Chunk, name: str) -> Floats:
         values = chunk.numbers(name, optional=True)
@@ -59,37 +81,61 @@ class Decoder:
         chunk.require(name, ~((values < low) | (values > top)), problem)
         return values
 
-    def _truth(self, chunk: Chunk) -> Any:
-        plan, classes = self._plan, self._classes
-        if not plan.classify:
-            return (self._losses if plan.column else self._numbers)(chunk, plan.truth)
-        labels = (
-            classes.read(chunk, plan.truth) if plan.allows_gaps else classes.labels(chunk, _CHOICE)
+    def _require_known(self, chunk: Chunk, name: str, classes: Any) -> None:
+        if known := self._plan.known_classes:
+            shown = ", ".join(map(repr, known[:9])) + ", ..." * (len(known) > 9)
+            problem = f"is not among the classes ({shown}); list them all with --classes"
+            _require(chunk, name, classes, set(known).__contains__, problem)
+
+    def _is_one_of_two(self, label: str) -> bool:
+        if label == self._plan.flagged:
+            return True
+        if self._plan.positive is None and label not in ("0", "-1"):
+            return False
+        self._others.add(label)
+        return len(self._others) == 1
+
+    def _not_one_of_two(self) -> str:
+        if self._plan.positive is None:
+            return "is not 0 or 1; name the class that the score is for, with --positive"
+        return (
+            f"is a second class besides --positive {self._plan.positive}. Check its spelling, or "
+            "give a --score column for each class"
         )
+
+    def _truth(self, chunk: Chunk) -> Any:
+        plan, classes, name = self._plan, self._classes, self._plan.truth
+        if not plan.classify:
+            return (self._losses if plan.column else self._numbers)(chunk, name)
+        labels = classes.read(chunk, name) if plan.allows_gaps else classes.labels(chunk, _CHOICE)
+        self._require_known(chunk, name, labels)
+        if len(plan.score) == 1 and (plan.needs_probabilities or not plan.prediction):
+            _require(chunk, name, labels, self._is_one_of_two, self._not_one_of_two())
         names = labels.dictionary.to_pylist()
-        if self._is_chance:
-            good = np.array([*(name in ("0", "1") for name in names), True])
-            chunk.require(plan.truth, good[codes(labels)], "is not 0 or 1, as this loss needs")
+        self._has_positives |= plan.positive in names
         if names and self._labels_are_whole is not False:
             self._labels_are_whole = not any(map(is_fraction, names))
         return labels
 
-    def _chances(self, chunk: Chunk, name: str) -> Floats:
-        values = chunk.numbers(name, optional=True)
-        chunk.require(name, ~((values < 0) | (values > 1)), "is not a probability")
-        return values
+    def _scores(self, chunk: Chunk) -> list[Floats]:
+        scores = [chunk.numbers(name, optional=True) for name in self._plan.score]
+        if self._plan.needs_probabilities:
+            for name, values in zip(self._plan.score, scores, strict=True):
+                chunk.require(name, ~((values < 0) | (values > 1)), "is not a probability")
+            # Each may be rounded, but more than that would flatter the log loss.
+            fits = ~(np.sum(scores, axis=0) > 1 + 0.005 * len(scores) + 1e-9)
+            chunk.require(name, fits, "takes the row's probabilities above 1 in all")
+        return scores
 
     def _predictions(self, chunk: Chunk, name: str) -> Any:
         if not self._plan.classify:
             return chunk.numbers(name, optional=True)
-        if self._is_chance:
-            return self._chances(chunk, name)
         predicted = self._classes.read(chunk, name)
         names = predicted.dictionary.to_pylist()
         if self._labels_are_whole and all(number_in(text) is not None for text in names):
-            good = np.array([*(not is_fraction(text) for text in names), True])
-            problem = "is not a label; for probabilities use --loss brier, for numbers --cap"
-            chunk.require(name, good[codes(predicted)], problem)
+            problem = "is not a label; for probabilities use --score, for numbers --cap"
+            _require(chunk, name, predicted, lambda text: not is_fraction(text), problem)
+        self._require_known(chunk, name, predicted)
         return predicted
 
     def _note_times(self, kinds: set[str]) -> None:
@@ -116,13 +162,28 @@ class Decoder:
             columns["label"] = self._truth(chunk)
         if plan.prediction:
             columns["prediction"] = self._predictions(chunk, plan.prediction)
+        if plan.by:
+            columns["segment"] = keys.segments(chunk, plan.by)
+        if plan.probability:
+            columns["probability"] = probabilities(chunk, plan.probability, plan.min_probability)
+        columns |= {f"score_{at}": values for at, values in enumerate(self._scores(chunk))}
         self._rows += len(chunk)
         return pa.table(columns)
 
-    def warning(self) -> str | None:
+    def absorb(self, other: "Decoder") -> None:
+        """Make the checks that span the whole log, with what ``other`` met in a part of it."""
+        self._classes.absorb(other._classes)
+        self._note_times(other._kinds_of_time)
+        self._has_positives |= other._has_positives
+        for label in other._others:
+            if not self._is_one_of_two(label):
+                raise ValueError(f"The label {label!r} {self._not_one_of_two()}.")
+
+    def finish(self) -> str | None:
+        """Refuse what only the whole log shows to be wrong, and return any warning."""
+        if self._plan.positive is not None and not self._has_positives:
+            raise ValueError(
+                f"The positive class {self._plan.positive!r} never occurs in {self._plan.truth!r}; "
+                "check --positive."
+            )
         return self._classes.near_miss()
-
-
-def codes(classes: Any) -> Any:
-    """Each row's place in the dictionary, or -1 if it is missing."""
-    return classes.indices.fill_null(-1).to_numpy()

@@ -1,69 +1,126 @@
-"""The job of ``riskcert bound``."""
+"""Summarising one log: the job that the command line, `certify_log` and each Dask task share."""
 
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
-from riskcert.logged.decoding import Decoder, codes
+from riskcert.logged.decoding import Decoder, probabilities
+from riskcert.logged.feeding import Feeder
 from riskcert.logged.joining import arranged
 from riskcert.logged.plan import Plan
-from riskcert.losses import Probabilities
-from riskcert.monitor import UNKNOWN_LOSS, RiskMonitor
-from riskcert.scoring.raw import raw_losses
+from riskcert.logged.summary import Summary
 from riskcert.tables import Chunk, File, read_files
+from riskcert.tables.columns import plain_name
+from riskcert.tables.frames import read_frame
+
+Result = TypeVar("Result")
+
+_SOURCE = (
+    "A log cannot show how it was made. These bounds hold only if its rows are in the order of the "
+    "predictions, none is left out, and none comes from a second epoch."
+)
+_AT_RANDOM = (
+    "Rows with no label were left out, on your word that chance alone chose them. The bounds are "
+    "wrong if a reviewer, a score or an outcome had any say."
+)
+_WEIGHTED = (
+    "A row with no label is taken to have drawn none, unless its probability is 1. If some were "
+    "asked for and never came, fill in a wrong label for them."
+)
+_FLOOR = (
+    "The floor on a row's chance of a label is taken to be {:g}, the least in the log. That holds "
+    "unless the labels themselves moved it; if they could have, pass --min-probability."
+)
 
 
-def _raw(plan: Plan, batch: Any, done: int) -> Any:
-    label = batch["label"]
-    if plan.loss is None or plan.column:
-        return label.to_numpy(zero_copy_only=False)
-    predicted = batch["prediction"]
-    if not plan.classify:
-        y = np.nan_to_num(label.to_numpy(zero_copy_only=False))
-        return raw_losses(plan.loss, predicted.to_numpy(zero_copy_only=False), y, done)
-    label = label.dictionary_encode()
-    if plan.loss.needs_probabilities:
-        p = predicted.to_numpy(zero_copy_only=False)
-        y = np.array([*map(int, label.dictionary.to_pylist()), 0])[codes(label)]
-        return raw_losses(plan.loss, Probabilities([0, 1], np.column_stack([1 - p, p])), y, done)
-    predicted = predicted.dictionary_encode()
-    places = {name: at for at, name in enumerate(label.dictionary.to_pylist())}
-    p = np.array([*(places.get(n, -2) for n in predicted.dictionary.to_pylist()), np.nan])
-    return raw_losses(plan.loss, p[codes(predicted)], codes(label), done)
+@dataclass
+class Source:
+    """A table: files with the options for reading them, or a frame in memory."""
+
+    files: Sequence[File] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    frame: Any = None
+
+    def read(self, wanted: list[str], use: Callable[[Chunk], Result]) -> Iterator[Result]:
+        if self.files:
+            return read_files(self.files, wanted, use, **self.options)
+        return map(use, read_frame(self.frame, wanted))
 
 
-def certify_log(
-    plan: Plan, files: Sequence[File], labels: Sequence[File], reading: dict[str, Any]
-) -> RiskMonitor:
-    monitor = RiskMonitor(loss_range=plan.loss_range, **plan.monitor_options)
-    decoder, counts, high = Decoder(plan), Counter[str](), plan.loss_range[1]
+class Part(NamedTuple):
+    """A summary that still lacks what is said of the log as a whole."""
 
-    def read(names: Sequence[File], wanted: list[str], how: Callable[[Chunk], Any]) -> Any:
-        return read_files(names, wanted, how, by_name=plan.joined, **reading)
+    summary: Summary
+    counts: Counter[str]
+    sorted_losses: str | None
 
-    batches: Iterator[Any] = read(files, plan.wanted, decoder.predictions)
+
+def least_probability(plan: Plan, log: Source) -> float:
+    if any(file.is_pipe for file in log.files):
+        raise ValueError("A pipe can be read only once, so --probability needs --min-probability.")
+    name = str(plan.probability)
+    return float(min(log.read([name], lambda c: probabilities(c, name).min()), default=1.0))
+
+
+def fed(plan: Plan, predictions: Iterable[Any], labels: Iterable[Any] | None) -> Part:
+    """Join, sort and score tables from a `Decoder`."""
+    feeder = Feeder(plan)
     if plan.id or plan.time:
-        answers = read(labels, [plan.truth, str(plan.id)], decoder.labels) if labels else None
-        batches = arranged(batches, answers, decoder.schema, counts)
-    for table in batches:
-        for batch in pa.table(table).to_batches():
-            raw = _raw(plan, batch, monitor.n)
-            unknown = batch["label"].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-            raw = np.where(unknown, UNKNOWN_LOSS, raw)
-            if plan.unlabelled == "random":
-                counts["unlabelled"] += int(unknown.sum())
-                raw, unknown = raw[~unknown], unknown[~unknown]
-            monitor.record_many(raw)
-    for name, count in (+counts).items():
-        monitor.count(name, count)
-    if warning := decoder.warning():
-        warnings.warn(warning, stacklevel=1)
-    elif plan.classify and monitor.empirical_risk == high:
-        warnings.warn(
-            "Every prediction is wrong; are labels spelt alike in both columns?", stacklevel=1
+        batches = arranged(predictions, labels, Decoder(plan).schema, feeder.counts)
+    else:
+        batches = (batch for table in predictions for batch in pa.table(table).to_batches())
+    for batch in batches:
+        feeder.feed(batch)
+    return Part(Summary(feeder.monitor, feeder.scorecard), feeder.counts, feeder.order.finding())
+
+
+def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> Summary:
+    summary, counts = part.summary, Counter(part.counts)
+    if not counts.pop("labelled", 0):
+        raise ValueError(
+            f"No id in {plan.id!r} has both a prediction and a label. Ids are compared as written, "
+            "so 007 is not 7."
+            if plan.joined
+            else "No row of the log has a label."
         )
-    return monitor
+    summary.set_aside(+counts)
+    summary.note("source", _SOURCE)
+    if counts["unlabelled"]:
+        summary.note("!unlabelled", _AT_RANDOM)
+    if plan.probability:
+        summary.note("probability", _WEIGHTED)
+    if guessed_floor:
+        summary.note("floor", _FLOOR.format(plan.min_probability))
+    monitor, warning = summary.monitor, decoder.finish()
+    if plan.classify and monitor and monitor.empirical_risk == plan.loss_range[1]:
+        warning = warning or "Every prediction is wrong; are labels spelt alike in both columns?"
+    if warning:
+        summary.note("!classes", warning)
+    if part.sorted_losses and not plan.time:
+        summary.note(
+            "!order",
+            f"The log may be sorted by its loss: {part.sorted_losses}. If it is, the bounds are "
+            "too narrow; pass --time for the order of the predictions.",
+        )
+    summary.flush()
+    return summary
+
+
+def summarise(plan: Plan, log: Source, labels: Source | None) -> Summary:
+    """Read ``log``, and ``labels`` if they are kept apart, in bounded memory."""
+    folders = {plain_name(name) for file in log.files for name in file.partition}
+    if plain_name(plan.truth) in folders and not (plan.time or plan.joined):
+        raise ValueError(
+            f"The log is partitioned by {plan.truth!r}, so its rows are not in the order of the "
+            "predictions. Pass --time."
+        )
+    if guessed_floor := bool(plan.probability and plan.min_probability is None):
+        plan = replace(plan, min_probability=least_probability(plan, log))
+    decoder = Decoder(plan)
+    answers = labels.read([plan.truth, str(plan.id)], decoder.labels) if labels else None
+    part = fed(plan, log.read(plan.wanted, decoder.predictions), answers)
+    part.summary.came_from(log.files)
+    return finished(plan, part, decoder, guessed_floor)

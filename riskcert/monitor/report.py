@@ -114,7 +114,15 @@ _NOTES = {
         "by clock or count and not picked by their results."
     ),
 }
-_CAVEATS = {
+SET_ASIDE = {
+    "unlabelled": "Rows of the log with no label, left out: {:,}.",
+    "repeated_predictions": "Rows that repeat an id and its prediction, counted once: {:,}.",
+    "changed_predictions": "Rows that repeat an id with another prediction, not scored: {:,}.",
+    "repeated_labels": "Labels that repeat an id and its label, counted once: {:,}.",
+    "disputed_labels": "Ids whose labels disagree, taken as unknown: {:,}.",
+    "labels_without_prediction": "Ids with a label but no prediction, left out: {:,}.",
+}
+_CAVEATS = SET_ASIDE | {
     "rejected": "Rows that the learner rejected: {:,}. The certificates cover only the others.",
     "no_prediction": "Rows with no usable prediction, counted as the worst loss: {:,}.",
     "unknown": "Unknown losses, counted as the worst (as the best in lower bounds): {:,}.",
@@ -229,11 +237,11 @@ class Report(Printable, Mapping[str, Certificate]):
         """What the certificates cover and assume, then the notes that apply."""
         return [*self._meanings(), *self._figures(), *self.notes]
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """One self-contained page for sign-off; also written to ``path`` if given."""
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, verdicts: Any = ()) -> str:
+        """One self-contained page for sign-off, with the ``verdicts`` of `RiskMonitor.gate`."""
         from riskcert.pages import sign_off
 
-        return sign_off(self, path=path)
+        return sign_off(self, path=path, verdicts=verdicts)
 
     def __getstate__(self) -> dict[str, Any]:
         shown = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "source"}

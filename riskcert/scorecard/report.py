@@ -1,7 +1,9 @@
 """A card as a sentence, a table and remarks."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from riskcert.bounds.frozen import IID_ROWS
 from riskcert.metrics import Quantile
@@ -64,6 +66,29 @@ class ScorecardReport(Printable):
     delta: float
     pending: int
     counts: dict[str, int]
+    source: Any = field(default=None, compare=False)
+    """The card, whose history `to_html` draws."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"source": None}
+
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, verdicts: Any = ()) -> str:
+        """One self-contained page for sign-off.
+
+        Parameters
+        ----------
+        path
+            Where to write it, if anywhere.
+        verdicts
+            Results of ``meets``, for the page's verdict.
+
+        Returns
+        -------
+        str
+        """
+        from riskcert.pages import sign_off
+
+        return sign_off(self, path=path, verdicts=verdicts)
 
     def rows(self, limit: int | None = None) -> list[list[str]]:
         """The table as text, with its header first and no empty columns.
@@ -168,6 +193,7 @@ def report(
     lines: list[Line],
     pending: int,
     notes: Mapping[str, str],
+    source: Any,
 ) -> ScorecardReport:
     meanings = {x.metric: x.covers for x in lines if x.label is None and x.segment is None}
     for name, entry in sheet.layout.by_class.items():
@@ -184,4 +210,5 @@ def report(
         sheet.settings.delta,
         pending,
         sheet.counts._asdict(),
+        source,
     )

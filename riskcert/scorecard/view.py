@@ -167,7 +167,7 @@ class View(LoggedTable):
         ScorecardReport
         """
         with self.lock:
-            return report(self._sheet, self._twins, self.lines(), self.pending, self.notes)
+            return report(self._sheet, self._twins, self.lines(), self.pending, self.notes, self)
 
     def __repr__(self) -> str:
         return repr(self.report())

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from numbers import Real
 from typing import Any, Self
@@ -32,9 +32,27 @@ class Baselines(Mapping[str, float]):
             self._read()
 
     def add_many(self, labels: Iterable[Any]) -> None:
-        self._unread += labels.tolist() if isinstance(labels, np.ndarray) else labels
+        if isinstance(labels, np.ndarray):
+            if not self._for_classes and labels.dtype == float and len(labels) >= _BULK:
+                self._read()
+                return self._add_numbers(labels)
+            labels = labels.tolist()
+        self._unread += labels
         if len(self._unread) >= _BULK:
             self._read()
+
+    def add_coded(self, codes: Any, classes: Sequence[Any]) -> None:
+        """`add_many` for the labels ``classes[codes]``, of which there is at least one."""
+        self._read()
+        size, counts = len(classes), np.bincount(codes).tolist()
+        steps, repeats = np.unique(
+            codes[:-1].astype(np.int64) * size + codes[1:], return_counts=True
+        )
+        found = zip(steps.tolist(), repeats.tolist(), strict=True)
+        pairs = Counter({(classes[step // size], classes[step % size]): k for step, k in found})
+        pairs.update((last, classes[codes[0]]) for last in self._last)
+        seen = Counter({label: k for label, k in zip(classes, counts, strict=False) if k})
+        self._add_classes(seen, pairs, classes[codes[-1]])
 
     def _of(self, label: Any, prediction: Any) -> float:
         """NaN if the loss, which may be the user's, has no value for a trivial prediction."""
@@ -47,27 +65,30 @@ class Baselines(Mapping[str, float]):
         labels, self._unread = self._unread, []
         if not labels:
             return
-        series, self._last, self._scores = self._last + labels, labels[-1:], {}
         if self._for_classes:
-            self._classes.update(labels)
-            if len(self._classes) > _MOST_CLASSES:
-                self._classes = Counter(dict(self._classes.most_common(_MOST_CLASSES // 2)))
-                self._labels = math.nan
-            for (last, label), count in Counter(pairwise(series)).items():
-                prediction = {last: 1.0} if self._loss.needs_probabilities else last
-                self._by_last += count * self._of(label, prediction)
+            self._add_classes(Counter(labels), Counter(pairwise(self._last + labels)), labels[-1])
         else:
-            values = np.array(
-                [y if isinstance(y, float | Real) else math.nan for y in series], float
+            self._add_numbers(
+                np.array([y if isinstance(y, float | Real) else math.nan for y in labels], float)
             )
-            totals = self._labels + values[len(series) - len(labels) :].cumsum()
-            means = np.r_[self._labels, totals[:-1]] / np.maximum(
-                np.arange(len(labels)) + self._n, 1
-            )
-            self._by_mean += self._total(values[1:], means[len(labels) + 1 - len(series) :])
-            self._by_last += self._total(values[1:], values[:-1])
-            self._labels = float(totals[-1])
-        self._n += len(labels)
+
+    def _add_classes(self, seen: Counter[Any], pairs: Counter[Any], newest: Any) -> None:
+        self._classes.update(seen)
+        if len(self._classes) > _MOST_CLASSES:
+            self._classes = Counter(dict(self._classes.most_common(_MOST_CLASSES // 2)))
+            self._labels = math.nan
+        for (last, label), count in pairs.items():
+            prediction = {last: 1.0} if self._loss.needs_probabilities else last
+            self._by_last += count * self._of(label, prediction)
+        self._n, self._last, self._scores = self._n + seen.total(), [newest], {}
+
+    def _add_numbers(self, labels: Any) -> None:
+        values, totals = np.r_[self._last, labels], self._labels + labels.cumsum()
+        means = np.r_[self._labels, totals[:-1]] / np.maximum(np.arange(len(labels)) + self._n, 1)
+        self._by_mean += self._total(values[1:], means[1 - len(self._last) :])
+        self._by_last += self._total(values[1:], values[:-1])
+        self._labels = float(totals[-1])
+        self._n, self._last, self._scores = self._n + len(labels), [float(labels[-1])], {}
 
     def _total(self, labels: Any, predictions: Any) -> float:
         try:

@@ -153,12 +153,13 @@ class Chunk:
 
     def features(self, leave_out: Collection[str]) -> list[dict[str, Any]]:
         """Each row as a dict of floats and text, without its missing cells."""
-        if self.rest is not None:
-            return self.rest
         names = [name for name in self.columns if name not in leave_out]
-        if not names:
+        if not names and self.rest is None:
             raise ValueError("The table has no column left to learn from.")
-        return [
+        if not names:
+            return self.rest or []
+        rows = [
             {name: v for name, v in zip(names, cells, strict=True) if v is not None}
             for cells in zip(*map(self._values, names), strict=True)
         ]
+        return rows if self.rest is None else list(map(dict.__or__, self.rest, rows))

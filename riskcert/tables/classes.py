@@ -59,6 +59,11 @@ def exact(chunk: Chunk, name: str) -> Any:
     return column if pa.types.is_primitive(column.type) else as_text(column)
 
 
+def codes(encoded: Any) -> Any:
+    """Each row's place in its dictionary, or -1 if it is missing."""
+    return encoded.indices.fill_null(-1).to_numpy()
+
+
 def recode(encoded: Any, names: list[str | None]) -> Any:
     """A dictionary array with ``names`` for its entries, which may repeat or be ``None``."""
     merged = pa.array(names, pa.string()).dictionary_encode()

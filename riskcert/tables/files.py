@@ -1,15 +1,18 @@
 """From names, patterns and folders to the files of one table, in order."""
 
 import glob
+import io
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+
+from riskcert.tables.identity import HEAD, TAIL, Identity, Recorded
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -21,6 +24,7 @@ class File:
     name: str
     partition: dict[str, str | None] = field(default_factory=dict)
     """The columns that its folders stand for, as in ``country=FR/part-0.parquet``."""
+    _piped: bytearray = field(default_factory=bytearray, repr=False)
 
     @property
     def is_pipe(self) -> bool:
@@ -29,11 +33,21 @@ class File:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        if self.name == "-":
-            yield sys.stdin.buffer
-        else:
-            with open(self.name, "rb") as stream:
-                yield stream
+        with nullcontext(sys.stdin.buffer) if self.name == "-" else open(self.name, "rb") as stream:
+            yield io.BufferedReader(Recorded(stream, self._piped)) if self.is_pipe else stream
+
+    def identity(self) -> Identity:
+        """A pipe has one only after it has been read."""
+        if self.is_pipe:
+            return Identity.of(bytes(self._piped), b"", None)
+        rest = repr(self.partition).encode() if self.partition else b""
+        with open(self.name, "rb") as stream:
+            head = stream.read(HEAD)
+            if not head.startswith((b"PAR1", b"PK\x03\x04")):
+                return Identity.of(head, rest, os.path.realpath(self.name))
+            # These never grow, and their first megabyte may be a column of row numbers.
+            stream.seek(max(len(head), stream.seek(0, os.SEEK_END) - TAIL))
+            return Identity.of(head, rest + stream.read(), None)
 
 
 def _natural(path: Path) -> list[list[int | str]]:

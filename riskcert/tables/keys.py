@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from riskcert._numeric import Floats
 from riskcert.tables.cells import Chunk, as_text, is_text
-from riskcert.tables.classes import exact
+from riskcert.tables.classes import exact, recode
 
 _MOMENTS = {
     "dates without a time zone": pa.timestamp("ns"),
@@ -33,6 +33,13 @@ def names(chunk: Chunk, name: str) -> Any:
             texts = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0$", r"\1")
     empty = pc.equal(pc.binary_length(texts), 0)
     return pc.if_else(empty, None, texts) if pc.any(empty).as_py() else texts
+
+
+def segments(chunk: Chunk, name: str) -> Any:
+    """`names` as a dictionary array, for a column with few of them."""
+    encoded = exact(chunk, name).dictionary_encode()
+    distinct = Chunk({name: encoded.dictionary}, untyped=chunk.untyped)
+    return recode(encoded, names(distinct, name).to_pylist())
 
 
 def ids(chunk: Chunk, name: str) -> Any:

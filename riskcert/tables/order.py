@@ -31,6 +31,7 @@ class LabelOrder:
 
     def __init__(self, classify: bool) -> None:
         self._classify, self._rows, self._rises, self._falls = classify, 0, 0, 0
+        self._first_change = self._last_change = 0
         self._last: NDArray[Any] = np.zeros(0, int)
         self._counts, self._sample, self._stride = np.zeros(0, int), np.zeros(0, int), 1
 
@@ -38,6 +39,9 @@ class LabelOrder:
         steps = np.diff(np.concatenate([self._last, labels]))
         self._rises += int(np.count_nonzero(steps > 0))
         self._falls += int(np.count_nonzero(steps < 0))
+        if len(moves := np.flatnonzero(steps) + self._rows + len(labels) - len(steps)):
+            self._first_change = self._first_change or int(moves[0])
+            self._last_change = int(moves[-1])
         if self._classify:
             counts = np.bincount(labels, minlength=len(self._counts))
             counts[: len(self._counts)] += self._counts
@@ -59,7 +63,8 @@ class LabelOrder:
         if not self._classify:
             most = max(self._rises, self._falls)
             one_way = changes >= 20 and most >= 0.9 * changes
-            few_values = 0 < most == changes and self._rows >= 50 * changes
+            inside = min(self._last_change, self._rows - self._first_change) >= 8
+            few_values = inside and most == changes and self._rows >= 50 * changes
             way = "rises" if self._rises > self._falls else "falls"
             return (
                 f"it {way} at {most:,} of its {changes:,} changes" * (one_way or few_values) or None

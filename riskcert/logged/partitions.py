@@ -1,0 +1,122 @@
+"""A log on Dask: each partition is summarised where it lies, and the summaries are merged.
+
+No task changes anything, so one that is run again after its worker died counts no row twice.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from riskcert._extras import require_extra
+from riskcert.logged.decoding import Decoder
+from riskcert.logged.job import Part, Source, fed, finished, least_probability
+from riskcert.logged.joining import plain
+from riskcert.logged.plan import Plan
+from riskcert.logged.summary import Summary
+from riskcert.tables.columns import choose_columns
+
+_IN_ORDER = ("window", "tolerance", "log")
+_ROWS = 1 << 40  # more than any partition has, so that rows are numbered in the log's order
+
+
+def is_dask(frame: Any) -> bool:
+    return hasattr(frame, "__dask_graph__")
+
+
+@contextmanager
+def _in_partition(number: int, of: str = "") -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Partition {number}{of}: {error}") from error
+
+
+def _partitions(frame: Any, wanted: Sequence[str]) -> list[Any]:
+    """With only the wanted columns, so that Dask reads no others."""
+    places = choose_columns(wanted, list(map(str, frame.columns)), others=False)
+    return list(frame[[frame.columns[at] for at in sorted(set(places.values()))]].to_delayed())
+
+
+def _floor(plan: Plan, frame: Any, number: int) -> float:
+    with _in_partition(number):
+        return least_probability(plan, Source(frame=frame))
+
+
+def _summarised(plan: Plan, frame: Any, number: int) -> tuple[Part, Decoder]:
+    decoder = Decoder(plan)
+    with _in_partition(number):
+        return fed(plan, Source(frame=frame).read(plan.wanted, decoder.predictions), None), decoder
+
+
+def _schema(plan: Plan, of_labels: bool) -> Any:
+    fields = Decoder(plan).schema
+    if of_labels:
+        return pa.schema(map(fields.field, ("id", "label")))
+    return pa.schema(field for field in fields if not (plan.joined and field.name == "label"))
+
+
+def _decoded(plan: Plan, frame: Any, number: int, of_labels: bool) -> tuple[Any, Decoder]:
+    decoder, source = Decoder(plan, number * _ROWS), Source(frame=frame)
+    schema = _schema(plan, of_labels)
+    with _in_partition(number, " of the labels" * of_labels):
+        wanted = [plan.truth, str(plan.id)] if of_labels else plan.wanted
+        tables = source.read(wanted, decoder.labels if of_labels else decoder.predictions)
+        pieces = [schema.empty_table(), *(plain(table).select(schema.names) for table in tables)]
+    return pa.concat_tables(pieces).to_pandas(), decoder
+
+
+def _joined(plan: Plan, predictions: Any, labels: Any) -> Part:
+    def tables(frame: Any, of_labels: bool) -> list[Any]:
+        return [pa.Table.from_pandas(frame, _schema(plan, of_labels), preserve_index=False)]
+
+    return fed(plan, tables(predictions, False), None if labels is None else tables(labels, True))
+
+
+def _by_id(plan: Plan, frame: Any, of_labels: bool, count: int) -> tuple[list[Any], list[Any]]:
+    """``count`` partitions that each hold all the rows of their ids, and the decoders."""
+    dask, frames = require_extra("dask", "dask"), require_extra("dask.dataframe", "dask")
+    wanted = [plan.truth, str(plan.id)] if of_labels else plan.wanted
+    decode = dask.delayed(_decoded, nout=2)
+    pairs = [decode(plan, p, at, of_labels) for at, p in enumerate(_partitions(frame, wanted))]
+    meta = _schema(plan, of_labels).empty_table().to_pandas()
+    decoded = frames.from_delayed([pair[0] for pair in pairs], meta, verify_meta=False)
+    return list(decoded.shuffle("id", npartitions=count).to_delayed()), [pair[1] for pair in pairs]
+
+
+def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
+    dask = require_extra("dask", "dask")
+    if asked := [name for name in _IN_ORDER if plan.monitor_options.get(name) is not None]:
+        raise ValueError(
+            f"{asked[0]}= needs the rows in one order, which Dask's partitions are not. Pass the "
+            "files' names in place of the frame."
+        )
+    plan = replace(plan, keeps_history=False)
+    if guessed_floor := bool(plan.probability and plan.min_probability is None):
+        pieces = enumerate(_partitions(log, [str(plan.probability)]))
+        floors = dask.compute(*(dask.delayed(_floor)(plan, piece, at) for at, piece in pieces))
+        plan = replace(plan, min_probability=min(floors))
+    if plan.id:
+        pieces_of_log, met = _by_id(plan, log, False, log.npartitions)
+        answers: list[Any] = [None] * log.npartitions
+        if labels is not None:
+            answers, also_met = _by_id(plan, labels, True, log.npartitions)
+            met += also_met
+        pairs = zip(pieces_of_log, answers, strict=True)
+        parts, decoders = dask.compute([dask.delayed(_joined)(plan, *pair) for pair in pairs], met)
+    else:
+        pieces = enumerate(_partitions(log, plan.wanted))
+        results = dask.compute(*(dask.delayed(_summarised)(plan, p, at) for at, p in pieces))
+        parts, decoders = zip(*results, strict=True)
+    decoder = Decoder(plan)
+    for other in decoders:
+        decoder.absorb(other)
+    whole = Part(
+        Summary.merged([part.summary for part in parts]),
+        sum((part.counts for part in parts), Counter()),
+        next(filter(None, (part.sorted_losses for part in parts)), None),
+    )
+    return finished(plan, whole, decoder, guessed_floor)
