@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from riskcert.bounds import Anytime, Stats, Weighted, weighted_loss
+from riskcert.bounds.planes import one_sided_costs
 from riskcert.scoring.budget import LabelBudget
 
 DELTA, RUNS, ROWS = 0.05, 200, 8000
@@ -65,8 +67,7 @@ def test_the_margin_is_just_above_the_exact_mixtures(bound, seed, n, delta):
     for side, read in ((1, bound.upper), (-1, bound.lower)):
         deviation = side * n * (read(stats, delta) - stats.mean)[-1]
         assert log_wealth(side, deviation) >= -math.log(delta)
-        if side > 0 or not bound.nonnegative:  # V₂ to V₄ overstate the cost of a rare, large value
-            assert log_wealth(side, 0.6 * deviation) < -math.log(delta)
+        assert log_wealth(side, 0.6 * deviation) < -math.log(delta)
 
 
 @pytest.mark.parametrize("bound", BOUNDS)
@@ -118,6 +119,30 @@ def test_reviewed_errors_give_a_lower_bound_as_with_all_labels():
         for bound in (Anytime(), Weighted(0.01, nonnegative=True))
     ]
     assert margins[1] < 1.2 * margins[0]
+
+
+@pytest.mark.parametrize("top", [1e-6, 0.01, 0.8])
+def test_one_sided_costs_are_never_understated_and_exact_at_minus_one(top):
+    kappa = np.geomspace(1e-6, 0.997 / top, 40)
+    errors = [*-np.geomspace(1e-4, 1e3, 22), -1.0, top / 2, top]
+    bounds = one_sided_costs(kappa, top).T @ np.power(errors, [[2], [3], [4]])
+    with mpmath.workdps(50):
+        exact = np.array(
+            [
+                [float(-mpmath.mpf(y) - mpmath.log1p(-y)) for y in row]
+                for row in np.outer(kappa, errors)
+            ]
+        )
+    assert (bounds >= exact * (1 - 1e-8)).all()
+    np.testing.assert_allclose(bounds[:, -3], exact[:, -3], rtol=1e-5)
+
+
+def test_a_few_heavy_errors_do_not_drag_the_lower_bound_down():
+    light = 1.0 * (np.random.default_rng(0).random(200_000) < 0.006)
+    heavy = light + 100.0 * (np.arange(200_000) % 50_000 == 7)
+    bound, probabilities = Weighted(0.01, nonnegative=True), np.full(200_000, 0.01)
+    lowers = [bound.lower(stats_of(bound, v, probabilities), DELTA)[-1] for v in (light, heavy)]
+    assert lowers[1] > 0.95 * lowers[0]
 
 
 # Each world gives the chance that a row is doubtful, and the risks of doubtful and confident rows.

@@ -38,21 +38,48 @@ def bets(halvings: int = 0) -> tuple[Floats, Floats, Floats]:
 
 
 def _costs(kappa: Floats) -> Floats:
+    """What each bet in (0, 1) pays per unit of V₂, V₃ and V₄, if no error is above 1."""
     # h(κ) cancels for small κ; there the series is bounded by a geometric one.
     direct = -np.log1p(-kappa) - kappa - kappa**2 / 2 - kappa**3 / 3
     h = np.where(kappa < 0.01, kappa**4 / (4 * (1 - kappa)), direct)
     return np.stack([kappa**2 / 2, kappa**3 / 3, h])
 
 
+def one_sided_costs(kappa: Floats, top: float) -> Floats:
+    """The costs of bets below 1/``top``, if no error is above ``top``. They are exact at -1.
+
+    ψ(y)/y² lies under the parabola that touches it at y = -κ and crosses it at y = κ·top.
+    """
+
+    def ratio(y: Floats) -> Floats:
+        return (-y - np.log1p(-y)) / y**2
+
+    # Near 0 the differences cancel. A higher crossing is valid too, and so are the usual costs.
+    touch, cross = -np.maximum(kappa, 0.01), np.maximum(kappa * top, 0.01)
+    value = ratio(touch)
+    slope = (1 / (1 - touch) - 2 * value) / touch
+    bend = ((ratio(cross) - value) / (cross - touch) - slope) / (cross - touch)
+    parabola = value - slope * touch + bend * touch**2, slope - 2 * bend * touch, bend
+    costs = np.stack(parabola) * kappa ** np.array([[2], [3], [4]])
+    return np.where(kappa < 0.01, _costs(np.minimum(kappa, 0.01)), costs)
+
+
 class Planes:
     """One plane for each quarter octave of V₂ and each shape of the losses, at one δ.
 
-    The bets ``kappa`` lie in (0, 1), and their prior weights sum to at most 1. ``skew`` is the
-    sign that V₃ is expected to have.
+    The prior weights of the bets ``kappa`` sum to at most 1. ``skew`` is the sign that V₃ is
+    expected to have. Unless they come with their own ``costs``, the bets lie in (0, 1).
     """
 
-    def __init__(self, delta: float, kappa: Floats, log_prior: Floats, skew: int = 1) -> None:
-        level, costs = -math.log(delta), _costs(kappa)
+    def __init__(
+        self,
+        delta: float,
+        kappa: Floats,
+        log_prior: Floats,
+        skew: int = 1,
+        costs: Floats | None = None,
+    ) -> None:
+        level, costs = -math.log(delta), _costs(kappa) if costs is None else costs
         v2 = np.repeat(2.0 ** (_OCTAVES + 0.125), _SHAPES)
         shape = np.tile(((np.arange(_SHAPES) + 0.5) / _SHAPES) ** 2, len(_OCTAVES))
         base = log_prior - np.column_stack([v2, skew * v2 * shape, v2 * shape]) @ costs

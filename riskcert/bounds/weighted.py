@@ -7,9 +7,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from riskcert._numeric import Floats, Numeric, checked, running_sum, shifted, sqrt
+from riskcert._numeric import Floats, Numeric, at_most, checked, running_sum, shifted, where
 from riskcert.bounds.base import Bound, State, Stats
-from riskcert.bounds.planes import Planes, bets
+from riskcert.bounds.planes import Planes, bets, one_sided_costs
 
 # A saved run is only valid if it goes on with the same prior. For a falling floor, its log density
 # is piecewise linear in the logit of bet/first floor, with its mode where scarce labels need it.
@@ -73,7 +73,7 @@ class Weighted(Bound):
     >>> bound = Weighted(0.1, nonnegative=True)
     >>> stats = Stats(len(values), values.mean(), state=bound.scan(bound.start(), values)[0])
     >>> print(f"{bound.lower(stats, 0.05):.3f} {bound.upper(stats, 0.05):.3f}")
-    0.036 0.067
+    0.037 0.067
     """
 
     min_probability: float
@@ -173,12 +173,14 @@ class Weighted(Bound):
         float or ndarray
         """
         least = self._least(stats)
-        if self.nonnegative:
-            # Every floor is valid here, so take the one that suits the size of the values seen.
-            v2, _, v4 = stats.state[:3]
-            suited = sqrt((v2 + 1.0) / (v4 + 1.0))
-            least = np.maximum(suited, least) if np.ndim(suited) else max(suited, least)
-        return stats.mean - self._deviation(stats, delta, least, -1, halvings) / stats.n
+        if not self.nonnegative:
+            return stats.mean - self._deviation(stats, delta, least, -1, halvings) / stats.n
+        # No value can ruin a bet here, so every unit is valid. One suits small values, and one the
+        # large values that have been seen.
+        _, v3, v4 = stats.state[:3]
+        suited = -at_most(-(v3 + 1.0) / (v4 + 1.0), -self.min_probability)
+        small, large = (self._deviation(stats, delta, unit, -1, halvings) for unit in (1.0, suited))
+        return stats.mean - where(small < large, small, large) / stats.n
 
     def _least(self, stats: Stats) -> Numeric:
         least = stats.least_probability
@@ -221,7 +223,10 @@ class Weighted(Bound):
 def _planes(bound: Weighted, level: int, floor: float, side: int, halvings: int) -> Planes | None:
     """The table for values in units of 1/floor. Bets that such a value could ruin are given up."""
     stakes, log_prior = bound.prior()
-    kappa = 2.0**halvings * stakes / floor
-    if kappa.min() >= 1:
+    is_one_sided = side < 0 and bound.nonnegative and floor < 1
+    kept = 2.0**halvings * stakes < (1.0 if is_one_sided else floor)
+    if not kept.any():
         return None
-    return Planes(math.exp(-level), kappa[kappa < 1], log_prior[kappa < 1], side)
+    kappa = 2.0**halvings * stakes[kept] / floor
+    costs = one_sided_costs(kappa, floor) if is_one_sided else None
+    return Planes(math.exp(-level), kappa, log_prior[kept], side, costs)
