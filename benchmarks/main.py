@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
-PARTS = ("tightness", "deployment", "speed", "wide", "scorecard", "logs", "labels")
+PARTS = ("tightness", "deployment", "speed", "wide", "scorecard", "logs", "logged", "labels")
 
 
 def machine():

@@ -22,6 +22,7 @@ from riskcert.scorecard import ScorecardReport
 from riskcert.scorecard.lines import as_table
 
 _MOST_LINES, _MOST_PICTURES = 2000, 8
+_DRAWN = ("anytime", "recent", "snapshot")  # the older bounds would only distract
 _LIBRARIES = ("numpy", "river", "sklearn", "pyarrow", "duckdb", "dask")
 _STYLE = """
 body { font: 16px/1.55 system-ui, sans-serif; color: #1a1a1a; background: white;
@@ -76,13 +77,19 @@ def _history(report: Any, steps: str) -> Any:
     return {name: column[shown] for name, column in table.items()}
 
 
+def _measure(report: Report) -> str:
+    return "error rate" if report.loss == "0-1 loss" else f"average {report.loss}"
+
+
 def _risk_picture(report: Report) -> Iterator[str]:
     if (table := _history(report, "n")) is not None:
-        others = [name for name, c in report.items() if not c.anytime]
+        others = (
+            [name for name in report if not name.startswith(_DRAWN)] if "anytime" in report else []
+        )
         yield _picture(
             {name: column for name, column in table.items() if name not in others},
-            f"The average {report.loss} as rows came in. The certified limit, named anytime, comes "
-            "down towards the measured figure as evidence gathers.",
+            f"The {_measure(report)} as rows came in. The black line is the measured average, and "
+            "the line named anytime is the certified limit.",
             4.2,
         )
 
@@ -104,7 +111,7 @@ def _card_pictures(card: ScorecardReport) -> Iterator[str]:
 
 def _verdict(verdicts: Sequence[Any], report: Report | None) -> str:
     fired = report is not None and (report.alarm_at is not None or "alarms" in report.counts)
-    reasons = [line for verdict in verdicts for line in str(verdict).splitlines()]
+    reasons = [line for verdict in sorted(verdicts, key=bool) for line in str(verdict).splitlines()]
     if not verdicts and not fired:
         kind, title = "", "No requirement was set"
         reasons = ["This page states what is certified, and does not judge whether that is enough."]
@@ -131,7 +138,7 @@ def _figures(report: Report) -> str:
         [
             ["What is measured", "Rows", "Measured", "Certified: at most"],
             [
-                f"average {report.loss}, from {low:g} to {high:g}",
+                f"{_measure(report)}, from {low:g} to {high:g}",
                 f"{report.n:,}",
                 f"{report.empirical_risk:.4g}" if report.n else "-",
                 rounded_up(report.upper),
@@ -143,7 +150,12 @@ def _figures(report: Report) -> str:
 def _scorecard(card: ScorecardReport) -> str:
     hidden = len(card.lines) - _MOST_LINES
     more = _paragraph(f"{hidden:,} more lines are not shown.") if hidden > 0 else ""
-    return _table(card.rows(_MOST_LINES)) + more + _list(card.meanings)
+    header, *rows = card.rows(_MOST_LINES)
+    return (
+        _table([header, *([cell or "(all)" for cell in row] for row in rows)])
+        + more
+        + _list(card.meanings)
+    )
 
 
 def _certificates(report: Report) -> str:
@@ -151,6 +163,18 @@ def _certificates(report: Report) -> str:
         [c.name, rounded_up(c.upper), f"{c.delta:g}", holds(c.anytime)] for c in report.values()
     ]
     return _table([["Certificate", "Risk at most", "Chance of being wrong", "Holds"], *rows])
+
+
+def _in_plain_words(report: Report) -> Iterator[str]:
+    yield (
+        "The limit is about the predictions that were made, on average. It is no promise about "
+        "future rows, which may differ, nor about the latest version of a model that learns."
+    )
+    yield (
+        "Each prediction was made before the model had seen that row's answer, and no row was kept "
+        "or dropped because of how it turned out."
+    )
+    yield from report.notes
 
 
 def _versions() -> str:
@@ -166,7 +190,7 @@ def _sections(report: Report | None, card: ScorecardReport | None) -> Iterator[t
     left_out, assumptions, pictures = list[str](), list[str](), list[str]()
     if report is not None:
         left_out += [line for line in report.opening if line != report.claim]
-        assumptions += report.remarks
+        assumptions += _in_plain_words(report)
         pictures += _risk_picture(report)
     if card is not None:
         left_out += [*card.sentence.splitlines()[1:], *card.caveats]
@@ -186,8 +210,9 @@ def _sections(report: Report | None, card: ScorecardReport | None) -> Iterator[t
     if pictures:
         yield "Pictures", "".join(pictures)
     yield "Assumptions and notes", _list(assumptions)
-    if report is not None and len(report) > 1:
-        yield "For statisticians: every certificate", _certificates(report)
+    if report is not None:
+        technical = [remark for remark in report.remarks if remark not in report.notes]
+        yield "For statisticians", _certificates(report) + _list(technical)
 
 
 def _reports(given: Iterable[Any]) -> Iterator[Any]:

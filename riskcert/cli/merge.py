@@ -1,8 +1,9 @@
 """``riskcert merge``: one report and gate from the saved files of several workers or runs."""
 
-import json
 import re
 from argparse import Namespace
+
+import orjson
 
 from riskcert.cli.outcome import check_outputs, conclude
 from riskcert.logged import Summary
@@ -12,8 +13,13 @@ from riskcert.tables import File, find_files
 def _load(file: File) -> Summary:
     try:
         with file.open() as stream:
-            return Summary.from_dict(json.load(stream))
-    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+            saved = orjson.loads(stream.read())
+        # A merge keeps no history, which is nearly all of a saved monitor.
+        match saved:
+            case {"format": "riskcert.monitor", "history": dict(past)}:
+                saved["history"] = {name: [] for name in past}
+        return Summary.from_dict(saved)
+    except orjson.JSONDecodeError as error:
         raise ValueError(
             f"{file.name} is not JSON ({error}). Merge what --save wrote, or the to_dict() of "
             "monitors and scorecards."

@@ -11,6 +11,7 @@ import orjson
 from riskcert._numeric import check_target
 from riskcert.cli.shared import check_destination, respelt
 from riskcert.logged import Summary
+from riskcert.scorecard import Verdict
 
 
 def check_outputs(args: Namespace) -> None:
@@ -122,6 +123,9 @@ def conclude(summary: Summary, args: Namespace) -> int:
         summary.report().to_html(args.html, verdicts=verdicts)
     for caution in _cautions(summary, args):
         print(f"riskcert: warning: {respelt(caution)}", file=sys.stderr)
-    for verdict in verdicts:
-        print(verdict, file=sys.stderr)
+    for verdict in sorted(verdicts, key=lambda verdict: not verdict):  # a failure is the last word
+        print(
+            "Not certified: " * (isinstance(verdict, Verdict) and not verdict) + str(verdict),
+            file=sys.stderr,
+        )
     return 0 if all(verdicts) else 1
