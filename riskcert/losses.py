@@ -42,7 +42,27 @@ def one_by_one(predictions: Any) -> list[Any]:
 
 
 class Loss(ABC):
-    """A loss that lies in ``range``, if need be by a cap."""
+    """The base of all losses. Each lies in ``range``, if need be by a cap.
+
+    A subclass defines ``name`` and `raw`, and ``range`` if that is not 0 to 1.
+
+    Attributes
+    ----------
+    name : str
+        What reports call it.
+    range : tuple of float
+        The least and the greatest loss.
+
+    Examples
+    --------
+    >>> class Shortfall(Loss):
+    ...     name = "share of forecasts that were too low"
+    ...
+    ...     def raw(self, y_true, y_pred):
+    ...         return float(y_pred < y_true)
+    >>> Shortfall()(10, 8)
+    1.0
+    """
 
     capped = False
     """Whether `raw` may exceed the range, and is then cut to its top."""
@@ -65,6 +85,7 @@ class Loss(ABC):
         """The loss before any cap."""
 
     def raw_many(self, y_true: NDArray[Any], y_pred: Any) -> Floats:
+        """`raw` for a batch. Override it to use NumPy."""
         return np.array(list(map(self.raw, y_true.tolist(), one_by_one(y_pred))), dtype=float)
 
     def __call__(self, y_true: Any, y_pred: Any) -> float:
@@ -74,7 +95,18 @@ class Loss(ABC):
 
 @dataclass(frozen=True)
 class ZeroOne(Loss):
-    """1 for a wrong label, so that the risk is the error rate."""
+    """1 for a wrong label, so that the risk is the error rate.
+
+    Attributes
+    ----------
+    range : tuple of float
+        0 to 1.
+
+    Examples
+    --------
+    >>> ZeroOne()("cat", "dog")
+    1.0
+    """
 
     name = "0-1 loss"
     binary = for_classes = True
@@ -88,8 +120,17 @@ class ZeroOne(Loss):
 
 @dataclass(frozen=True)
 class Brier(Loss):
-    """Half the squared distance from the probabilities to the true label: (p - y)² for two classes.
+    """Half the squared distance from the probabilities to the true label.
 
+    For two classes that is (p - y)².
+
+    Attributes
+    ----------
+    range : tuple of float
+        0 to 1.
+
+    Examples
+    --------
     >>> Brier()("cat", {"cat": 0.5, "dog": 0.5})
     0.25
     """
@@ -128,7 +169,20 @@ class _Capped(Loss):
 
 
 class LogLoss(_Capped):
-    """-log of the true label's probability, in nats, up to ``cap``."""
+    """Minus the logarithm of the true label's probability, up to ``cap``.
+
+    Parameters
+    ----------
+    cap
+        The greatest loss, in nats. A probability below exp(-cap) costs no more.
+
+    Examples
+    --------
+    >>> round(LogLoss(cap=5)("cat", {"cat": 0.5, "dog": 0.5}), 3)
+    0.693
+    >>> LogLoss(cap=5)("cat", {"dog": 1.0})
+    5.0
+    """
 
     _title = "log loss"
     needs_probabilities = for_classes = True
@@ -158,7 +212,18 @@ class _OfDistance(Loss):
 
 
 class Absolute(_Capped, _OfDistance):
-    """|y - prediction|, up to ``cap``."""
+    """The absolute error, up to ``cap``.
+
+    Parameters
+    ----------
+    cap
+        The greatest loss, in the label's units. Choose it before you see the errors.
+
+    Examples
+    --------
+    >>> Absolute(cap=5)(10, 8), Absolute(cap=5)(10, 80)
+    (2.0, 5.0)
+    """
 
     _title = "absolute error"
 
@@ -167,7 +232,18 @@ class Absolute(_Capped, _OfDistance):
 
 
 class Squared(_Capped, _OfDistance):
-    """(y - prediction)², up to ``cap``, which is in squared units."""
+    """The squared error, up to ``cap``.
+
+    Parameters
+    ----------
+    cap
+        The greatest loss, in squared units. Choose it before you see the errors.
+
+    Examples
+    --------
+    >>> Squared(cap=25)(10, 8), Squared(cap=25)(10, 80)
+    (4.0, 25.0)
+    """
 
     _title = "squared error"
 
@@ -177,7 +253,18 @@ class Squared(_Capped, _OfDistance):
 
 @dataclass(frozen=True)
 class Tolerance(_OfDistance):
-    """1 if the prediction is off by more than ``eps``. It needs no cap."""
+    """1 if the prediction is off by more than ``eps``. It needs no cap.
+
+    Parameters
+    ----------
+    eps
+        The greatest absolute error that costs nothing.
+
+    Examples
+    --------
+    >>> Tolerance(2)(10, 8), Tolerance(2)(10, 7)
+    (0.0, 1.0)
+    """
 
     eps: float
     binary = True
@@ -194,8 +281,22 @@ class Tolerance(_OfDistance):
 
 
 class Cost(Loss):
-    """``matrix[true][predicted]``: nested dicts, or rows for ``labels`` (by default 0, 1, ...).
+    """A cost for each pair of true and predicted labels.
 
+    Parameters
+    ----------
+    matrix
+        ``matrix[true][predicted]``, as nested dicts or a square array.
+    labels
+        The labels of an array's rows and columns; by default 0, 1 and so on.
+
+    Attributes
+    ----------
+    range : tuple of float
+        The least to the greatest cost.
+
+    Examples
+    --------
     >>> Cost([[0, 1], [5, 0]])(True, False)
     5.0
     """
@@ -238,9 +339,22 @@ class Cost(Loss):
 
 
 class Custom(Loss):
-    """Your own ``function(y_true, y_pred)``. A value outside ``loss_range`` is an error.
+    """A loss from a function of your own.
 
-    With ``probabilities=True``, ``y_pred`` is a dict from label to probability.
+    Parameters
+    ----------
+    function
+        Called as ``function(y_true, y_pred)``.
+    loss_range
+        The least and the greatest loss. A value outside them is an error.
+    probabilities
+        Whether ``y_pred`` is a dict from label to probability.
+
+    Examples
+    --------
+    >>> doubt = Custom(lambda y, p: 1 - p[y], (0, 1), probabilities=True)
+    >>> doubt("cat", {"cat": 0.75, "dog": 0.25})
+    0.25
     """
 
     def __init__(

@@ -45,7 +45,8 @@ def _strictest(entries: tuple[_Entry, ...]) -> Mark | None:
 class Comparison:
     """Trains copies of named learners side by side, each scoring a row before it learns it.
 
-    The methods are those of the learners' host, and go to every learner.
+    It has river's and scikit-learn's methods, which go to every learner. Predictions come back as
+    a dict by name.
 
     Parameters
     ----------
@@ -161,21 +162,27 @@ class Comparison:
             )
 
     def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
+        """Score and learn one row, as in river."""
         self.each(methodcaller("learn_one", x, y, **kwargs))
 
     def learn_many(self, X: Any, y: Any, **kwargs: Any) -> None:
+        """Score and learn a frame, as in river."""
         self.each(methodcaller("learn_many", X, y, **kwargs))
 
     def partial_fit(self, X: Any, y: Any, **kwargs: Any) -> None:
+        """Score and learn a batch, as in scikit-learn."""
         self.each(methodcaller("partial_fit", X, y, **kwargs))
 
     def predict_one(self, x: Any, **kwargs: Any) -> dict[str, Any]:
+        """Each learner's prediction for one row, as in river."""
         return self.each(methodcaller("predict_one", x, **kwargs))
 
     def predict_many(self, X: Any, **kwargs: Any) -> dict[str, Any]:
+        """Each learner's predictions for a frame, as in river."""
         return self.each(methodcaller("predict_many", X, **kwargs))
 
     def predict(self, X: Any, **kwargs: Any) -> dict[str, Any]:
+        """Each learner's predictions for a batch, as in scikit-learn."""
         return self.each(methodcaller("predict", X, **kwargs))
 
     @contextmanager
@@ -187,13 +194,17 @@ class Comparison:
             yield
 
     def resume_scoring(self) -> None:
+        """End a second pass, on your word that the coming rows are new."""
         self.each(methodcaller("resume_scoring"))
 
     def stop_waiting(self) -> None:
+        """Count every label that has not come as an unknown loss."""
         self.each(methodcaller("stop_waiting"))
 
     def report(self) -> PairedReport:
+        """Every pair's difference, interval and verdict."""
         return self.monitor.report()
 
     def flush(self) -> None:
+        """Bring every log up to the last row."""
         self.monitor.flush()

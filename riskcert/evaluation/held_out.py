@@ -45,6 +45,14 @@ class HeldOut(Certificate):
         What a reader must know about these rows.
     scorecard : Scorecard or None
         With ``metrics=``, their exact intervals, under a δ of their own.
+
+    Examples
+    --------
+    >>> from riskcert import adapt
+    >>> X = np.random.default_rng(0).normal(size=(1000, 1))
+    >>> result = holdout(adapt(lambda X: X[:, 0] > 0), X, X[:, 0] > 0, metrics=["recall"])
+    >>> round(result.upper, 3), bool(result.meets("recall >= 0.99"))
+    (0.003, True)
     """
 
     notes: tuple[str, ...] = ()
@@ -60,12 +68,15 @@ class HeldOut(Certificate):
         return self._card[line]
 
     def meets(self, *conditions: Any, **options: Any) -> Any:
+        """As `riskcert.Scorecard.meets`."""
         return self._card.meets(*conditions, **options)
 
     def table(self) -> dict[str, Any]:
+        """As `riskcert.Scorecard.table`."""
         return self._card.table()
 
     def choose_threshold(self, **goal: float) -> float:
+        """As `riskcert.Scorecard.choose_threshold`."""
         return self._card.choose_threshold(**goal)
 
     def __repr__(self) -> str:
@@ -140,7 +151,7 @@ def holdout(
     Parameters
     ----------
     model
-        A trained model of either host, an adapted one, or a wrapper.
+        A trained river or scikit-learn model, an adapted one, or a wrapper.
     X, y
         The rows and their labels, or ``X`` alone yields ``(x, y)`` pairs.
     loss, delta, loss_range, metrics, by, positive, classes

@@ -39,6 +39,13 @@ class Evaluation:
         With ``snapshots=True``, the best frozen model and its bound.
     scorecard : Scorecard or None
         With ``metrics=``, their intervals.
+
+    Examples
+    --------
+    >>> from river import datasets, tree
+    >>> result = evaluate(datasets.Phishing(), tree.HoeffdingTreeClassifier())
+    >>> result.rows, result.monitor.n
+    (1250, 1249)
     """
 
     model: Any

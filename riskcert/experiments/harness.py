@@ -170,10 +170,22 @@ def compare(
     streams
         Names of built-in scenarios (by default the five simulated ones) or, by name, a
         `LossScenario`, a `Stream`, or what `Stream` takes as a source.
+    bounds, delta, a
+        As for `RiskMonitor`.
+    seeds
+        The seeds of the runs, or their number.
+    n
+        The rows in each run.
     target
         The risk that the table of rows needed asks for; by default each stream's own.
     n_jobs
         As in joblib, whose ``parallel_config`` picks the backend. It does not affect the results.
+    progress
+        By default there is a bar on a terminal, once the runs have lasted a second.
+
+    Returns
+    -------
+    Results
 
     Examples
     --------

@@ -64,7 +64,32 @@ class _LinearStream(Stream):
 
 
 class GaussianClasses(_LinearStream):
-    """Two equally likely classes, N(±μ, I) with |μ| = ``separation``, under the 0-1 loss."""
+    """Two equally likely classes, N(±μ, I), under the 0-1 loss.
+
+    Called on a bare linear model, it gives that model's risk and second moment.
+
+    Parameters
+    ----------
+    features
+        The number of features.
+    separation
+        The length of μ.
+
+    Attributes
+    ----------
+    loss : Loss
+        What the rows are scored by.
+    target : float
+        One and a half times the least possible risk.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> stream = GaussianClasses()
+    >>> model = LogisticRegression().fit(*stream.sample(2000, seed=0))
+    >>> round(stream(model)[0], 2)
+    0.07
+    """
 
     def __init__(self, features: int = 5, separation: float = 1.5) -> None:
         self._separation = positive("separation", separation)
@@ -86,7 +111,34 @@ class GaussianClasses(_LinearStream):
 
 
 class LinearGaussian(_LinearStream):
-    """y = θ·x + N(0, noise²) with x ~ N(0, I) and |θ| = 1; the squared error up to ``cap``."""
+    """y = θ·x + noise, with x ~ N(0, I) and θ of length 1, under a capped squared error.
+
+    Called on a bare linear model, it gives that model's risk and second moment.
+
+    Parameters
+    ----------
+    features
+        The number of features.
+    noise
+        The standard deviation of the Gaussian noise.
+    cap
+        The greatest loss.
+
+    Attributes
+    ----------
+    loss : Loss
+        What the rows are scored by.
+    target : float
+        One and a half times the noise's variance.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> stream = LinearGaussian()
+    >>> model = LinearRegression().fit(*stream.sample(2000, seed=0))
+    >>> round(stream(model)[0], 2)
+    0.09
+    """
 
     def __init__(self, features: int = 5, noise: float = 0.3, cap: float = 4.0) -> None:
         self._noise = positive("noise", noise)

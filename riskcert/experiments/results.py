@@ -60,9 +60,24 @@ def _percent(row: dict[str, Any], name: str) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Results(Printable):
-    """Four tables, as dicts of columns that pandas and polars accept.
+    """What `compare` returns: four tables, as dicts of columns that pandas and polars accept.
 
-    Each has the columns ``stream``, ``learner``, ``certificate`` and ``anytime``.
+    Each has the columns ``stream``, ``learner``, ``certificate`` and ``anytime``. ``+`` joins two
+    experiments with the same δ.
+
+    Attributes
+    ----------
+    margins, misses, rows_to_target, cost : dict
+        The tables.
+    delta : float
+        The δ of every certificate.
+
+    Examples
+    --------
+    >>> from riskcert.experiments import compare
+    >>> results = compare(streams=["steady"], bounds=["anytime"], seeds=3, n=100)
+    >>> results.margins["n"]
+    [10, 20, 50, 100]
     """
 
     margins: Tidy

@@ -13,10 +13,23 @@ from riskcert.evaluation import streams
 
 @dataclass(frozen=True)
 class LossScenario:
-    """Losses in [0, 1] whose risk at step k of n is ``risk(k, n)``; it needs no learner.
+    """Simulated losses in [0, 1] of known risk. It needs no learner.
 
-    They are 0 or 1 or, with a ``concentration``, drawn from a beta distribution. ``target`` is the
-    risk that the table of rows needed asks for.
+    Parameters
+    ----------
+    risk
+        ``risk(k, n)`` gives the risk at each of the steps k, an array from 1 to n.
+    concentration
+        If given, losses are drawn from a beta distribution whose parameters have this sum.
+        Otherwise they are 0 or 1.
+    target
+        The risk that the table ``rows_to_target`` asks for.
+
+    Examples
+    --------
+    >>> losses, risks = LossScenario(lambda k, n: k / n).draw(4, seed=0)
+    >>> risks.tolist()
+    [0.25, 0.5, 0.75, 1.0]
     """
 
     risk: Callable[[Floats, int], Any]
@@ -45,9 +58,24 @@ SCENARIOS = {
 class Stream:
     """Rows for learners, with the loss to score them by.
 
-    ``source`` is a function from a seed to ``(x, y)`` rows, or data. Data of known length is
-    shuffled by each seed, unless ``shuffle=False``. ``oracle`` is as for `riskcert.certify`;
-    without one, miss rates cannot be known.
+    Parameters
+    ----------
+    source
+        A function from a seed to ``(x, y)`` rows, or data that can be read more than once.
+    loss
+        As for `riskcert.certify`. Regressors run only on a stream with a loss for them.
+    oracle
+        As for `riskcert.certify`. Without one, miss rates cannot be known.
+    target
+        The risk that the table ``rows_to_target`` asks for.
+    shuffle
+        Whether each seed shuffles data of known length.
+
+    Examples
+    --------
+    >>> from river import datasets
+    >>> len(Stream(datasets.Phishing(), "brier").rows(100, seed=0))
+    100
     """
 
     def __init__(

@@ -35,6 +35,14 @@ class Difference:
         The two models.
     empirical, lower, upper : float
         The mean difference of their losses, and the ends of the interval.
+
+    Examples
+    --------
+    >>> paired = PairedMonitor(["a", "b"])
+    >>> paired.update_many([[0, 0], [0, 1]] * 100)
+    >>> difference = paired.difference("a", "b")
+    >>> difference.empirical, difference.verdict
+    (-0.5, 'a')
     """
 
     first: str
@@ -51,7 +59,26 @@ class Difference:
 
 @dataclass(frozen=True, repr=False)
 class PairedReport(Printable):
-    """Every pair's difference at one step."""
+    """Every pair's difference at one step. It prints as text, and in a notebook as a table.
+
+    Attributes
+    ----------
+    differences : list of Difference
+        One for each pair.
+    n : int
+        The rows that every model scored.
+    delta : float
+        The chance that any interval is ever wrong.
+    notes : list of str
+        What a reader must know about these rows.
+
+    Examples
+    --------
+    >>> paired = PairedMonitor(["a", "b", "c"])
+    >>> paired.update_many([[0, 1, 1], [0, 0, 0]] * 100)
+    >>> [difference.verdict for difference in paired.report().differences]
+    ['a', 'a', 'undecided']
+    """
 
     differences: list[Difference]
     n: int
@@ -130,6 +157,7 @@ class PairedMonitor(Logged):
 
     @property
     def n(self) -> int:
+        """The number of rows scored."""
         return self._any.n
 
     def update(self, losses: Sequence[float | None]) -> None:
@@ -173,6 +201,7 @@ class PairedMonitor(Logged):
                     self._book.tick(self, self.n)
 
     def difference(self, first: str, second: str) -> Difference:
+        """The average risk of ``first`` minus that of ``second``, with its interval."""
         if (first, second) not in self._monitors:
             raise ValueError(f"Name two different models of {self.names}; got {first, second}.")
         forward, back = self._monitors[first, second], self._monitors[second, first]
@@ -189,7 +218,7 @@ class PairedMonitor(Logged):
         """The name of the one with the lower average risk so far, or ``"undecided"``.
 
         With ``margin=0.01`` it must be better by 0.01. With ``margin=-0.01`` the verdict is
-        ``first`` if that is no worse than ``second`` by 0.01, and ``second`` if it is.
+        ``first`` if that is not worse than ``second`` by more than 0.01, and ``second`` if it is.
         """
         margin, difference = finite("margin", margin), self.difference(first, second)
         if difference.upper < -margin:
@@ -213,13 +242,14 @@ class PairedMonitor(Logged):
         return merged
 
     def row(self) -> dict[str, Any]:
+        """The last step's record, by column."""
         return self._merged("row")
 
     def rows(self, after: int) -> Table:
         return self._merged("rows", after)
 
     def history(self) -> Table:
-        """Past rows: each pair's empirical difference and the two ends of its interval."""
+        """Past records: each pair's empirical difference and the two ends of its interval."""
         self._write_due()
         return self._merged("history")
 
@@ -231,6 +261,7 @@ class PairedMonitor(Logged):
         return None
 
     def report(self) -> PairedReport:
+        """Every pair's difference, interval and verdict."""
         with self.lock:
             self._write_due()
             remarks = [*filter(None, [self.replay_note()]), *self.notes.values()]
