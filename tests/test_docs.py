@@ -1,15 +1,18 @@
-"""The examples, and the code blocks of the README and docs/, run as written."""
+"""The manual and the examples run as written, and the reference is complete."""
 
-import os
+import doctest
+import inspect
 import re
-import subprocess
-import sys
+from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
+import manual
 import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FOR_LOOKING_UP = ("index", "glossary", "proofs", "benchmarks")
 PRINTS = {
     "compare_certificates": "wald",
     "log_to_mlflow": "'n': 1249.0",
@@ -21,43 +24,108 @@ PRINTS = {
     "wrap_river": "empirical risk 0.1072",
     "wrap_sklearn": "1,765 rows scored",
 }
+USER_MODULES = [
+    "riskcert",
+    "riskcert.adapters",
+    "riskcert.bounds",
+    "riskcert.evaluation",
+    "riskcert.experiments",
+    "riskcert.logged",
+    "riskcert.losses",
+    "riskcert.martingale",
+    "riskcert.metrics",
+    "riskcert.monitor",
+    "riskcert.processes.autoregressive",
+    "riskcert.processes.idla",
+    "riskcert.river",
+    "riskcert.scorecard",
+    "riskcert.sklearn",
+]
+UNFINISHED = {"Adapted", "Certified", "LogWarning", "Metric", "ReplayWarning"}
+FOR_OTHER_LAYERS = {"Measure", "adapter_for", "is_classifier", "resolve", "wrap"}
 
 
-def run(command, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    extra = {"PATH": path, "MPLBACKEND": "Agg", "MLFLOW_DISABLE_TELEMETRY": "true"}
-    result = subprocess.run(
-        command, cwd=folder, env=os.environ | extra, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
-    assert "ReplayWarning" not in result.stderr
-    return result.stdout
+def listed_in_reference():
+    for section in (
+        (ROOT / "docs" / "reference.rst").read_text("utf-8").split("currentmodule:: ")[1:]
+    ):
+        for name in re.findall(r"^   (\w[\w.]*)$", section, re.MULTILINE):
+            yield f"{section.split()[0]}.{name}"
 
 
-def blocks(page, language):
-    return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
+PUBLIC = list(listed_in_reference())
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
-def test_example(script, tmp_path):
-    assert PRINTS[script.stem] in run([sys.executable, script], tmp_path)
+@pytest.mark.parametrize("script", PRINTS)
+def test_example(script):
+    assert PRINTS[script] in manual.run([("script", str(ROOT / "examples" / f"{script}.py"))])[0]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.stem)
-def test_python_blocks(page, tmp_path):
-    run([sys.executable, "-c", blocks(page, "python")], tmp_path)
+def test_every_example_is_run():
+    scripts = {path.stem for path in (ROOT / "examples").glob("*.py")}
+    assert {name for name in scripts if not name.startswith("service")} == set(PRINTS)
 
 
-def test_shell_blocks(tmp_path):
-    assert "rows scored" in run(
-        ["bash", "-ec", blocks(ROOT / "docs" / "command-line.md", "sh")], tmp_path
-    )
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if not p.stem.startswith(FOR_LOOKING_UP)], ids=lambda p: p.stem
+)
+def test_page_prints_what_it_shows(page):
+    for block, printed in manual.outputs(page):
+        if not manual.agrees(block["shown"], printed):
+            assert printed == block["shown"], f"python tests/manual.py {page} rewrites this"
+
+
+def test_a_wrong_output_is_caught_and_rewritten(tmp_path):
+    page = tmp_path / "page.md"
+    text = "```sh\necho 2 >x\n```\n\n```python\nprint(open('x').read())\n```\n\n```text\n{}\n```\n"
+    page.write_text(text.format(3))
+    [(block, printed)] = manual.outputs(page)
+    assert not manual.agrees(block["shown"], printed)
+    manual.rewrite(page)
+    assert page.read_text() == text.format("2\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text("utf-8")):
-        assert (page.parent / target).exists()
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists()
         if anchor:
-            titles = re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.M)
+            titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize("module", USER_MODULES)
+def test_the_reference_lists_every_public_name(module):
+    listed, exported = list(map(resolve_name, PUBLIC)), import_module(module)
+    names = [name for name in exported.__all__ if callable(getattr(exported, name))]
+    assert {name for name in names if getattr(exported, name) not in listed} <= FOR_OTHER_LAYERS
+
+
+def section(text, title):
+    """The names that a numpydoc section describes, or None if there is no such section."""
+    found = re.search(rf"^{title}\n-+\n(.*?)(?=^[\w ]+\n-+\n|\Z)", text, re.MULTILINE | re.DOTALL)
+    heads = found and re.findall(r"^\S[^:\n]*", found[1], re.MULTILINE)
+    return found and set(re.findall(r"\w+", " ".join(heads)))
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstring_is_complete(name):
+    if name.rpartition(".")[2] in UNFINISHED:
+        pytest.xfail("its docstring is not finished")
+    thing = resolve_name(name)
+    text = inspect.cleandoc(thing.__doc__ or "")
+    assert doctest.DocTestParser().get_examples(text.partition("Examples\n---")[2]), "no doctest"
+    if inspect.isclass(thing) and issubclass(thing, Warning):
+        return
+    parameters, attributes = section(text, "Parameters"), section(text, "Attributes")
+    if not inspect.isclass(thing):
+        assert section(text, "Returns"), "no Returns"
+    elif not parameters:
+        # A result, or a base class: users read it, and do not call it.
+        assert attributes, "no Parameters or Attributes"
+        return
+    taken = {name for name in inspect.signature(thing).parameters if not name.startswith("_")}
+    if "options" in (parameters or ()):
+        taken -= set(inspect.signature(resolve_name("riskcert.Options")).parameters)
+    assert taken <= (parameters or set()), "parameters that are not described"

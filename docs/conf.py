@@ -1,0 +1,36 @@
+"""Sphinx's settings for the manual and the API reference."""
+
+import re
+
+import riskcert
+
+project, release = "riskcert", riskcert.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+templates_path = exclude_patterns = ["_templates"]
+
+myst_heading_anchors = 3
+default_role = "py:obj"
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_use_rtype = False
+smartquotes = False  # it would turn --max-risk into a dash
+
+html_theme = "furo"
+html_show_copyright = html_copy_source = False
+
+
+def escape_bars(app, what, name, thing, options, lines):
+    """In our prose |x| is an absolute value, which reStructuredText would take for a variable."""
+    lines[:] = [
+        line if re.match(r"\s*(>>>|\.\.\.) ", line) else re.sub(r"(``.*?``)|\|", _bar, line)
+        for line in lines
+    ]
+
+
+def _bar(found):
+    return found[1] or r"\|"
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", escape_bars)
