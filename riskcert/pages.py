@@ -223,7 +223,7 @@ def _reports(given: Iterable[Any]) -> Iterator[Any]:
         if isinstance(item, Report | ScorecardReport):
             yield item
         elif any(part is not None for part in held):
-            yield from _reports(part for part in held if part is not None)
+            yield from _reports({id(part): part for part in held}.values())
         elif item is not None:
             yield item.report() if hasattr(item, "report") else item
 

@@ -150,6 +150,8 @@ def test_many_files_are_one_table_in_natural_order(cli, tmp_path):
         )
     (folder / "part-3").write_text("loss\n0\n7\n")
     assert "logs/part-3: Row 2 (line 3)" in cli("bound logs")[1]
+    (folder / "_delta_log").mkdir()
+    assert "replaced and deleted rows" in cli("bound logs")[1]
 
 
 def test_a_partition_is_a_column(cli, tmp_path):

@@ -232,6 +232,9 @@ def test_repeats_neither_narrow_a_bound_nor_hide_errors(cli):
 def test_a_log_in_the_order_of_its_outcomes_is_caught(cli, tmp_path):
     assert "may be sorted" in words(cli("bound data", csv(loss=[0] * 900 + [1] * 100)))
     assert "may be sorted" not in words(cli("bound data", csv(loss=[1] + [0] * 900)))
+    grouped = csv(y=["a"] * 500 + ["b"] * 500, p=["a", "b"] * 500, t=range(1000))
+    assert "may be sorted by its label" in words(cli(CLASSES, grouped))
+    assert "may be sorted" not in words(cli(f"{CLASSES} --time t"))
     pd.DataFrame({"y": [0, 1], "p": 1}).to_parquet(tmp_path / "logs", partition_cols=["y"])
     assert "Pass --time" in cli("bound logs --label y --prediction p")[1]
 

@@ -82,6 +82,21 @@ def test_each_column_may_spell_whole_numbers_its_own_way(cli):
     assert agrees(cli(BOUND, '{"p": 1.0, "y": 1}\n{"p": "cat", "y": true}\n'), [0, 1])
 
 
+def test_na_is_missing_in_a_csv_unless_classes_are_text(cli):
+    assert "'NA' is a missing label" in cli(BOUND, "p,y\nNA,NA\nEU,NA\n")[1]
+    assert agrees(cli(f"{BOUND} --classes-as text"), [0, 1])
+
+
+def test_listed_classes_serve_a_pipe(cli, monkeypatch):
+    def piped(classes):
+        data = io.BufferedReader(io.BytesIO(noise(["a", "b"] * 50).encode()))
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(data))
+        return cli(f"run - --target y --learner sgd --metrics recall --json --classes {classes}")
+
+    assert [line["class"] for line in piped("a b c")["scorecard"]] == ["a", "b", "c"]
+    assert "'b' is not among --classes" in piped("a c")[1]
+
+
 def test_a_near_miss_is_wrong_and_warned_of(cli):
     output = cli(BOUND.removesuffix("--json"), "p,y\n7,007\n10,10\n")[1]
     assert "'7' in 'p' and '007' in 'y' count as different classes" in output

@@ -63,6 +63,8 @@ def test_any_loss_and_labels_of_any_type():
     costs = {y: {"ham": 5 * (y == "spam"), "spam": y == "ham", 3: 0} for y in ("ham", "spam", 3)}
     summary = certify_log(frame, label="y", prediction="p", loss=losses.Cost(costs))
     assert summary.monitor.empirical_risk == (1 + 5 + 5 + 0) / 4
+    own = {"loss": lambda y, p: y != p, "loss_range": (0, 1), "classes_as": "text"}
+    assert certify_log(frame, label="y", prediction="p", **own).monitor.empirical_risk == 0.75
     frame = pd.DataFrame({"y": [1.5, 2.0], "p": [1.0, 4.0], "loss": [0.5, 7.0]})
     own = certify_log(frame, label="y", prediction="p", loss=lambda y, p: p - y, loss_range=(-3, 3))
     assert own.monitor.empirical_risk == 0.75
@@ -154,6 +156,8 @@ def test_dask_checks_the_whole_log_and_takes_empty_partitions(client):
     assert "0.5, the least in the log" in " ".join(repr(summary).split())
     with pytest.raises(ValueError, match="Partition 3: Row 1, column 'chance'"):
         certify_log(frame, probability="chance", min_probability=0.9, **OPTIONS)
+    apart = dd.from_pandas(pd.DataFrame({"y": np.repeat([0, 1], 100), "p": [0, 1] * 100}), 2)
+    assert "partitioned by its label" in repr(certify_log(apart, label="y", prediction="p"))
     three = dd.from_pandas(pd.DataFrame({"y": ["a", "b", "a", "c"], "s": 0.5}), 2)
     with pytest.raises(ValueError, match="'c' is a second class"):
         certify_log(three, label="y", score="s", positive="a")

@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 
 import pandas as pd
 import pytest
+from sklearn.linear_model import SGDClassifier
 
 import riskcert
 from riskcert.pages import sign_off
@@ -74,6 +75,9 @@ def test_each_kind_of_report_has_a_page(summary):
     assert "p50 as rows came in" in card.report().to_html()
     for report in summary.report().parts:
         assert "1,000" in pickle.loads(pickle.dumps(report)).to_html()
+    model = riskcert.certify(SGDClassifier(random_state=0), metrics=["recall"])
+    page = Page(sign_off(model.fit([[k] for k in range(99)], [k % 2 for k in range(99)])))
+    assert ("error rate" in page.text, "recall" in page.text) == (True, True)
     paired = riskcert.PairedMonitor(["a", NAME])
     paired.update_many([[0, 1]] * 99)
     assert NAME in Page(sign_off(paired)).text

@@ -57,6 +57,7 @@ def _add_shared_options(command: Any) -> None:
     )
     add("--by", metavar="COLUMN", help="also give them for each value of this column")
     add("--positive", metavar="CLASS", help="the positive class (default: 1 or true)")
+    add("--classes", nargs="+", default=[], metavar="CLASS", help="all of them, for a line each")
     _add_bound_options(command)
     _add_outcome_options(command)
     add = command.add_argument_group("over time").add_argument
@@ -136,10 +137,9 @@ def parser() -> argparse.ArgumentParser:
         nargs="+",
         default=[],
         metavar="COLUMN",
-        help="the positive class's score, or a column of probabilities for each class",
+        help="the positive class's score, or a column of probabilities for each of --classes",
     )
     add("--threshold", type=float, help="a score above this is positive (default 0.5)")
-    add("--classes", nargs="+", default=[], metavar="CLASS", help="all of them, as in --score")
     add(
         "--frozen", action="store_true", help="one fixed model scored i.i.d. rows, as roc_auc needs"
     )

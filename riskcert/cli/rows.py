@@ -50,7 +50,7 @@ class TableRows:
         self._args, self._classify, self._target = args, classify, args.target or UNNAMED
         self._wanted = [self._target, *args.drop]
         self._classes = Classes(
-            self._target, args.classes_as, [args.positive] * bool(args.positive)
+            self._target, args.classes_as, list(filter(None, [args.positive, *args.classes]))
         )
         self._places: dict[str, int] = {}
         self._order, self._finished = LabelOrder(classify), False
@@ -62,7 +62,7 @@ class TableRows:
 
     @property
     def classes(self) -> list[str]:
-        return sorted(self._places)
+        return sorted({*self._places, *self._args.classes})
 
     def _survey(self) -> None:
         """Read the labels alone, which is quick and spares a wasted run."""
@@ -84,6 +84,9 @@ class TableRows:
         else:
             column = self._classes.labels(chunk)
             names, rows = column.dictionary.to_pylist(), column.indices.to_numpy()
+            if listed := self._args.classes:
+                known = np.array([name in listed for name in names])
+                chunk.require(self._target, known[rows], "is not among --classes")
             places = [self._places.setdefault(name, len(self._places)) for name in names]
             if len(self._places) > _MAX_CLASSES or sum(map(is_fraction, self._places)) > 10:
                 raise ValueError(

@@ -34,8 +34,8 @@ def _dataset(args: Namespace) -> datasets.Dataset | None:
     first, *others = args.data
     name = None if others else datasets.find(first)
     if name is not None and not (args.target and Path(first).exists()):
-        if args.drop:
-            raise ValueError("--drop is for files.")
+        if args.drop or args.classes:
+            raise ValueError("--drop and --classes are for files.")
         return datasets.Dataset(name, args.target)
     if first != "-" and not Path(first).exists() and glob.escape(first) == first:
         known = ", ".join(name.lower() for name in datasets.NAMES)
@@ -101,11 +101,11 @@ def main(args: Namespace) -> int:
     names = [args.learner or (dataset.learner if dataset else "linear"), *args.against]
     table = None if dataset else TableRows(args, classify)
     rows: Iterable[Any] = dataset or iter(table or ())
-    complete, classes = not (table and table.is_pipe), None
+    complete, classes = bool(args.classes or not (table and table.is_pipe)), None
     if classify and (metrics or "sgd" in names):
         classes = table.classes if table else sorted({y for _, y in rows})
         if "sgd" in names and not complete:
-            raise ValueError("The sgd learner reads the labels first, which a pipe does not allow.")
+            raise ValueError("The sgd learner needs its classes first; on a pipe, pass --classes.")
 
     options = monitor_options(args) | {"loss": loss, "guard": not args.no_guard}
     options["snapshots"] = args.snapshots or args.save_snapshot is not None
@@ -127,10 +127,10 @@ def main(args: Namespace) -> int:
     if table:
         table.check_order()
     if not args.against:
-        name = f"{datasets.find(args.data[0])} {args.target}".encode()
-        summary.came_from(table.files) if table else summary.sources.append(
-            Identity.of(name, b"", None)
-        )
+        summary.came_from(table.files if table else ())
+    if dataset:
+        name = f"{datasets.find(args.data[0])} {args.target}"
+        summary.sources.append(Identity.of(name.encode(), b"", None))
     if args.shuffle:
         summary.note(
             "order",

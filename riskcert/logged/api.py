@@ -105,7 +105,8 @@ def certify_log(
     column
         A column of losses, in place of those three. It is ``"loss"`` if none of them is given.
     loss, loss_range
-        As for `certify`. With only a regressor's ``metrics``, there need be no loss.
+        As for `certify`. With only a regressor's ``metrics``, there need be no loss. Your own
+        function is given numbers, unless ``classes`` or ``classes_as`` says that it takes classes.
     metrics, positive, classes, frozen
         As for `Scorecard`. ``classes`` also names the class of each ``score`` column.
     by

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from riskcert._numeric import Floats
+from riskcert.logged.order import Order
 from riskcert.logged.plan import Plan
 from riskcert.losses import Probabilities, ZeroOne
 from riskcert.monitor import UNKNOWN_LOSS, RiskMonitor
@@ -17,7 +18,6 @@ from riskcert.scorecard import MISSING, Scorecard
 from riskcert.scoring.baselines import Baselines
 from riskcert.scoring.raw import raw_losses
 from riskcert.tables.classes import codes
-from riskcert.tables.order import LabelOrder
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -99,7 +99,7 @@ class Feeder:
         self._plan, self.counts = plan, Counter[str]()
         self.scorecard = _scorecard(plan) if plan.metrics else None
         self.monitor = _monitor(plan) if plan.has_monitor else None
-        self.order, self._baselines = LabelOrder(classify=False), None
+        self.order, self._baselines = Order(), None
         # Rows chosen for labelling are no fair sample for a trivial model's score.
         if self.monitor and plan.loss and not plan.column and not plan.probability:
             self.monitor.baselines = self._baselines = Baselines(plan.loss, plan.classify)
@@ -121,6 +121,8 @@ class Feeder:
         read: Any = _Named.of if plan.classify else _floats
         labels, score = read(batch["label"]), self._score(batch)
         predicted = read(batch["prediction"]) if plan.prediction else self._likeliest(score)
+        if plan.classify:
+            self.order.watch_labels(labels.codes[~absent], labels.values)
         if self.scorecard is not None:
             y_true, y_pred = (
                 c.quick() if isinstance(c, _Named) else c for c in (labels, predicted)
@@ -136,7 +138,7 @@ class Feeder:
             elif not absent.all():
                 raw[at] = self._losses(labels[at], predicted, score, at, self.monitor.n)
             if not absent.all():
-                self.order.watch(np.fmin(raw[at], plan.loss_range[1]))
+                self.order.losses.watch(np.fmin(raw[at], plan.loss_range[1]))
             drawn = None if chances is None else ~absent | unknown
             self.monitor.record_many(raw, probabilities=chances, labelled=drawn)
 

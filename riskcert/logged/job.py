@@ -10,6 +10,7 @@ import pyarrow as pa
 from riskcert.logged.decoding import Decoder, probabilities
 from riskcert.logged.feeding import Feeder
 from riskcert.logged.joining import arranged
+from riskcert.logged.order import Order, doubt
 from riskcert.logged.plan import Plan
 from riskcert.logged.summary import Summary
 from riskcert.tables import Chunk, File, read_files
@@ -55,7 +56,8 @@ class Part(NamedTuple):
 
     summary: Summary
     counts: Counter[str]
-    sorted_losses: str | None
+    orders: list[Order]
+    """One for each partition."""
 
 
 def least_probability(plan: Plan, log: Source) -> float:
@@ -74,7 +76,7 @@ def fed(plan: Plan, predictions: Iterable[Any], labels: Iterable[Any] | None) ->
         batches = (batch for table in predictions for batch in pa.table(table).to_batches())
     for batch in batches:
         feeder.feed(batch)
-    return Part(Summary(feeder.monitor, feeder.scorecard), feeder.counts, feeder.order.finding())
+    return Part(Summary(feeder.monitor, feeder.scorecard), feeder.counts, [feeder.order])
 
 
 def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> Summary:
@@ -99,12 +101,8 @@ def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> S
         warning = warning or "Every prediction is wrong; are labels spelt alike in both columns?"
     if warning:
         summary.note("!classes", warning)
-    if part.sorted_losses and not plan.time:
-        summary.note(
-            "!order",
-            f"The log may be sorted by its loss: {part.sorted_losses}. If it is, the bounds are "
-            "too narrow; pass --time for the order of the predictions.",
-        )
+    if finding := doubt(part.orders, by_time=bool(plan.time)):
+        summary.note("!order", finding)
     summary.flush()
     return summary
 

@@ -117,6 +117,6 @@ def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
     whole = Part(
         Summary.merged([part.summary for part in parts]),
         sum((part.counts for part in parts), Counter()),
-        next(filter(None, (part.sorted_losses for part in parts)), None),
+        [order for part in parts for order in part.orders],
     )
     return finished(plan, whole, decoder, guessed_floor)

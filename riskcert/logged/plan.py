@@ -113,9 +113,10 @@ class Plan:
     def classify(self) -> bool:
         if self.column is None and self.loss is not None and self.loss.for_classes:
             return True
-        return any(metric.for_classes for metric in self.metrics.values()) and (
-            self.loss is None or not (self.loss.capped or self.loss.binary)
-        )
+        # A loss of the user's own may be for either, so the other options decide.
+        either = self.loss is None or not (self.loss.capped or self.loss.binary)
+        named = self.loss is not None and bool(self.classes or self.classes_as)
+        return either and (named or any(metric.for_classes for metric in self.metrics.values()))
 
     @cached_property
     def needs_probabilities(self) -> bool:

@@ -111,7 +111,7 @@ class Summary:
             self.note(
                 "!copies",
                 f"{first} and {second} have the same content. If one is a copy of the other, its "
-                "rows count twice and the bounds are too narrow; leave it out, or pass --id.",
+                "rows count twice and the bounds are too narrow; leave it out.",
             )
         if self.monitor is not None:
             self.monitor.runs |= {source.digest for source in self.sources}

@@ -75,8 +75,8 @@ def recode(encoded: Any, names: list[str | None]) -> Any:
 class Classes:
     """Reads columns of classes, and checks their spellings across all the chunks that it sees.
 
-    ``reading`` is ``"text"`` to take every spelling as its own class, or ``"numbers"`` to take all
-    spellings of a number as one. ``label`` is the column of true classes. A class in ``named``
+    ``reading`` is ``"text"`` to take every spelling, even NA, as a class, or ``"numbers"`` to take
+    all spellings of a number as one. ``label`` is the column of true classes. A class in ``named``
     goes by that spelling, as the user typed it.
     """
 
@@ -92,7 +92,7 @@ class Classes:
         encoded = exact(chunk, name).dictionary_encode()
         texts, written = as_text(encoded.dictionary), is_text(encoded)
         if name in chunk.untyped:
-            texts = without_gaps(texts)
+            texts = (pc.utf8_trim_whitespace if self.reading == "text" else without_gaps)(texts)
         read = partial(
             class_of,
             typed_as_text=name not in chunk.untyped,

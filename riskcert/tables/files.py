@@ -63,6 +63,11 @@ def _partition(path: Path) -> dict[str, str | None]:
 
 def _in_folder(folder: Path, root: Path) -> Iterator[File]:
     for path in sorted(folder.iterdir(), key=_natural):
+        if path.name in ("_delta_log", ".hoodie"):
+            raise ValueError(
+                f"{folder} is a Delta or Hudi table, whose files include replaced and deleted "
+                "rows. Export it, or read it as a frame and pass that to riskcert.certify_log."
+            )
         # Spark, Dask and Excel leave such files beside the data.
         if path.name.startswith((".", "_", "~$")) and "=" not in path.name:
             continue

@@ -54,12 +54,18 @@ class LabelOrder:
         self._rows, self._last = self._rows + len(labels), labels[-1:]
 
     @property
+    def lone(self) -> Any:
+        """The one label of all the rows, if there are enough of them for that to be telling."""
+        return self._last[0] if self.is_constant and self._rows >= 50 else None
+
+    @property
     def is_constant(self) -> bool:
         return self._rises + self._falls == 0
 
     def finding(self) -> str | None:
         """In words, why the rows so far look sorted by their label; ``None`` if they do not."""
-        changes = self._rises + self._falls
+        if not (changes := self._rises + self._falls):
+            return None
         if not self._classify:
             most = max(self._rises, self._falls)
             one_way = changes >= 20 and most >= 0.9 * changes
