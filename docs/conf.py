@@ -13,10 +13,10 @@ default_role = "py:obj"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_custom_sections = [("Attributes", "params_style")]
-napoleon_use_rtype = False
-smartquotes = False  # it would turn --max-risk into a dash
+napoleon_use_param = napoleon_use_rtype = False
 
 html_theme = "furo"
+html_theme_options = {"light_css_variables": {"code-font-size": "72%"}}  # 100 columns fit
 html_show_copyright = html_copy_source = False
 
 

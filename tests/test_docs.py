@@ -14,12 +14,15 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FOR_LOOKING_UP = ("index", "glossary", "proofs", "benchmarks")
 PRINTS = {
+    "champion_challenger": "Better by 0.05: challenger",
     "compare_certificates": "wald",
+    "few_labels": "Rows with a label: ",
     "log_to_mlflow": "'n': 1249.0",
     "paper_autoregressive": "d(a) = 5.333, bound 2 exp(-n x^2 / 27)",
     "paper_idla": "a = 25/96: c_n = [4.    3.222",
     "paper_learning": "(3.32) = 0.1149 (printed as 0.220), (3.33) = 0.975",
     "paper_martingale": "c(49/72) = 4/5",
+    "scorecard_by_segment": "Met: recall >= 0.8.",
     "stop_at_target": "the one model that was frozen",
     "wrap_river": "empirical risk 0.1072",
     "wrap_sklearn": "1,765 rows scored",
