@@ -225,3 +225,20 @@ def test_a_time_format_settles_the_order_of_day_and_month(cli):
     assert cli(f"{line} %d/%m/%y", text) == row_of([0, 1], window=1)
     assert cli(f"{line} %m/%d/%y") == row_of([1, 0], window=1)
     assert "Row 1 (line 2)" in cli(f"{line} %Y-%m-%d")[1]
+
+
+def test_a_number_cell_keeps_its_value_beside_text_with_a_decimal_comma(cli):
+    content = workbook(data=[["loss"], [1.125], ["0,875"]])
+    assert cli("bound data --range 0 2000 --json", content)["empirical_risk"] == 1
+
+
+def test_a_console_without_a_segments_letters(cli, monkeypatch):
+    line, console = (
+        "bound data --label y --prediction p --by g",
+        io.TextIOWrapper(io.BytesIO(), "ascii"),
+    )
+    assert cli(f"{line} --json", "y,p,g\n1,1,Zoë\n")["scorecard"][1]["segment"] == "Zoë"
+    monkeypatch.setattr(sys, "stdout", console)
+    assert cli(line)[0] == 0
+    console.flush()
+    assert b"Zo\\xeb" in console.buffer.getvalue()

@@ -114,9 +114,12 @@ def conclude(summary: Summary, args: Namespace) -> int:
         with Path(args.save).open("x", encoding="utf-8") as file:
             file.write(text)
     if args.json:
-        print(orjson.dumps(_record(summary, verdicts), option=orjson.OPT_SERIALIZE_NUMPY).decode())
+        # orjson writes NaN as null; json then escapes what a console may have no letters for.
+        record = orjson.dumps(_record(summary, verdicts), option=orjson.OPT_SERIALIZE_NUMPY)
+        print(json.dumps(orjson.loads(record), separators=(",", ":")))
     else:
-        print(summary.report())
+        encoding = sys.stdout.encoding or "utf-8"
+        print(str(summary.report()).encode(encoding, "backslashreplace").decode(encoding))
     if args.plot:
         _draw(summary, args.plot)
     if args.html:

@@ -49,6 +49,8 @@ def without_gaps(texts: Any) -> Any:
 def _cell_text(value: Any) -> str | None:
     if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
         return str(int(value))
+    if isinstance(value, float) and str(value)[-4:-3] == "." and abs(value) > 1:
+        return f"{value}0"  # beside text with decimal commas, 1.234 would read as a thousand
     return None if value is None else str(value)
 
 
