@@ -171,7 +171,7 @@ class Columns:
         """The default bound. ``least`` is the least chance that a row had of being labelled."""
         state = frame.states["anytime"]
         if frame.halvings:
-            margin = deviation(delta, *state[:3], halvings=frame.halvings)
+            margin = deviation(delta, state[0], state[1], state[2], halvings=frame.halvings)
             return self.in_units(frame.mean + margin / frame.weight)
         stats = Stats(frame.n, frame.mean, state=state, least_probability=least)
         return self.in_units(self.default.upper(stats, delta))
@@ -193,6 +193,8 @@ class Columns:
         levels, mean = frame.levels, self.in_units(frame.mean)
         exact = frame.tallies.get("second_moment", 0.0) / frame.n if self.truth == "exact" else None
         row = {"n": frame.n, "empirical_risk": mean} | self._uppers(frame, exact, levels.get(LEAST))
+        if not (self.extras or levels or frame.vouched or self.truth or self.alarm):
+            return row
         figures = {"new_rows": frame.n, "new_risk": mean}
         # The first visits come last, as they are the rows to name if both views are in play.
         for name, view in sorted(frame.vouched, key=lambda key: key[0] == FIRST):
@@ -229,19 +231,24 @@ class Columns:
         return table
 
     def _uppers(self, frame: Frame, second_moment: Numeric, least: Numeric) -> dict[str, Numeric]:
-        shared = frame.n, frame.mean, frame.states["squares"][0] / frame.n, second_moment
-        uppers = {}
+        if self.weighted:
+            return dict.fromkeys(self.bounds, self.upper(frame, self.delta, least))
+        n, low, high, width, delta = frame.n, self.low, self.high, self.width, self.delta
+        shared = n, frame.mean, frame.states["squares"][0] / n, second_moment
+        stateless, uppers = Stats(*shared), {}
         for column, bound in self.bounds.items():
+            state = frame.states.get(self._keys[column])
             # Rows of unequal weight have only the default bound, which then stands for the others.
-            if self.weighted or (frame.halvings and not isinstance(bound, Recent)):
-                value = self.upper(frame, self.delta, least)
+            if frame.halvings and not isinstance(bound, Recent):
+                value = self.upper(frame, delta, least)
             else:
-                stats = Stats(*shared, frame.states.get(self._keys[column], ()))
-                value = at_most(self.low + self.width * bound.upper(stats, self.delta), self.high)
-            # Adding zeros gives a constant the shape of the other columns.
-            uppers[column] = (
-                float(value) if type(frame.n) is int else value + np.zeros(len(frame.n))
-            )
+                value = low + width * bound.upper(
+                    Stats(*shared, state) if state else stateless, delta
+                )
+            if type(n) is int:
+                uppers[column] = float(value) if value < high else high
+            else:  # adding zeros gives a constant the shape of the other columns
+                uppers[column] = at_most(value, high) + np.zeros(len(n))
         return uppers
 
     def oracle_tallies(self, losses: Floats, risks: Any, second_moments: Any) -> dict[str, Floats]:

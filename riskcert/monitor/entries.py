@@ -113,7 +113,7 @@ def many(
     _check(columns, probabilities is not None, moments is not None)
     if labelled is not None:
         raw = np.where(labelled, raw, columns.low)
-    values, amounts = columns.rescaled(raw), {}
+    values, amounts = columns.rescaled(raw), dict[str, Any]()
     if len(raw) and not columns.low <= raw.min() <= raw.max() <= columns.high:
         values, amounts = _entry(columns, raw)
     if moments is not None:

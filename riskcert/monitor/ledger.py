@@ -73,7 +73,7 @@ class Block:
 
     def __init__(self, start: Checkpoint, rules: Mapping[str, Recurrence]) -> None:
         self.start, self.rules = start, rules
-        self.capacity = BLOCK - start.n % BLOCK
+        self.capacity, self._step = BLOCK - start.n % BLOCK, rules["anytime"].step
         self.losses = array("d")
         self.amounts: dict[str, Floats] = {}
         """What each row adds to a tally."""
@@ -92,20 +92,24 @@ class Block:
 
     def read(self, key: str) -> tuple[int, State, float]:
         """`known`, brought up to date."""
-        done, state, total = known = self.known[key]
-        behind = len(self.losses) - done
-        if behind == 1 and key not in GAPS:
-            loss = self.losses[done]
-            known = done + 1, self.rules[key].step(state, loss), total + loss
-        elif behind:
-            tail, rule = self.tail(key, done), self.rules[key]
-            if len(tail) < _LOOP_LIMIT:
-                for loss in tail.tolist():
-                    state, total = rule.step(state, loss), total + loss
-            else:
-                state, total = rule.scan(state, tail)[0], float(running_sum(total, tail.copy())[-1])
-            known = done + len(tail), state, total
-        self.known[key] = known
+        (done, state, total), rule = self.known[key], self.rules[key]
+        if len(self.losses) - done >= _LOOP_LIMIT:
+            tail = self.tail(key, done)
+            state, done = rule.scan(state, tail)[0], done + len(tail)
+            total = float(running_sum(total, tail.copy())[-1])
+        else:
+            for loss in self.tail(key, done).tolist() if key in GAPS else self.losses[done:]:
+                done, state, total = done + 1, rule.step(state, loss), total + loss
+        known = self.known[key] = done, state, total
+        return known
+
+    def latest(self) -> tuple[int, State, float]:
+        """`read` for the default bound, quicker if it is read at every step."""
+        done, state, total = self.known["anytime"]
+        if len(self.losses) != done + 1:
+            return self.read("anytime")
+        loss = self.losses[done]
+        known = self.known["anytime"] = done + 1, self._step(state, loss), total + loss
         return known
 
     def checkpoint(self) -> Checkpoint:
@@ -224,8 +228,13 @@ class Ledger:
         block.vouched[view][end - 1 if rows == 1 else slice(end - rows, end)] = counts
 
     def now(self) -> Frame:
-        """The frame of the last step."""
-        return self.block.checkpoint().frame()
+        """The frame of the last step. It shares the block's tallies and levels."""
+        block = self.block
+        start, (done, state, partial) = block.start, block.latest()
+        states = {key: state if key == "anytime" else block.read(key)[1] for key in block.known}
+        weight = start.weight + done
+        mean, parts = (start.total + partial) / weight, (states, block.tallies, block.levels)
+        return Frame(start.n + done, weight, mean, *parts, {}, start.halvings)
 
     def _blocks(self) -> list[Block]:
         return [*(old for old in self._earlier if old is not self.block), self.block]
@@ -253,7 +262,7 @@ class Ledger:
         total = self.block.tallies.get(name, 0.0)
         for block in reversed(self._blocks()):
             if block.start.n <= n:
-                before = block.amounts[name][: n - block.start.n] if name in block.amounts else []
+                before = block.amounts.get(name, np.zeros(1))[: n - block.start.n]
                 return max(total - block.start.tallies.get(name, 0.0) - float(np.sum(before)), 0.0)
         return total
 

@@ -25,8 +25,8 @@ class _Part(NamedTuple):
 
 def _read(monitor: RiskMonitor) -> _Part:
     with monitor.lock:
-        ledgers = {None: monitor._ledger, **monitor._views.in_play}
-        sums = {name: _closed(ledger, monitor) for name, ledger in ledgers.items()}
+        ledgers = [(None, monitor._ledger), *monitor._views.in_play.items()]
+        sums = {name: _closed(ledger, monitor) for name, ledger in ledgers}
         counts = monitor._counts | ({"alarms": 1} if monitor.alarm_at else {})
         pending = monitor.pending - (sums[None].n - monitor.n)
         return _Part(sums, counts, pending, set(monitor.runs), dict(monitor.baselines))
@@ -84,7 +84,7 @@ def _check(monitors: Sequence[RiskMonitor], parts: list[_Part]) -> None:
         shared = {name: getattr(columns, name) for name in ("delta", "loss_range", "a", "truth")}
         return shared | {"loss": monitor.loss_name, "min_probability": columns.weighted}
 
-    owners: dict[str | int, int] = {}
+    owners: dict[object, int] = {}
     expected = settings(monitors[0])
     for number, (monitor, part) in enumerate(zip(monitors, parts, strict=True), 1):
         for name, value in settings(monitor).items():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from riskcert.monitor.columns import LEAST, excess
-from riskcert.monitor.report import Certificate, Report, rounded_up
+from riskcert.monitor.report import Report, rounded_up
 from riskcert.monitor.views import FIRST, OUTSIDE
 
 if TYPE_CHECKING:
@@ -114,12 +114,8 @@ def report(monitor: "RiskMonitor") -> Report:
     if unsent := monitor.unsent:
         notes.append(f"Records that could not be logged: {unsent:,}.")
     counts = monitor.counts
-    certificates = {
-        name: Certificate(name, record[name], n, delta, bound.anytime, bound.covers, bound.assumes)
-        for name, bound in columns.bounds.items()
-    }
     return Report(
-        certificates | monitor._published,
+        columns.bounds | monitor._published,
         record,
         monitor.loss_name,
         columns.loss_range,

@@ -7,8 +7,10 @@ import os
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
+from riskcert.bounds.base import Bound
 from riskcert.storage import opened, seal
 
 
@@ -135,7 +137,7 @@ _CAVEATS = SET_ASIDE | {
 }
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Report(Printable, Mapping[str, Certificate]):
     """Every certificate at one step, by name. It prints as text, and in a notebook as a table.
 
@@ -161,7 +163,7 @@ class Report(Printable, Mapping[str, Certificate]):
     'With 95% confidence, the average loss over these 1,000 predictions is at most 0.2928.'
     """
 
-    certificates: dict[str, Certificate]
+    claims: Mapping[str, Bound | Certificate]
     row: dict[str, Any]
     loss: str
     loss_range: tuple[float, float]
@@ -177,6 +179,18 @@ class Report(Printable, Mapping[str, Certificate]):
     """The number of rows that the bound rests on, if repeats matter to it."""
     source: Any = field(default=None, compare=False)
     """The monitor, whose history `to_html` draws."""
+
+    @cached_property
+    def certificates(self) -> dict[str, Certificate]:
+        """Made when first read, so that a report at every step stays cheap."""
+        return {
+            name: c
+            if isinstance(c, Certificate)
+            else Certificate(
+                name, self.row[name], self.n, self.delta, c.anytime, c.covers, c.assumes
+            )
+            for name, c in self.claims.items()
+        }
 
     @property
     def n(self) -> int:
@@ -245,7 +259,7 @@ class Report(Printable, Mapping[str, Certificate]):
 
     def __getstate__(self) -> dict[str, Any]:
         shown = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "source"}
-        return seal("report", shown)
+        return seal("report", shown | {"claims": self.certificates})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with opened("report", state, pickled=True) as saved:

@@ -19,7 +19,7 @@ from riskcert.monitor.columns import LEAST, Columns, Table, Truth, excess, join,
 from riskcert.monitor.entries import UNKNOWN_LOSS, BoundedLoss
 from riskcert.monitor.gate import Gate
 from riskcert.monitor.history import History, Length
-from riskcert.monitor.ledger import Checkpoint, Frame, Ledger
+from riskcert.monitor.ledger import Checkpoint, Ledger
 from riskcert.monitor.logs import Destinations, Logged
 from riskcert.monitor.report import Certificate, Report, rounded_up
 from riskcert.monitor.views import Mark, Views
@@ -124,6 +124,8 @@ class RiskMonitor(Logged):
         self._views: Views[Ledger] = Views()
         self._low, self._high, self._width = columns.low, columns.high, columns.width
         self._is_plain = columns.truth is None and columns.weighted is None
+        self._only_appends = False
+        """Whether `record` would have nothing more to do for a loss in the range."""
         self._deviation = planes(columns.delta, 0).deviation
         self._published: dict[str, Certificate] = {}
         self._counts: dict[str, int] = {}
@@ -143,7 +145,14 @@ class RiskMonitor(Logged):
             loss = self._columns.number(loss, self.n)
         if not self._low <= loss <= self._high:
             raise self._columns.refusal(loss, self.n)
+        if self._only_appends and probability is None:
+            with self.lock:
+                block = self._ledger.block
+                if len(block.losses) < block.capacity:
+                    return block.losses.append((loss - self._low) / self._width)
         self.record(loss, None, probability)
+        is_bare = self._is_plain and not self._columns.extras
+        self._only_appends = is_bare and self._book is None and not self._views.in_play
 
     def update_unknown(self, *, probability: float | None = None) -> None:
         """Record a loss that will never be known: the worst for upper bounds, else the best."""
@@ -285,19 +294,15 @@ class RiskMonitor(Logged):
         """The certificates, by column."""
         return dict(self._columns.bounds)
 
-    def _frames(self) -> list[Frame]:
-        """The last step of all rows, and of each view in play; none if one of them has no rows."""
-        with self.lock:
-            ledgers = [self._ledger, *self._views.in_play.values()]
-            return [each.now() for each in ledgers] if all(each.n for each in ledgers) else []
-
     def _ends(self, delta: float) -> tuple[float, float]:
-        columns, frames = self._columns, self._frames()
-        if not frames:
-            return self.loss_range
-        least = frames[0].levels.get(LEAST)
-        lower = min(columns.lower(frame, delta, least) for frame in frames)
-        return float(lower), float(max(columns.upper(frame, delta, least) for frame in frames))
+        """The least lower and the greatest upper bound, over all rows and each view in play."""
+        with self.lock:
+            ledgers, columns = [self._ledger, *self._views.in_play.values()], self._columns
+            if not all(each.n for each in ledgers):
+                return self.loss_range
+            frames, least = [each.now() for each in ledgers], self._ledger.block.levels.get(LEAST)
+            lower = min(columns.lower(frame, delta, least) for frame in frames)
+            return float(lower), float(max(columns.upper(frame, delta, least) for frame in frames))
 
     @property
     def empirical_risk(self) -> float:
@@ -310,25 +315,25 @@ class RiskMonitor(Logged):
     @property
     def upper(self) -> float:
         """The anytime bound on R_n: safe to read at every step, and to stop on."""
-        if self._views.in_play or not self._is_plain:
+        if not self._only_appends and (self._views.in_play or not self._is_plain):
             return self._ends(self.delta)[1]
-        return self.unguarded_upper
+        # `_ends` for the usual case. It needs no lock, as the block gives all of one step at once.
+        block = self._ledger.block
+        done, state, partial = block.latest()
+        if not (n := block.start.n + done):
+            return self._high
+        value = (block.start.total + partial) / n + self._deviation(state[0], state[1], state[2]) / n
+        value = self._low + self._width * value
+        return value if value < self._high else self._high
 
     @property
     def unguarded_upper(self) -> float:
         """`upper` over all rows, as if none were a repeat."""
-        if self._columns.weighted:
-            with self.lock:
-                frame = self._ledger.now() if self.n else None
-            least = frame.levels.get(LEAST) if frame else None
-            return float(self._columns.upper(frame, self.delta, least)) if frame else self._high
-        block = self._ledger.block
-        start, (done, state, partial) = block.start, block.read("anytime")
-        if not (n := start.n + done):
-            return self._high
-        value = (start.total + partial) / n + self._deviation(state[0], state[1], state[2]) / n
-        value = self._low + self._width * value
-        return value if value < self._high else self._high
+        with self.lock:
+            if not self.n:
+                return self._high
+            frame = self._ledger.now()
+        return float(self._columns.upper(frame, self.delta, frame.levels.get(LEAST)))
 
     @property
     def lower(self) -> float:

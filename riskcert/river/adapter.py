@@ -159,6 +159,13 @@ class Rows(Adapter):
         scores = dict(given) if self.wants_scores and given else None
         return label if is_label else given, label, scores
 
+    def label(self, model: Any, x: Any) -> Any:
+        if self.spells_labels:
+            return super().label(model, x)
+        if self._is_most_likely:
+            return self._most_likely(model.predict_proba_one(x))
+        return model.predict_one(x)
+
     def predict(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool) -> tuple[Any, Any]:
         if self._is_most_likely or not self.needs.prediction:
             scores = self._scores(model, X, kwargs, aside)

@@ -75,13 +75,16 @@ class Wrapper(Certified, base.Wrapper[Any]):
 class _Learner(Wrapper):
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
         """The model's prediction, which is the one scored. ``row_id=`` names the row."""
-        row_id = kwargs.pop("row_id", None) if kwargs else None
-        return self._scorer.serve(self._rows, "predict_one", x, kwargs, row_id)
+        if self._scorer.is_plain and not kwargs:
+            return self._scorer.serve_numbers(x)
+        return self._scorer.serve(self._rows, "predict_one", x, kwargs, kwargs.pop("row_id", None))
 
     def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
         """Score the row with the prediction that was served for it, or a new one; learn it."""
-        row_id = kwargs.pop("row_id", None) if kwargs else None
-        self._scorer.learn(self._rows, x, y, kwargs, row_id)
+        if self._scorer.is_plain and not kwargs:
+            self._scorer.learn_numbers(x, y)
+        else:
+            self._scorer.learn(self._rows, x, y, kwargs, kwargs.pop("row_id", None))
         if self._predicts_bools and y not in (0, 1):
             self._scorer.warn_once(
                 "!labels",

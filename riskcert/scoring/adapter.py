@@ -77,6 +77,10 @@ class Adapter(ABC):
         A prediction that is made ``aside`` must not train anything either.
         """
 
+    def label(self, model: Any, x: Any) -> Any:
+        """The prediction of `answer` for one row, with no arguments."""
+        return self.answer(model, "predict_one", x, {})[0]
+
     def labels(self, y: Any, rows: int) -> Any:
         """A batch's labels as an array."""
         raise NotImplementedError

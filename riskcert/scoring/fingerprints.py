@@ -11,7 +11,7 @@ import numbers
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise, repeat
+from itertools import pairwise, repeat, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -22,13 +22,14 @@ from xxhash import xxh3_64_intdigest as digest
 _LARGE = 2.0**24  # from here on, single precision merges whole numbers
 _WIDEST_DENSE = 4096
 _DEEPEST = 8
+_NUMBERS: Any = (float, int, np.bool_, numbers.Real)
 
 
 def _bytes(value: Any, depth: int = 0) -> bytes:
     """One cell. Any object counts by its attributes, and never by its address."""
     if isinstance(value, str):
         return b"s" + value.encode(errors="surrogatepass")
-    if isinstance(value, float | int | np.bool_ | numbers.Real):
+    if isinstance(value, _NUMBERS):
         if value != value:
             return b""
         if abs(value) < _LARGE:
@@ -143,6 +144,17 @@ def cell_keys(x: Any) -> list[int]:
     if isinstance(x, Mapping):
         pairs = x.items()
     elif isinstance(x, list | tuple):
-        pairs = enumerate(x)
-    cells = ((label_key(name), _bytes(value)) for name, value in pairs)
-    return [name >> 32 << 32 | digest(cell) >> 32 for name, cell in cells if cell != b"n\0\0\0\0"]
+        pairs = list(enumerate(x))
+    try:
+        keys = list(starmap(_known_cell_key, pairs))
+    except TypeError:  # a cell cannot be hashed
+        keys = list(starmap(_cell_key, pairs))
+    return list(filter(None, keys))
+
+
+def _cell_key(name: Any, value: Any) -> int:
+    cell = _bytes(value)
+    return 0 if cell == b"n\0\0\0\0" else label_key(name) >> 32 << 32 | digest(cell) >> 32
+
+
+_known_cell_key = functools.lru_cache(maxsize=1024)(_cell_key)

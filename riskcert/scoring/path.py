@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskcert.monitor import RiskMonitor
 from riskcert.monitor.views import Views
-from riskcert.scorecard import MISSING
+from riskcert.scorecard import MISSING, Scorecard
 from riskcert.scoring import assembly
 from riskcert.scoring.adapter import Adapter
 from riskcert.scoring.baselines import Baselines
 from riskcert.scoring.budget import LabelBudget
-from riskcert.scoring.fingerprints import label_key
+from riskcert.scoring.fingerprints import label_key, numeric_key
 from riskcert.scoring.frozen import Snapshots
 from riskcert.scoring.guard import ReplayGuard, lineage
 from riskcert.scoring.labels import Desk, name_of
@@ -45,6 +46,14 @@ class _Served(NamedTuple):
 
 class _Thread(threading.local):
     served: _Served | None = None
+    quick: tuple[int, Any, Any] | None = None
+    """In place of that, after the short cut: the key, the row and the prediction."""
+
+    def last(self) -> _Served | None:
+        if self.quick is not None:
+            (key, row, prediction), self.quick = self.quick, None
+            self.served = _Served(Observation(key, prediction), row, None, ("predict_one",))
+        return self.served
 
 
 class Scorer:
@@ -71,7 +80,9 @@ class Scorer:
             card = assembly.new_card(options, loss, adapter, budget)
             monitor = assembly.new_monitor(options, loss, self._oracle, budget)
         adapter.prepare(model, assembly.needs_of(options, loss, card, adapter.is_classifier))
-        self.monitor, self.card, self.lock = monitor, card, monitor.lock
+        self.monitor: RiskMonitor = monitor
+        self.card: Scorecard | None = card
+        self.lock = monitor.lock
         if card is not None:
             card.lock = self.lock
         # An exact reference sample is the user's word that its rows come again by chance.
@@ -87,13 +98,17 @@ class Scorer:
             Desk(options, loss, self.recorder, budget, self._judge) if options.is_delayed else None
         )
         self._has_extras = options.snapshots or options.by is not None or options.moment is not None
-        self._thread, self._earlier = _Thread(), None
+        self._thread = _Thread()
+        self._earlier: EarlierRows | None = None
         self.rows = self.served = 0
         """Rows that the model has learned through the wrapper, and predictions that were held."""
         self.is_cold = not adapter.is_trained(model)
         """Whether the model may be excused for having no prediction."""
         if saved is not None:
             self._restore(saved)
+        parts = self.desk, card, self._oracle, self._earlier
+        self.is_plain = not (self._has_extras or loss.needs_probabilities) and parts == (None,) * 4
+        """Whether rows of numbers may take the short cut."""
 
     def follow(self, parts: Iterable[Any], trains: bool = True) -> None:
         """Know what these parts of a model have learned; and if it ``trains`` them, tell others."""
@@ -112,7 +127,8 @@ class Scorer:
         with self.lock:
             if self.owner in UNSCORED.get():
                 return adapter.answer(self.model, method, X, kwargs)[0]
-            row, last, methods = self._observe(adapter, X, ids), self._thread.served, (method,)
+            row, last = self._observe(adapter, X, ids), self._thread.last()
+            methods: tuple[str, ...] = (method,)
             # A label and probabilities, asked in turn for the same rows, are one prediction.
             if last is not None and last.row.key == row.key and last.row.row_id == row.row_id:
                 methods = (
@@ -141,6 +157,46 @@ class Scorer:
             else:
                 self._set_pending(self.monitor.pending + (len(row.key) if adapter.batched else 1))
             return answer
+
+    def serve_numbers(self, x: Any) -> Any:
+        """`serve`, cut short for the usual row. It must give the same results in half the time."""
+        with self.lock:
+            thread, key = self._thread, numeric_key(x)
+            if key is None or thread.served is not None or UNSCORED.get():
+                return self.serve(self.adapter, "predict_one", x, {})
+            prediction = self.adapter.label(self.model, x)
+            thread.quick = key, x.copy(), prediction
+            self.monitor.pending += 1
+            if self.monitor.pending > 1:
+                self.monitor.wait()
+            return prediction
+
+    def learn_numbers(self, x: Any, y: Any) -> None:
+        """`learn`, cut short in the same way."""
+        with self.lock:
+            thread, adapter, guard = self._thread, self.adapter, self.guard
+            quick, is_usual = thread.quick, not (self.is_cold or UNSCORED.get() or guard is None)
+            if quick is None and is_usual and thread.served is None and (key := numeric_key(x)):
+                quick = thread.quick = key, x, adapter.predict(self.model, x, {}, False)[0]
+            if not (quick and is_usual and guard and adapter.is_same(quick[1], x)) or guard.peers:
+                return self.learn(adapter, x, y, {})
+            (key, _, prediction), thread.quick = quick, None
+            raw = raw_loss(self.loss, prediction, y, self.rows)
+            if guard.until_sample:
+                guard.until_sample -= 1
+            else:
+                self._sample(guard, adapter, x, key)
+            try:
+                adapter.learn(self.model, x, y, {})
+            except Exception:
+                self._reject(1, None, True)
+                raise
+            self.rows += 1
+            if self.monitor.pending:
+                self.monitor.pending -= 1
+            self.recorder.plain_row(guard.see(key, label_key(y)), raw, y)
+            if adapter.saw_nan:
+                self._report_nan(adapter)
 
     def _set_pending(self, pending: int) -> None:
         monitor = self.monitor
@@ -217,7 +273,7 @@ class Scorer:
 
     def _recall(self, adapter: Adapter, X: Any, kwargs: dict[str, Any], ids: Any) -> Observation:
         """The prediction that this thread was just served for these rows, or else a new one."""
-        served, self._thread.served = self._thread.served, None
+        served, self._thread.served = self._thread.last(), None
         context = adapter.context(self.model, kwargs) if kwargs else None
         if served is not None and served.context == context and adapter.is_same(served.trace, X):
             row = served.row
@@ -250,7 +306,8 @@ class Scorer:
             if is_immediate:
                 row = self._recall(adapter, X, kwargs, ids)
             else:
-                row, self._thread.served = self._observe(adapter, X, ids), None
+                row = self._observe(adapter, X, ids)
+                self.forget_served()
             size = len(row.key) if batched else 1
             self._judge(row, adapter.labels(y, size) if batched else y)
             if self.is_cold and is_immediate and np.isnan(row.loss).all():
@@ -340,7 +397,7 @@ class Scorer:
             )
 
     def forget_served(self) -> None:
-        self._thread.served = None
+        self._thread.served = self._thread.quick = None
 
     def warn_once(self, topic: str, message: str) -> None:
         """Warn, and say it in the report too."""
@@ -364,7 +421,7 @@ class Scorer:
 
     def to_state(self) -> dict[str, Any]:
         recorder, desk = self.recorder, self.desk
-        parts = {
+        parts: dict[str, Any] = {
             "guard": self.guard,
             "snapshots": self.snapshots,
             "baselines": recorder.baselines,
@@ -372,7 +429,7 @@ class Scorer:
             "budget": desk and desk.budget,
             "earlier": self._earlier,
         }
-        served = self._thread.served
+        served = self._thread.last()
         keeps = served is not None and desk is None and type(served.row.key) is not list
         return {name: None if part is None else part.to_state() for name, part in parts.items()} | {
             "monitor": self.monitor,

@@ -64,6 +64,16 @@ class Recorder:
         if mark is not None and not mark.first:
             self._note_repeats(1, mark)
 
+    def plain_row(self, mark: Mark, raw: float, label: Any) -> None:
+        """`row`, with no scorecard, snapshots, weights or oracle."""
+        self.monitor.record(raw, mark)
+        if self.baselines is not None:
+            self.baselines.add(label)
+        for observer in self.observers:
+            observer([raw], mark)
+        if not mark.first:
+            self._note_repeats(1, mark)
+
     def _take(self, row: Observation, mark: Mark | None) -> None:
         if row.moments is None:
             self.monitor.record(row.loss, mark, row.probability, row.guess)

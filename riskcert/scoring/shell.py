@@ -113,7 +113,7 @@ class Certified:
             raise ValueError("No labels are chosen: use certify(model, label_budget=0.05).")
         if row_id is None:
             return scorer.wants_last()
-        if isinstance(row_id, list | range) or getattr(row_id, "shape", ()):
+        if isinstance(row_id, list | range) or len(getattr(row_id, "shape", ())):
             return np.array(scorer.wants_label(list(row_id)), bool)  # type: ignore[arg-type]
         return scorer.wants_label([row_id])[0]
 

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest as digest
 
 
@@ -35,7 +34,7 @@ def _label_key(y: Any) -> int:
     return digest(str(y).encode(errors="replace"))
 
 
-def _mixed(z: NDArray[Any]) -> NDArray[Any]:
+def _mixed(z: Any) -> Any:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))

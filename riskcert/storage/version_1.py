@@ -96,7 +96,11 @@ def _alarm(old: Mapping[str, Any]) -> dict[str, Any]:
 def _report(old: Mapping[str, Any]) -> dict[str, Any]:
     some = next(iter(old["certificates"].values()), None)
     upper = old["row"].get("anytime", old["loss_range"][1])
-    return dict(old) | {"upper": upper, "delta": some.delta if some else math.nan}
+    return dict(old) | {
+        "claims": old["certificates"],
+        "upper": upper,
+        "delta": some.delta if some else math.nan,
+    }
 
 
 def _trial(old: Any) -> dict[str, Any] | None:
@@ -138,8 +142,8 @@ def _guard(census: Any, rows: int) -> dict[str, Any]:
     scale, visits = census.mask + 1, census.table.values()
     empty = {"limit": 1 << 64, "entries": {}}
     passes = dict.fromkeys(("parity", "stretch", "relabelled", "checkpoints", "confirmed"), 0)
-    passes |= {"rows": rows, "length": rows, "since_checkpoint": rows, "is_open": False}
-    passes |= {"distinct": 0, "singles": scale * sum(seen >= 0 for seen in visits)}
+    passes |= {"rows": rows, "last_pass": 0, "last_checkpoint": 0, "start": 0, "is_open": False}
+    passes |= {"singles": scale * sum(seen >= 0 for seen in visits)}
     coarseness = {"rows": {}, "labels": [], "first_labels": empty}
     return {
         "seen": {"sizes": zlib.compress(bytes(4 << 14)), "tags": b""},
@@ -156,7 +160,7 @@ def _guard(census: Any, rows: int) -> dict[str, Any]:
 def _scorer(old: Any, wrapper: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     late, guard = getattr(old, "_late", None), old._guard
     held = [*late._expired, *late.queue] if late else []
-    earlier = {
+    earlier: dict[str, Any] = {
         "is_river": "model" in wrapper,
         "learned": {row.outcome[0] for row in held if row.outcome},
         "mask": guard._whole.mask if guard else 0,

@@ -88,7 +88,7 @@ class Coarseness:
             self._repeated, self._varied = self._repeated * _FADE + 1, self._varied * _FADE
         elif entry[1] or entry[0] == label:
             return True
-        first = entry if type(entry) is int else entry[0]
+        first = entry[0] if isinstance(entry, tuple) else entry
         sample[features] = first, first != label
         self._varied += first != label
         share = 0.05 if self.labels_vary else 0.1

@@ -26,7 +26,7 @@ class ReplayGuard:
         self.seen = KeySet(CAPACITY)
         self._ids: KeySet | None = None
         self.coarseness, self.passes = Coarseness(), Passes()
-        self._rows = self._doubted = self._until_sample = 0
+        self._rows = self._doubted = self.until_sample = 0
         self._ids_repeat = self._is_own_pass = False
         self.peers: WeakSet[ReplayGuard] = WeakSet()
         """The guards of other wrappers that train a part of the same learner."""
@@ -40,30 +40,50 @@ class ReplayGuard:
 
     def rows_to_sample(self, rows: int) -> range:
         """Which of the next ``rows`` rows the coarseness test should be offered."""
-        start = self._until_sample
+        start = self.until_sample
         if start >= rows:
-            self._until_sample = start - rows
+            self.until_sample = start - rows
             return range(0)
         stride = max(self._rows >> 8, rows >> 7, 1)
-        self._until_sample = (start - rows) % stride
+        self.until_sample = (start - rows) % stride
         return range(start, rows, stride)
 
     def see(self, features: int, label: int, row_id: int | None = None, copy: bool = False) -> Mark:
         """Mark a scored row. ``copy`` says that it is known to be a repeat."""
         if self._is_own_pass:
             self.resume()
-        key = features ^ label
+        key, coarseness, passes = features ^ label, self.coarseness, self.passes
         if copy or (row_id is not None and self._has_come_before(key ^ row_id)):
             return mark_of(False, True, self.verdict)
-        return self._visit(key, features, label)
+        is_new = self.seen.add(key)
+        self._rows += 1
+        is_sampled = label and features < coarseness.first_labels.limit
+        is_known = coarseness.compare(features, label) if is_sampled else False
+        if not is_new:
+            return self._repeated(key, is_tracked=is_new is False)
+        coarseness.labels.append(label)
+        if passes.stretch:
+            passes.interrupt(is_known, coarseness.labels_vary)
+            if self.verdict.in_pass:
+                self._review(self.verdict.detailed)
+        passes.new_row(key)
+        return self._new
+
+    def _repeated(self, key: int, is_tracked: bool) -> Mark:
+        if is_tracked:
+            self.passes.repeat(key)
+            self._doubted += self.verdict.detailed
+        else:
+            self.passes.rows += 1
+        seen = self.seen
+        self._review(not self.coarseness.is_coarse(self._rows, seen.size << seen.halvings))
+        return self._repeat
 
     def remember(self, features: int, label: int, row_id: int | None = None) -> None:
         """Take note of a row that is learned and not scored."""
-        was_open = self.passes.is_open
-        if row_id is not None:
-            self._has_come_before(features ^ label ^ row_id)
-        self._visit(features ^ label, features, label)
-        self._is_own_pass = self.passes.is_open and (self._is_own_pass or not was_open)
+        was_open, was_own, self._is_own_pass = self.passes.is_open, self._is_own_pass, False
+        self.see(features, label, row_id)
+        self._is_own_pass = self.passes.is_open and (was_own or not was_open)
 
     def note_label(self, features: int, label: int) -> bool:
         """For rows that were marked by their features alone. Say if it was learned before."""
@@ -80,34 +100,14 @@ class ReplayGuard:
         self._is_own_pass = False
         self._review(self.verdict.detailed)
 
-    def _visit(self, key: int, features: int, label: int) -> Mark:
-        coarseness, passes, is_new = self.coarseness, self.passes, self.seen.add(key)
-        self._rows += 1
-        is_known = label != 0 and coarseness.compare(features, label)
-        if is_new:
-            coarseness.labels.append(label)
-            was_open = passes.is_open
-            passes.new_row(key, is_known, coarseness.labels_vary)
-            if was_open:
-                self._review(self.verdict.detailed)
-            return self._new
-        halvings = self.seen.halvings
-        if is_new is None:
-            passes.rows += 1
-        else:
-            passes.repeat(key)
-            self._doubted += self.verdict.detailed
-        self._review(not coarseness.is_coarse(self._rows, self.seen.size << halvings), halvings)
-        return self._repeat
-
-    def _review(self, detailed: bool, halvings: int | None = None) -> None:
+    def _review(self, detailed: bool) -> None:
         old, passes = self.verdict, self.passes
         turns = old.turns
         if old.detailed and not detailed:
             # Repeats of detailed rows stay in doubt, even if the rows that follow are coarse.
             turns += self._doubted >= max(_MANY_REPEATS, self._rows // 50)
             self._doubted = 0
-        halvings = old.halvings if halvings is None else halvings
+        halvings = self.seen.halvings
         new = detailed, passes.is_open, passes.checkpoints, passes.confirmed, turns, halvings
         if new != old:
             self._adopt(Verdict(*new))
@@ -149,7 +149,7 @@ class ReplayGuard:
             "ids": self._ids and self._ids.to_state(),
             "coarseness": self.coarseness.to_state(),
             "passes": self.passes.to_state(),
-            "counts": [self._rows, self._doubted, self._until_sample],
+            "counts": [self._rows, self._doubted, self.until_sample],
             "findings": [self._ids_repeat, self._is_own_pass],
             "owed": dict(self._owed),
             "verdict": self.verdict._asdict(),
@@ -163,7 +163,7 @@ class ReplayGuard:
             self._ids.restore(saved["ids"])
         self.coarseness.restore(saved["coarseness"])
         self.passes.restore(saved["passes"])
-        self._rows, self._doubted, self._until_sample = saved["counts"]
+        self._rows, self._doubted, self.until_sample = saved["counts"]
         self._ids_repeat, self._is_own_pass = saved["findings"]
         self._owed = Counter(saved["owed"])
         self._adopt(Verdict(**saved["verdict"]))

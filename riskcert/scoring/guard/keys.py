@@ -8,6 +8,7 @@ from typing import Any, Self
 from riskcert.storage import require
 
 _BITS = 14
+SAMPLE_SIZE = 4096
 
 
 class KeySet:
@@ -19,10 +20,7 @@ class KeySet:
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._buckets, self.size = capacity, [b""] * (1 << _BITS), 0
-
-    @property
-    def halvings(self) -> int:
-        return _BITS + 1 - len(self._buckets).bit_length()
+        self.halvings = 0
 
     def add(self, key: int) -> bool | None:
         """Whether the key is new; ``None`` if it is outside the sample."""
@@ -40,6 +38,7 @@ class KeySet:
 
     def _keep(self, buckets: list[bytes]) -> None:
         self._buckets, self.size = buckets, sum(map(len, buckets)) // 4
+        self.halvings = _BITS + 1 - len(buckets).bit_length()
 
     def absorb(self, other: Self) -> None:
         pairs = zip(self._buckets, other._buckets, strict=False)
@@ -58,10 +57,14 @@ class KeySet:
 class Sample(dict[int, Any]):
     """A dict of the keys under ``limit``, which halves whenever there are too many."""
 
-    limit = 1 << 64
+    __slots__ = ("limit", "share")
+
+    def __init__(self, entries: Any = (), limit: int = 1 << 64) -> None:
+        super().__init__(entries)
+        self.limit, self.share = limit, limit / 2**64
 
     def thin(self) -> None:
-        self.limit //= 2
+        self.limit, self.share = self.limit // 2, self.share / 2
         for key in [key for key in self if key >= self.limit]:
             del self[key]
 
@@ -70,9 +73,4 @@ class Sample(dict[int, Any]):
 
     @classmethod
     def from_state(cls, saved: dict[str, Any]) -> Self:
-        sample = cls(saved["entries"])
-        sample.limit = saved["limit"]
-        return sample
-
-
-SAMPLE_SIZE = 4096
+        return cls(saved["entries"], saved["limit"])

@@ -1,0 +1,341 @@
+import pickle
+import random
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import replays
+from river import base, compose, dummy
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from support import Echo, coin_flips, learn, same_tables
+
+from riskcert import ReplayWarning, certify, holdout, trajectory
+from riskcert.scoring import fingerprints
+from riskcert.scoring.guard import guard
+
+pytestmark = pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
+
+
+class Table(base.Classifier):
+    """Remembers each row's last label."""
+
+    def __init__(self):
+        self.labels = {}
+
+    def learn_one(self, x, y):
+        self.labels[frozenset(x.items())] = y
+
+    def predict_one(self, x):
+        return self.labels.get(frozenset(x.items()), False)
+
+
+class Tables(ClassifierMixin, BaseEstimator):
+    """The same for scikit-learn, or with ``remembers=False`` a constant."""
+
+    def __init__(self, remembers=True):
+        self.remembers = remembers
+
+    def fit(self, X, y):
+        return self.partial_fit(X, y)
+
+    def partial_fit(self, X, y, classes=None):
+        self.table_ = getattr(self, "table_", None) or Table()
+        for x, label in zip(X, y, strict=True) if self.remembers else ():
+            self.table_.learn_one(x, label)
+        return self
+
+    def predict(self, X):
+        return np.array([self.table_.predict_one(x) for x in X])
+
+
+def run(host, rows, remembers=True, **options):
+    if host == "river":
+        model = Table() if remembers else dummy.PriorClassifier()
+        return learn(certify(model, **options), rows)
+    model, rows = certify(Tables(remembers), **options), list(rows)
+    for at in range(0, len(rows), 25):
+        model.partial_fit(*map(list, zip(*rows[at : at + 25], strict=True)))
+    return model
+
+
+HOSTS = pytest.mark.parametrize("host", ["river", "sklearn"])
+
+
+@HOSTS
+@pytest.mark.parametrize("stream", replays.HONEST)
+def test_an_honest_stream_is_scored_to_its_end_and_hardly_widened(host, stream):
+    for seed in range(3):
+        rows = list(stream(random.Random(seed), 4000))
+        monitor = run(host, rows, remembers=False, bounds="anytime").monitor
+        assert monitor.n + monitor.counts["unscored"] == len(rows)
+        assert monitor.unguarded_upper <= monitor.upper <= 1.05 * monitor.unguarded_upper
+
+
+@HOSTS
+@pytest.mark.parametrize("way", replays.EPOCHS | replays.RESAMPLING)
+def test_replays_of_detailed_rows_are_covered_at_every_step(host, way):
+    misses = unguarded = 0
+    for seed in range(4):
+        for features in replays.DETAILED.values():
+            r = random.Random(f"{seed} {way}")
+            rows = (replays.EPOCHS | replays.RESAMPLING)[way](replays.sample(features, r), r)
+            monitor = run(host, rows, bounds="anytime").monitor
+            misses += monitor.history()["anytime"].min() < 0.5
+            unguarded += monitor.unguarded_upper < monitor.upper
+    assert misses <= 2
+    assert unguarded >= 15
+
+
+@HOSTS
+@pytest.mark.parametrize("way", replays.EPOCHS)
+@pytest.mark.parametrize("cells", replays.COARSE)
+def test_epochs_of_coarse_rows_are_covered(host, way, cells):
+    uppers = []
+    for seed in range(10):
+        r = random.Random(seed)
+        rows = replays.EPOCHS[way](replays.sample(replays.COARSE[cells], r), r)
+        monitor = run(host, rows, bounds="anytime").monitor
+        uppers.append(monitor.upper)
+        assert monitor.row()["new_rows"] <= 810
+    assert sorted(uppers)[1] > 0.5
+
+
+def test_each_column_is_the_larger_of_all_rows_and_first_visits_at_every_step():
+    r = random.Random(0)
+    rows = [({"guess": r.random() < 0.3, "v": r.random()}, False) for _ in range(6000)]
+    stream = list(replays.with_buffer(rows, r, 0.5))
+    seen = []
+    model = learn(certify(Echo(), window=200, log=seen.append, history="all"), stream)
+    known = set()
+    is_new = np.array([not (id(x) in known or known.add(id(x))) for x, _ in stream])
+    losses = np.array([x["guess"] for x, _ in stream], float)
+    whole, first = trajectory(losses, window=200), trajectory(losses[is_new], window=200)
+    history, at = model.monitor.history(), is_new.cumsum() - 1
+    for column in model.monitor.bounds:
+        assert (history[column] >= np.maximum(whole[column], first[column][at]) - 1e-12).all()
+        # A pass that is suspected for a moment may add a third bound.
+        assert (
+            np.isclose(history[column], np.maximum(whole[column], first[column][at])).mean() > 0.95
+        )
+        np.testing.assert_allclose([row[column] for row in seen], history[column], rtol=1e-9)
+    np.testing.assert_array_equal(history["new_rows"], at + 1)
+    np.testing.assert_allclose(history["new_risk"], first["empirical_risk"][at])
+    np.testing.assert_array_equal(history["empirical_risk"], whole["empirical_risk"])
+
+
+def test_a_buffer_mixed_with_new_rows_goes_on_narrowing():
+    r = random.Random(0)
+    rows = replays.sample(replays.DETAILED["words"], r, 8000)
+    in_turn = [
+        x for at in range(50, 8000, 50) for x in rows[at : at + 50] + r.sample(rows[:at], 50)
+    ]
+    for stream in (list(replays.with_buffer(rows, r, 1)), in_turn):
+        upper = run("river", stream, history="all").monitor.history()["anytime"]
+        assert 0.5 < upper[-1] < 0.53 < upper[1000]
+
+
+def test_there_is_one_warning_and_the_report_says_the_same():
+    with pytest.warns(ReplayWarning, match=r"300 first visits.*unscored\(\)") as caught:
+        model = run("river", coin_flips(300) * 4)
+    assert len(caught) == 1
+    report = " ".join(str(model.monitor.report()).split())
+    assert "over the 300 predictions on new rows" in report[:150]
+    assert "Over all 1,200 rows" in report
+    assert model.monitor.lower < 0.2 < 0.5 < model.monitor.upper
+
+
+def test_the_alarm_and_the_log_follow_all_rows():
+    seen, broken = [], [({"guess": True, "v": 0.5}, False)] * 60
+    rows = [({"guess": False, "v": i + 0.1}, False) for i in range(1000)]
+    model = learn(certify(Echo(), tolerance=0.05, log=seen.append), rows + broken)
+    assert 1000 < model.monitor.alarm_at < 1020
+    assert [row["n"] for row in seen] == list(range(1, 1061))
+    assert model.monitor.upper > 60 / 1060
+
+
+@pytest.mark.parametrize("delayed", [False, True])
+def test_an_id_settles_it_for_coarse_rows(delayed):
+    r = random.Random(0)
+    rows = replays.sample(replays.COARSE["1,000 cells"], r, 1000)
+    drawn = r.choices(range(1000), k=1500)
+    model = certify(Table(), delayed=delayed)
+    for at in drawn:
+        model.predict_one(rows[at][0], row_id=at)
+        model.learn_one(*rows[at], row_id=at)
+    assert model.monitor.row()["new_rows"] <= len(set(drawn))
+    assert model.monitor.unguarded_upper < 0.5 < model.monitor.upper
+
+
+def test_with_no_ids_the_report_gives_the_first_visits_figure():
+    r = random.Random(0)
+    rows = r.choices(replays.sample(replays.COARSE["100 cells"], r, 300), k=600)
+    report = " ".join(str(run("river", rows).monitor.report()).split())
+    assert f"from the {len({(*x.values(), y) for x, y in rows})} first visits" in report
+
+
+def test_floats_are_doubted_before_and_after_coarse_rows():
+    r = random.Random(0)
+    coarse = [(replays.COARSE["100 cells"](r), r.random() < 0.5) for _ in range(3000)]
+    floats = r.choices(replays.sample(replays.DETAILED["floats and flags"], r, 1000), k=6000)
+    for rows in (coarse + floats, floats + coarse):
+        monitor = run("river", rows).monitor
+        assert monitor.unguarded_upper < 0.3 < 0.5 < monitor.upper
+
+
+def test_a_continuous_label_makes_coarse_rows_detailed():
+    r = random.Random(0)
+    rows = [({"a": r.randrange(900)}, r.random()) for _ in range(500)]
+    model = certify(dummy.NoChangeClassifier())
+    assert learn(model, r.choices(rows, k=1000)).monitor.row()["new_rows"] <= 500
+
+
+def test_epochs_over_rows_that_are_often_blank_rest_on_the_first_epoch():
+    r = random.Random(0)
+    blank = {"guess": True, "v": 0.0}, False
+    rows = [
+        blank if r.random() < 0.4 else ({"guess": False, "v": r.random()}, False)
+        for _ in range(900)
+    ]
+    model = learn(certify(Echo()), rows)
+    learn(model, [row for row in rows if row is not blank] * 3)
+    assert model.monitor.unguarded_upper < 0.2 < 0.4 < model.monitor.upper
+
+
+@HOSTS
+def test_unscored_rows_are_remembered_and_cost_nothing(host):
+    rows, later = coin_flips(400), coin_flips(400, 1)
+    model, plain = run(host, rows), run(host, rows + later)
+    feed = (
+        learn
+        if host == "river"
+        else lambda m, rows: m.partial_fit(*map(list, zip(*rows, strict=True)))
+    )
+    with model.unscored(), warnings.catch_warnings():
+        warnings.simplefilter("error")
+        feed(model, rows * 2 + coin_flips(300, 2))
+    assert feed(model, later).monitor.upper == plain.monitor.upper
+    feed(model, coin_flips(300, 2))
+    assert model.monitor.row()["new_rows"] == plain.monitor.n == model.monitor.n - 300
+
+
+def test_resume_scoring_ends_a_pass_over_rows_that_are_never_new():
+    r = random.Random(0)
+    rows = list(replays.exact_rule(r, 600))
+    model = run("river", rows * 2, remembers=False)
+    before = model.monitor.row()["new_rows"]
+    assert before < 600
+    model.resume_scoring()
+    assert learn(model, replays.exact_rule(r, 500)).monitor.row()["new_rows"] == before + 500
+
+
+def test_without_the_guard_the_report_says_so():
+    monitor = run("river", coin_flips(200) * 5, guard=False).monitor
+    assert monitor.upper < 0.2
+    assert "guard is off" in str(monitor.report())
+
+
+@pytest.mark.parametrize("features", [replays.DETAILED["words"], replays.COARSE["100 cells"]])
+def test_two_wrappers_on_one_learner(features):
+    learner = Table()
+    first, second = certify(learner), certify(learner)
+    for x, y in replays.sample(features, random.Random(0), 1500):
+        first.learn_one(x, y)
+        second.learn_one(x, y)
+    assert second.monitor.empirical_risk == 0
+    assert 0.5 < first.monitor.upper < 0.57 < second.monitor.upper
+
+
+def test_a_learner_that_is_wrapped_again_is_doubted_only_on_its_old_rows():
+    learner, rows = Table(), coin_flips(900)
+    learn(certify(compose.Discard("id") | learner), rows[:600])
+    monitor = learn(certify(compose.Discard("id") | learner), rows).monitor
+    assert (monitor.n, monitor.row()["new_rows"]) == (900, 300)
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(learner, rows)
+    mixed = holdout(learner, rows[:200] + coin_flips(400, 1))
+    assert mixed.n == 400
+    assert mixed.upper > 0.5
+
+
+def test_past_its_capacity_the_guard_weights_a_sample(monkeypatch):
+    """The risk rises after the memory is full, so a sample that favoured early rows would miss."""
+    monkeypatch.setattr(guard, "CAPACITY", 500)
+    misses = shrunk = 0
+    for seed in range(20):
+        r = random.Random(seed)
+        rows = [
+            ({"v": r.random(), "w": r.random()}, i >= 1000 and r.random() < 0.5)
+            for i in range(4000)
+        ]
+        model = run("river", rows + rows[1000:])
+        record = model.monitor.row()
+        assert record["new_rows"] < 1500
+        misses += record["anytime"] < 0.375
+        shrunk += abs(record["new_risk"] - 0.375) > 0.07 or record["anytime"] > 0.55
+        assert model.monitor.lower < 0.375
+    assert misses + shrunk <= 1
+    twin = pickle.loads(pickle.dumps(model))
+    same_tables(learn(twin, rows).monitor.history(), learn(model, rows).monitor.history())
+
+
+def test_a_million_rows_are_tracked_one_by_one_and_state_stays_small():
+    watch, keys = (
+        guard.ReplayGuard(),
+        np.random.default_rng(0).integers(2**64, size=1_600_000, dtype="u8"),
+    )
+    assert sum(watch.see(key, 1).first for key in keys[:1_490_000].tolist()) >= 1_489_998
+    assert not any(watch.see(key, 1).first for key in keys[:20_000].tolist())
+    assert len(pickle.dumps(watch.to_state())) < 7e6
+    assert [watch.see(key, 1) for key in keys[1_490_000:].tolist()][-1].verdict.halvings == 1
+
+
+class Reading:
+    def __init__(self, value):
+        self.value = value
+
+
+class Slotted:
+    __slots__ = ("value",)
+
+    def __init__(self, value):
+        self.value = value
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(Reading, Slotted, str, lambda v: [v, v], lambda v: np.array([v]), lambda v: {v}),
+        *(
+            lambda v: {"deep": Reading([v])},
+            lambda v: pd.Timestamp(2020, 1, v),
+            lambda v: 2**40 + v,
+        ),
+        lambda v: __import__("datetime").date(2020, 1, v),
+        lambda v: __import__("decimal").Decimal(v) / 7,
+    ],
+)
+def test_a_fingerprint_is_made_from_values(make):
+    kept = [{"it": make(value), "kind": "a"} for value in (1, 1, 2)]
+    first, again, other = map(fingerprints.row_key, kept)
+    assert first == again != other
+
+
+def test_forms_of_one_row_agree():
+    X = np.random.default_rng(0).normal(size=(50, 3)) * [1, 1, 0] + [0, 0, 1]
+    keys = fingerprints.matrix_keys(X)
+    assert len(set(keys)) == 50
+    assert (
+        keys
+        == fingerprints.matrix_keys(X.astype("f4"))
+        == fingerprints.sparse_keys(sparse.coo_array(X))
+    )
+    for scale in (1, 1e9):
+        rows = [{"z": a * scale, "a": b, "m": True} for a, b, _ in X.tolist()]
+        assert list(map(fingerprints.row_key, rows)) == fingerprints.named_keys(
+            "zam", X * [scale, 1, 1]
+        )
+    assert fingerprints.row_key({"a": 1, "b": "x"}) == fingerprints.row_key(
+        {"b": "x", "a": np.float32(1)}
+    )

@@ -1,0 +1,171 @@
+"""Threads, interrupts, and the short cut that usual rows take."""
+
+import itertools
+import pickle
+import random
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from river import datasets, tree
+from support import Echo, Sign, coin_flips, learn, logistic, same_tables
+
+import riskcert
+from riskcert import RiskMonitor, certify
+
+pytestmark = pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
+PACKAGE = str(Path(riskcert.__file__).parent)
+
+
+def in_threads(work, count=4):
+    errors = []
+
+    def guarded(number):
+        try:
+            work(number)
+        except Exception as error:
+            errors.append(error)
+
+    threads = [threading.Thread(target=guarded, args=(number,)) for number in range(count)]
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        sys.setswitchinterval(before)
+    assert not errors
+
+
+class Counting(Echo):
+    predictions = 0
+
+    def predict_one(self, x):
+        self.predictions += 1
+        return x["guess"]
+
+
+@pytest.mark.parametrize("options", [{}, {"metrics": ["recall"], "window": 50}, {"delayed": True}])
+def test_each_threads_label_meets_its_own_prediction(options):
+    model = certify(Counting(), **options)
+
+    def work(number):
+        r = random.Random(number)
+        for step in range(1500):
+            x = {"guess": r.random() < 0.5, "v": r.random(), "w": r.random()}
+            model.predict_one(x)
+            model.learn_one(x, x["guess"] != (number == 0))
+            assert model.monitor.lower <= 1 >= model.monitor.upper
+            if step % 300 == 0:
+                model.monitor.history(), str(model.monitor.report()), model.monitor.to_dict()
+
+    in_threads(work)
+    assert (model.monitor.n, model.model.predictions, model.monitor.pending) == (6000, 6000, 0)
+    assert model.monitor.empirical_risk == 0.25
+    assert "unmatched" not in model.monitor.counts
+
+
+def test_threads_share_a_scikit_learn_wrapper_from_its_first_batch():
+    model = certify(Sign().fit(None, None))
+
+    def work(number):
+        for X in np.random.default_rng(number).normal(size=(150, 8, 2)):
+            model.partial_fit(X, model.predict(X))
+
+    in_threads(work)
+    assert (model.monitor_.n, model.monitor_.empirical_risk) == (4800, 0)
+
+
+def test_threads_share_a_monitor():
+    monitor = RiskMonitor()
+    in_threads(lambda number: [(monitor.update(number / 4), monitor.upper) for _ in range(5000)])
+    assert (monitor.n, monitor.empirical_risk) == (20_000, 0.375)
+
+
+def test_unscored_rows_in_one_thread_do_not_blind_another():
+    model = certify(Echo())
+    with model.unscored():
+        in_threads(lambda _: learn(model, [({"guess": 1}, 0)]), 1)
+    assert model.monitor.n == 1
+
+
+def interrupted(action, at):
+    """Run ``action`` with Ctrl-C at the ``at``-th line of riskcert's; say if it got that far."""
+    lines = itertools.count()
+
+    def trace(frame, event, _):
+        if not frame.f_code.co_filename.startswith(PACKAGE):
+            return None
+        if event == "line" and next(lines) == at:
+            raise KeyboardInterrupt
+        return trace
+
+    sys.settrace(trace)
+    try:
+        action()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(None)
+    return False
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ({}, 4096),
+        ({"snapshots": True, "metrics": ["recall"], "tolerance": 0.9}, 151),
+        ({"delayed": True, "max_delay": 2, "tolerance": 0.9}, 40),
+        ({"label_budget": 0.9, "seed": 0, "max_delay": 2}, 40),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("is_repeat", [False, True])
+def test_ctrl_c_at_any_line_loses_at_most_the_row_in_hand(options, rows, is_repeat):
+    def feed(model, rows):
+        for x, y in rows:
+            model.predict_one(x)
+            model.learn_one(x, y)
+        return model
+
+    def stream(n, seed):
+        return [(x | {"guess": x["u"] < 0.2}, False) for x, _ in coin_flips(n, seed)]
+
+    saved = pickle.dumps(feed(certify(Echo(), history=200, **options), stream(rows, 0)))
+    in_hand, later = stream(1, 0 if is_repeat else 1), stream(6, 2)
+    whole = feed(pickle.loads(saved), in_hand + later)
+    whole.stop_waiting()
+    for at in itertools.count(0, 1 if rows < 1000 else 2):
+        model = pickle.loads(saved)
+        if not interrupted(lambda model=model: (feed(model, in_hand), model.monitor.upper), at):
+            break
+        feed(model, later).stop_waiting()
+        monitor = pickle.loads(pickle.dumps(model)).monitor
+        assert whole.monitor.n - monitor.n in (0, 1), at
+        assert (np.diff(monitor.history()["n"]) > 0).all(), at
+        if "label_budget" not in options:
+            lost = (
+                whole.monitor.n * whole.monitor.empirical_risk - monitor.n * monitor.empirical_risk
+            )
+            assert abs(lost) < 1.001, at
+    assert at > 50
+
+
+@pytest.mark.parametrize("make", [logistic, tree.HoeffdingTreeClassifier])
+@pytest.mark.parametrize("predicts", [0, 1, 2])
+def test_the_short_cut_gives_the_same_results(make, predicts):
+    quick, slow = certify(make(), window=100), certify(make(), window=100)
+    slow.scorer.is_plain = False
+    for model in (quick, slow):
+        for step, (x, y) in enumerate(list(datasets.Phishing()) * 2):
+            for _ in range(predicts):
+                model.predict_one(x)
+            if step % 97 == 0:
+                model.predict_proba_one(x if step % 2 else {"other": 1.0})
+            model.learn_one(x, y)
+    same_tables(quick.monitor.history(), slow.monitor.history())
+    assert str(quick.monitor.report()) == str(slow.monitor.report())
