@@ -2,8 +2,22 @@
 
 
 class ReplayWarning(UserWarning):
-    """Rows came round again, so scoring stopped and the certificate went back."""
+    """Rows have come again, often enough to matter. The bound then rests on the new ones.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", ReplayWarning)  # a second epoch now raises
+    """
 
 
 class LogWarning(UserWarning):
-    """A log could not be written as asked. Training goes on."""
+    """A log could not be written as asked. Training goes on.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", LogWarning)
+    """

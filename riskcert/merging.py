@@ -1,5 +1,6 @@
 """`merge`: one monitor, or one scorecard, from those of several workers or partitions."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -46,6 +47,11 @@ def merge(parts: Iterable[RiskMonitor | Scorecard | Mapping[str, Any]]) -> Any:
     if read and all(isinstance(part, RiskMonitor) for part in read):
         return merge_monitors(read)
     if read and all(isinstance(part, Scorecard) for part in read):
+        seeds = Counter(topic for card in read for topic in card.notes if topic.startswith("seed "))
+        for seed in (seed for seed, uses in seeds.items() if uses > 1):
+            raise ValueError(
+                f"Two parts chose their labels with the same {seed}; give each its own."
+            )
         return Scorecard.merged(read)
     kinds = ", ".join(sorted({type(part).__name__ for part in read})) or "nothing"
     raise ValueError(

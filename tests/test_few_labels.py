@@ -208,3 +208,31 @@ def test_workers_with_one_seed_or_two_priors_are_not_merged(other, fault):
         serve(model, *table(200, seed)[:2])
     with pytest.raises(ValueError, match=fault):
         riskcert.merge([model.monitor for model in models])
+
+
+def test_scorecards_of_one_seed_are_not_merged():
+    models = [certified(0, metrics=["accuracy"]) for _ in range(2)]
+    for seed, model in enumerate(models):
+        serve(model, *table(200, seed)[:2])
+    with pytest.raises(ValueError, match="same seed"):
+        riskcert.merge([model.scorecard for model in models])
+
+
+def test_a_label_that_is_still_out_costs_a_merge_little():
+    models = [certified(seed) for seed in range(4)]
+    for seed, model in enumerate(models):
+        serve(model, *table(4000, seed)[:2])
+    settled = riskcert.merge([model.monitor for model in models]).upper
+    for seed, model in enumerate(models):
+        model.predict(table(SIZE, seed + 9)[0], row_ids=range(4000, 4000 + SIZE))
+    assert riskcert.merge([model.monitor for model in models]).upper < settled + 0.004
+
+
+@pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
+def test_halved_first_visits_allow_for_the_rows_with_no_label(monkeypatch):
+    """The guard keeps at most 2,000 first visits, of which about 100 have a label."""
+    monkeypatch.setattr("riskcert.scoring.guard.guard.CAPACITY", 2000)
+    X, losses, _ = table(10_000, 0, 0.0, 0.0)
+    model = certified(0, share=0.05)
+    serve(model, np.repeat(X, 3, axis=0), np.repeat(losses, 3))
+    assert model.monitor.upper > 3 / 100

@@ -1,4 +1,6 @@
 import pickle
+import time
+from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ from river import datasets, metrics
 from river.evaluate import progressive_val_score
 from support import Echo, Sign, coin_flips, learn, logistic, losses_of
 
-from riskcert import ReplayWarning, certify, evaluate, trajectory
+from riskcert import ReplayWarning, RiskMonitor, certify, evaluate, trajectory
 
 PHISHING = list(datasets.Phishing())
 
@@ -162,3 +164,121 @@ def test_the_guard_still_works():
     with pytest.warns(ReplayWarning):
         result = evaluate(coin_flips(300) * 2, logistic(), delay=20)
     assert (result.monitor.n, result.monitor.row()["new_rows"]) == (600, 300)
+
+
+def serve_with_lost_labels(seed, risks, lost=0.02, delay=20, **options):
+    """Yields the number of labels so far, after each."""
+    random = np.random.default_rng(seed)
+    wrong, comes = random.random(len(risks)) < risks, random.random(len(risks)) >= lost
+    due = np.arange(len(risks)) + random.integers(0, delay + 1, len(risks))
+    order, model, given = (
+        np.argsort(due, kind="stable"),
+        certify(Echo(), delayed=True, **options),
+        0,
+    )
+    for row in range(len(risks)):
+        model.predict_one({"guess": 1, "i": row}, row_id=row)
+        while given < len(order) and due[order[given]] <= row:
+            at, given = int(order[given]), given + 1
+            if comes[at]:
+                model.learn_one({"guess": 1, "i": at}, int(not wrong[at]), row_id=at)
+        yield model, np.where(comes, wrong, 0)
+
+
+def test_the_alarm_fires_soon_though_labels_are_lost():
+    for seed in range(5):
+        risks = np.repeat([0.01, 0.5], [2000, 150])
+        *_, (model, _) = serve_with_lost_labels(seed, risks, tolerance=0.03)
+        assert model.monitor.n < 500
+        assert 2000 < model.monitor.alarm_at < 2100
+        assert model.monitor.row()["alarm"] == 1
+        assert not model.monitor.gate(0.99)
+
+
+@pytest.mark.parametrize("warm_up", [0, 60])
+def test_the_early_alarm_never_fires_before_the_pass_with_every_label(warm_up):
+    """That pass has the guarantee, so false alarms stay within delta."""
+    fired = 0
+    for seed in range(40):
+        options = {"tolerance": 0.1, "warm_up": warm_up, "delta": 0.2}
+        *_, (model, losses) = serve_with_lost_labels(seed, np.full(500, 0.16), delay=60, **options)
+        true = RiskMonitor(**options)
+        true.update_many(losses)
+        if model.monitor.alarm_at:
+            fired += 1
+            assert true.alarm_at <= model.monitor.alarm_at
+    assert fired >= 10
+
+
+def test_false_alarms_stay_within_delta_while_labels_are_out():
+    runs = (serve_with_lost_labels(seed, np.full(600, 0.1), tolerance=0.1) for seed in range(40))
+    assert sum(list(run)[-1][0].monitor.alarm_at is not None for run in runs) <= 2
+
+
+def test_logs_keep_moving_while_the_certificate_waits():
+    seen = []
+    *_, (model, _) = serve_with_lost_labels(0, np.full(3000, 0.1), log=seen.append)
+    assert model.monitor.n < 500
+    assert seen[-1]["pending"] > 2000
+    model.flush()
+    assert seen[-1]["n"] + seen[-1]["pending"] == 3000
+
+
+@pytest.mark.parametrize("host", ["river", "sklearn"])
+def test_a_report_opens_with_the_share_that_it_covers(host):
+    model = certify(Echo() if host == "river" else Sign().fit(None, None))
+    for i in range(1000):
+        if host == "river":
+            model.predict_one(x := {"guess": True, "i": i})
+            model.learn_one(x, True) if i % 4 == 0 else None
+        else:
+            model.predict([[1, i]])
+            model.partial_fit([[1, i]], [True]) if i % 4 == 0 else None
+    text = " ".join(str(model.monitor.report()).split())
+    assert text.startswith("This covers 25% of the predictions served; 750 more")
+    assert "delayed=True" in text[:300]
+    assert model.monitor.upper < 0.1
+    assert "750 predictions" in str(model.monitor.gate(0.1))
+    assert model.monitor.gate(0.8)
+
+
+def test_a_default_label_stands_in_when_the_time_runs_out():
+    options = {"max_delay": timedelta(days=30), "default_label": False, "moment": "day"}
+    model = certify(Echo(), delayed=True, metrics=["precision"], **options)
+
+    def payment(day):
+        return {"guess": day % 10 == 0, "day": date(2026, 1, 1) + timedelta(day)}
+
+    for day in range(100):
+        model.predict_one(payment(day), row_id=day)
+        if day % 20 == 5:
+            model.learn_one(payment(day - 5), True, row_id=day - 5)
+    # Day 69 is exactly 30 days old, and still waits.
+    assert losses_of(model.monitor).tolist() == [day % 20 == 10 for day in range(69)]
+    assert model.monitor.counts == {"pending": 31, "defaulted": 65}
+    assert (model.scorecard["precision"].value, model.model.seen) == (4 / 7, 5)
+    limit = model.monitor.gate(1).upper
+    model = pickle.loads(pickle.dumps(model))
+    model.learn_one(payment(1), True, row_id=1)
+    assert model.monitor.counts["overturned"] == 1
+    assert model.monitor.gate(1).upper == pytest.approx(limit + 1 / 100)
+    model.stop_waiting()
+    assert model.monitor.counts["unknown"] == 30
+
+
+def test_with_no_moment_a_timedelta_is_measured_by_the_clock(monkeypatch):
+    model, now = certify(Echo(), delayed=True, max_delay=timedelta(hours=1)), time.time()
+    for row, minutes in enumerate((0, 30, 61)):
+        monkeypatch.setattr(time, "time", lambda minutes=minutes: now + 60 * minutes)
+        model.predict_one({"guess": 1}, row_id=row)
+    assert model.monitor.counts == {"pending": 2, "unknown": 1}
+
+
+@pytest.mark.parametrize("options", [{"delayed": True}, {"label_budget": 0.5, "seed": 0}])
+def test_ids_that_keep_matching_nothing_get_one_warning(options):
+    model = certify(Echo(), **options)
+    with pytest.warns(UserWarning, match=r"row_id='(\d+)'.*row_id=\1\.") as caught:  # noqa: PT031
+        for i in range(400):
+            model.predict_one({"guess": 1, "i": i}, row_id=i)
+            model.learn_one({"guess": 1, "i": i}, 1, row_id=str(i))
+    assert len(caught) == 1

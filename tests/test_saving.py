@@ -1,17 +1,17 @@
+import io
 import json
+import math
 import os
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import same_tables
+from support import Either, coin_flips, logistic, same_tables
 
-from riskcert import RiskMonitor, bounds
+from riskcert import RiskMonitor, bounds, certify
 
-DATA = Path(__file__).parent / "data"
 LOSSES = np.random.default_rng(0).beta(0.3, 1.5, 30_000)
 
 
@@ -99,3 +99,89 @@ def test_own_bounds_travel_in_a_pickle_and_are_handed_back_to_json():
 def test_a_saved_form_that_cannot_be_read_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         RiskMonitor.from_dict(RiskMonitor().to_dict() | change)
+
+
+def changed(saved, path, value):
+    *outer, last = path.split(".")
+    part = saved
+    for name in outer:
+        part = part[name]
+    part[last] = value
+    return saved
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        ("sums.partial", 3.0, "do not give the bound that was saved"),
+        ("sums.partial", -3.0, "outside their range"),
+        ("sums.total", math.nan, "not a finite number"),
+        ("sums.states.anytime", [-1.0] * 8, "contradict"),
+        ("sums.n", 2.5, "number of rows"),
+        ("delta", 0.2, "do not give the bound"),
+        ("history.anytime", [0.5], "differ in length"),
+        ("counts.unscored", -1, "negative"),
+        ("sums.states", {}, "state is missing"),
+    ],
+)
+def test_inconsistent_state_is_refused_by_name(path, value, message):
+    monitor = RiskMonitor()
+    monitor.update_many(LOSSES[:100])
+    with pytest.raises(ValueError, match=f"damaged.*{message}"):
+        RiskMonitor.from_dict(changed(monitor.to_dict(), path, value))
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        ("version", 3, "Upgrade riskcert"),
+        ("scorer.guard.seen.tags", b"", "lost fingerprints"),
+        ("scorer.guard.seen.sizes", b"junk", "damaged"),
+        ("scorer.monitor", RiskMonitor(loss_range=(0, 2)), "another loss"),
+        ("scorer.late", {}, "damaged or incomplete"),
+    ],
+)
+def test_a_damaged_wrapper_is_refused_by_name(path, value, message):
+    model = Either("river", delayed=True).learn(coin_flips(20)).model
+    with pytest.raises(ValueError, match=message):
+        type(model).__new__(type(model)).__setstate__(changed(model.__getstate__(), path, value))
+
+
+EVERYTHING = {"metrics": ["recall"], "by": "on", "tolerance": 0.9, "window": 50}
+
+
+@pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"snapshots": True},
+        {"delayed": True, "snapshots": True},
+        {"label_budget": 0.3, "seed": 1},
+    ],
+    ids=str,
+)
+def test_a_wrapper_resumes_exactly_and_its_pickle_names_only_public_classes(options):
+    rows = [(x | {"on": x["u"] > 0.5}, y) for x, y in coin_flips(400)] * 2
+
+    def feed(model, steps):
+        for at in steps:
+            model.predict_one(rows[at][0], row_id=at)
+            if at >= 3:
+                model.learn_one(*rows[at - 3], row_id=at - 3)
+        return model
+
+    whole = feed(certify(logistic(), **EVERYTHING, **options), range(500))
+    named = set()
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(name if module.startswith("riskcert") else None)
+            return super().find_class(module, name)
+
+    resumed = feed(Reader(io.BytesIO(pickle.dumps(whole))).load(), range(500, 800))
+    assert named <= {None, "CertifiedClassifier", "RiskMonitor", "Scorecard", "restore"}
+    feed(whole, range(500, 800))
+    same_tables(resumed.monitor.history(), whole.monitor.history())
+    assert str(resumed.monitor.report()) == str(whole.monitor.report())
+    assert str(resumed.scorecard) == str(whole.scorecard)

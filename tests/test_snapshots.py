@@ -12,6 +12,7 @@ from support import Echo, as_table, coin_flips, learn, logistic, nearest_neighbo
 
 from riskcert import ReplayWarning, certify, evaluate, holdout, losses
 from riskcert.experiments import GaussianClasses, LinearGaussian
+from riskcert.scoring.frozen import DEPENDENT, serial_dependence
 
 
 @pytest.mark.parametrize(
@@ -35,9 +36,9 @@ def test_one_delta_covers_every_snapshot_and_every_look(stream, make, runs):
                 wager = model._scorer.snapshots._served.wager
                 empirical = stream.loss.range[1] * wager.total / wager.n
                 shortfalls.append((stream(best.model)[0] - empirical) / (best.upper - empirical))
-        misses, shrunk = misses + (max(shortfalls) > 1), shrunk + (max(shortfalls) > 0.55)
+        misses, shrunk = misses + (max(shortfalls) > 1), shrunk + (max(shortfalls) > 0.5)
     assert misses <= delta * runs
-    assert runs < 100 or shrunk > delta * runs
+    assert shrunk > delta * runs, "a margin cut by half must fail this test"
 
 
 def test_each_snapshot_is_scored_on_the_rows_after_it_with_its_share_of_delta():
@@ -177,3 +178,31 @@ def test_holdout_for_a_continuous_loss_is_tight_and_ignores_the_order():
     # The proof averages over orders, so without a seed each call must draw its own.
     rows = stream.rows(500, 1)
     assert len({holdout(model, rows, loss=losses.Squared(4)).upper for _ in range(3)}) == 3
+
+
+def sticky(seed, n, leave):
+    """The label is True 30% of the time, whatever the row, and comes in runs."""
+    random, y = np.random.default_rng(seed), False
+    for noise, change, draw in random.random((n, 3)).tolist():
+        y = draw < 0.3 if change < leave else y
+        yield {"guess": False, "noise": noise}, y
+
+
+@pytest.mark.parametrize("leave", [0.01, 0.2])
+def test_no_snapshot_is_served_while_its_losses_come_in_runs(leave):
+    results = [evaluate(sticky(seed, 3000, leave), Echo(), snapshots=True) for seed in range(10)]
+    assert sum(result.snapshot is not None for result in results) <= 1
+    assert "not i.i.d." in " ".join(str(results[0]).split())
+    with pytest.warns(UserWarning, match="serial dependence"):
+        assert "come in runs" in str(holdout(Echo(), sticky(0, 3000, leave)))
+
+
+def test_snapshots_come_back_once_the_losses_are_independent():
+    rows = [*sticky(0, 2000, 0.05), *sticky(1, 3000, 1)]
+    assert 0.3 < evaluate(rows, Echo(), snapshots=True).snapshot.upper < 0.4
+
+
+@pytest.mark.parametrize("risk", [0.003, 0.05, 0.5])
+def test_independent_losses_are_not_taken_for_runs(risk):
+    losses = np.random.default_rng(0).random((500, 2048)) < risk
+    assert max(map(serial_dependence, losses * 1.0)) < DEPENDENT

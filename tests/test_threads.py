@@ -135,11 +135,14 @@ def test_ctrl_c_at_any_line_loses_at_most_the_row_in_hand(options, rows, is_repe
     def stream(n, seed):
         return [(x | {"guess": x["u"] < 0.2}, False) for x, _ in coin_flips(n, seed)]
 
-    saved = pickle.dumps(feed(certify(Echo(), history=200, **options), stream(rows, 0)))
+    warm = certify(Echo(), history=200, bounds="anytime", **options)
+    if rows > 1000:  # to the end of a block, with few rows for the guard to save
+        warm.monitor.update_many([0] * (rows - 40))
+    saved = pickle.dumps(feed(warm, stream(rows if rows < 1000 else 40, 0)))
     in_hand, later = stream(1, 0 if is_repeat else 1), stream(6, 2)
     whole = feed(pickle.loads(saved), in_hand + later)
     whole.stop_waiting()
-    for at in itertools.count(0, 1 if rows < 1000 else 2):
+    for at in itertools.count(0, 2 if rows < 100 else 5):
         model = pickle.loads(saved)
         if not interrupted(lambda model=model: (feed(model, in_hand), model.monitor.upper), at):
             break

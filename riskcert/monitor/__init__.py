@@ -3,7 +3,7 @@
 from riskcert.monitor.alarm import RiskAlarm
 from riskcert.monitor.entries import UNKNOWN_LOSS
 from riskcert.monitor.gate import Gate
-from riskcert.monitor.logs import MlflowSink
+from riskcert.monitor.logs import MlflowSink, PrometheusSink, TensorBoardSink
 from riskcert.monitor.paired import PairedMonitor
 from riskcert.monitor.report import Certificate, Report
 from riskcert.monitor.risk_monitor import RiskMonitor
@@ -15,8 +15,10 @@ __all__ = [
     "Gate",
     "MlflowSink",
     "PairedMonitor",
+    "PrometheusSink",
     "Report",
     "RiskAlarm",
     "RiskMonitor",
+    "TensorBoardSink",
     "trajectory",
 ]

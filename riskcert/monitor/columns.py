@@ -170,22 +170,21 @@ class Columns:
     def upper(self, frame: Frame, delta: float, least: Numeric) -> Numeric:
         """The default bound. ``least`` is the least chance that a row had of being labelled."""
         state = frame.states["anytime"]
-        if frame.halvings:
-            margin = deviation(delta, state[0], state[1], state[2], halvings=frame.halvings)
-            return self.in_units(frame.mean + margin / frame.weight)
-        stats = Stats(frame.n, frame.mean, state=state, least_probability=least)
-        return self.in_units(self.default.upper(stats, delta))
+        if self.weighted:
+            stats = Stats(frame.weight, frame.mean, state=state, least_probability=least)
+            return self.in_units(self.weighted.upper(stats, delta, frame.halvings))
+        margin = deviation(delta, state[0], state[1], state[2], halvings=frame.halvings)
+        return self.in_units(frame.mean + margin / frame.weight)
 
     def lower(self, frame: Frame, delta: float, least: Numeric) -> Numeric:
         mean = frame.mean - frame.tallies.get(GAPS["lower"], 0.0) / frame.weight
         state = frame.states.get("lower", frame.states["anytime"])
-        if frame.halvings:
+        if self.weighted:
+            stats = Stats(frame.weight, mean, state=state, least_probability=least)
+            value = self.weighted.lower(stats, delta, frame.halvings)
+        else:
             margin = deviation(delta, state[0], -state[1], state[2], halvings=frame.halvings)
             value = mean - margin / frame.weight
-        else:
-            value = self.default.lower(
-                Stats(frame.n, mean, state=state, least_probability=least), delta
-            )
         return self.in_units(-at_most(-value, 0.0))
 
     def row(self, frame: Frame) -> dict[str, Numeric]:

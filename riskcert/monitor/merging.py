@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from riskcert.bounds.weighted import weighted_loss
 from riskcert.monitor.columns import LEAST, Columns
 from riskcert.monitor.ledger import Checkpoint, Ledger
 from riskcert.monitor.risk_monitor import RiskMonitor
@@ -39,12 +40,13 @@ def _closed(ledger: Ledger, monitor: RiskMonitor) -> Checkpoint:
     """
     levels = ledger.block.levels
     if monitor.pending and not monitor._counts.get("parts"):
-        weighted, ledger, top, gap = monitor._columns.weighted, ledger.twin(), 1.0, 1.0
+        # If the row's own probability and guess are not known, the least favourable stand in.
+        weighted, ledger = monitor._columns.weighted, ledger.twin()
+        probability, guess = monitor.waiting_for or (weighted.min_probability if weighted else 1, 0)
         if weighted is not None:
-            levels = levels | {LEAST: weighted.min_probability}
-            top = 1 / weighted.min_probability
-            gap = top if weighted.nonnegative else 2 * top - 1
-        ledger.append(top, {"unknown": 1.0, "lower_gap": gap})
+            levels = levels | {LEAST: min(probability, levels.get(LEAST, 1.0))}
+        amounts = {"unknown": 1.0, "lower_gap": 1 / probability}
+        ledger.append(weighted_loss(1.0, probability, guess), amounts)
     return ledger.block.checkpoint()._replace(levels=levels)
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -137,6 +138,12 @@ class PairedMonitor(Logged):
         self.names, self.delta = [str(name) for name in names], check_delta(delta)
         if len(set(self.names) - {UNDECIDED}) < max(len(self.names), 2):
             raise ValueError(f"Give two or more distinct names, none {UNDECIDED!r}; got {names}.")
+        titles = [f"{first} - {second}" for first, second in itertools.combinations(self.names, 2)]
+        columns = Counter(title + end for title in titles for end in ("", " lower", " upper"))
+        if (column := columns.most_common(1)[0])[1] > 1:
+            raise ValueError(
+                f"These names would give two columns called {column[0]!r}; rename one."
+            )
         low, high = check_range(loss_range)
         # The lower end for (a, b) is the upper bound for (b, a), negated.
         pairs = list(itertools.permutations(self.names, 2))
@@ -151,7 +158,7 @@ class PairedMonitor(Logged):
     def _build(self, loss_range: tuple[float, float], monitors: list[RiskMonitor]) -> None:
         self._scale, self.loss_range = Columns({}, self.delta, loss_range), loss_range
         self._monitors = dict(zip(itertools.permutations(self.names, 2), monitors, strict=True))
-        self._any, self.pending = monitors[-1], 0
+        self._any, self.pending, self.loss_name = monitors[-1], 0, "loss"
         self.notes: dict[str, str] = {}
         self.advice: dict[str, str] = {}
 
@@ -273,12 +280,17 @@ class PairedMonitor(Logged):
             return PairedReport(differences, self.n, self.delta, remarks)
 
     def log_parameters(self) -> dict[str, Any]:
-        return {"delta": self.delta}
+        return {"delta": self.delta, "loss": self.loss_name}
 
     def __getstate__(self) -> dict[str, Any]:
         with self.lock:
             settings = {"names": self.names, "delta": self.delta, "loss_range": self.loss_range}
-            words = {"notes": self.notes, "advice": self.advice, "pending": self.pending}
+            words: dict[str, Any] = {
+                "notes": self.notes,
+                "advice": self.advice,
+                "pending": self.pending,
+            }
+            words["loss_name"] = self.loss_name
             logs = {"logs": self._log_state(), "destinations": self._destinations}
             monitors = [monitor.to_dict() for monitor in self._monitors.values()]
         return seal("paired monitor", settings | words | logs | {"monitors": monitors})
@@ -293,4 +305,5 @@ class PairedMonitor(Logged):
                 saved["advice"],
                 saved["pending"],
             )
+            self.loss_name = saved["loss_name"]
             self._attach(saved["destinations"], saved["logs"]["every"], saved["logs"]["files"])

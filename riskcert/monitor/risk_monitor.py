@@ -130,6 +130,8 @@ class RiskMonitor(Logged):
         self._published: dict[str, Certificate] = {}
         self._counts: dict[str, int] = {}
         self.pending = self._noted_pending = 0
+        self.waiting_for: tuple[float, float] | None = None
+        """Under a label budget, the probability and the guess of the first pending row."""
         self.notes: dict[str, str] = {}
         self.advice: dict[str, str] = {}
         self.baselines: Mapping[str, float] = {}
@@ -322,7 +324,9 @@ class RiskMonitor(Logged):
         done, state, partial = block.latest()
         if not (n := block.start.n + done):
             return self._high
-        value = (block.start.total + partial) / n + self._deviation(state[0], state[1], state[2]) / n
+        value = (block.start.total + partial) / n + self._deviation(
+            state[0], state[1], state[2]
+        ) / n
         value = self._low + self._width * value
         return value if value < self._high else self._high
 

@@ -66,6 +66,7 @@ def dump(monitor: "RiskMonitor") -> dict[str, Any]:
         "published": [asdict(certificate) for certificate in monitor._published.values()],
         "counts": dict(monitor._counts),
         "pending": monitor.pending,
+        "waiting_for": _plain(monitor.waiting_for),
         "notes": dict(monitor.notes),
         "advice": dict(monitor.advice),
         "baselines": _plain(dict(monitor.baselines)),
@@ -142,7 +143,7 @@ def load(monitor: "RiskMonitor", state: Mapping[str, Any], own: list[Bound], log
         monitor.notes, monitor.advice = dict(saved["notes"]), dict(saved["advice"])
         monitor.baselines = {name: float(score) for name, score in saved["baselines"].items()}
         monitor.runs, monitor.loss_name = set(saved["runs"]), saved["loss_name"]
-        monitor.seeds = set(saved["seeds"])
+        monitor.seeds, monitor.waiting_for = set(saved["seeds"]), saved["waiting_for"]
         history = {
             name: np.array(saved["history"][name], int if name == "n" else float)
             for name in monitor.row()

@@ -85,7 +85,7 @@ def new_card(
     if options.metrics is None:
         return None
     log = Destinations.of(options.log)
-    return Scorecard(
+    card = Scorecard(
         metrics_for(options, loss),
         options.delta,
         positive=options.positive,
@@ -96,3 +96,7 @@ def new_card(
         log=log if isinstance(loss, NoLoss) else log.for_scorecard(),
         every=options.every,
     )
+    if budget is not None and options.seed is not None:
+        # By which `merge` refuses two workers with the same coins.
+        card.notes[f"seed {options.seed}"] = f"Labels were chosen with the seed {options.seed}."
+    return card

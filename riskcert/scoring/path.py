@@ -117,6 +117,8 @@ class Scorer:
             for memory in lineage.memories(parts):
                 if memory is not self.guard:
                     self.guard.absorb(memory)
+            if self._earlier is None and self.guard.earlier is not None:
+                self._earlier, self.is_plain = self.guard.earlier, False
             if trains:
                 lineage.attach(self.guard, parts)
 
@@ -382,11 +384,13 @@ class Scorer:
 
     def _recognise(self, earlier: EarlierRows, adapter: Adapter, X: Any, row: Observation) -> None:
         """Carry over what a wrapper that was saved with other fingerprints knew of these rows."""
-        for old, new, label in zip(earlier.keys(X, adapter.batched), *_columns(row), strict=False):
-            if self.desk is not None and old in earlier.waiting:
-                self.desk.late.rekey(old, new)
-            if self.guard is not None and earlier.knows(old, label):
-                self.guard.seen.add(new ^ label_key(label))
+        keys, labels = _columns(row)
+        if self.guard is not None:
+            self.guard.recognise(X, keys, labels, adapter.batched)
+        if self.desk is not None and earlier.waiting:
+            for old, new in zip(earlier.keys(X, adapter.batched), keys, strict=False):
+                if old in earlier.waiting:
+                    self.desk.late.rekey(old, new)
 
     def _report_nan(self, adapter: Adapter) -> None:
         if adapter.saw_nan:
@@ -458,6 +462,8 @@ class Scorer:
             self._thread.served = _Served(Observation.from_state(row), *rest)
         if saved["earlier"] is not None:
             self._earlier = EarlierRows(**saved["earlier"])
+            if self.guard is not None:
+                self.guard.earlier = self._earlier
 
 
 def _columns(row: Observation) -> tuple[list[int], list[Any]]:

@@ -27,6 +27,17 @@ class Certified:
         The certificates on its average risk.
     scorecard : Scorecard
         With ``metrics=``, their intervals.
+
+    Examples
+    --------
+    >>> from river import dummy
+    >>> from riskcert import certify
+    >>> model = certify(dummy.PriorClassifier())
+    >>> with model.unscored():
+    ...     model.learn_one({"a": 1}, True)
+    >>> model.learn_one({"a": 2}, True)
+    >>> isinstance(model, Certified), model.monitor.n, model.monitor.counts
+    (True, 1, {'unscored': 1})
     """
 
     _scorer: Scorer | None = None

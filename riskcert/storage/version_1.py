@@ -75,12 +75,14 @@ def _monitor(saved: Mapping[str, Any]) -> dict[str, Any]:
         "baselines": {},
         "runs": _run(saved, block["losses"]),
         "seeds": [],
+        "waiting_for": None,
     }
 
 
 def _paired(old: Mapping[str, Any]) -> dict[str, Any]:
     return {name: old[name] for name in ("names", "delta", "loss_range", "notes")} | {
         "advice": {},
+        "loss_name": "loss",
         "pending": 0,
         "logs": old["_book"],
         "destinations": old["_destinations"],

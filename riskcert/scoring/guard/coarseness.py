@@ -26,7 +26,9 @@ def chance_of_a_twin(rows: list[list[int]]) -> float:
     values, kind, alike = np.unique(cells, return_inverse=True, return_counts=True)
     names, column, filled = np.unique(cells >> 32, return_inverse=True, return_counts=True)
     owners = np.repeat(np.arange(size), list(map(len, rows)))
-    of_value = np.log(np.maximum((alike - 1) / (size - 1), 1e-300))
+    of_value = np.log(
+        np.maximum(np.where(alike > 2, alike / size, (alike - 1) / (size - 1)), 1e-300)
+    )
     of_zero = np.log(np.maximum(1 - filled / (size - 1), 1e-12))
     logs = of_zero.sum() + np.bincount(owners, of_value[kind] - of_zero[column], size)
     independent = float(np.exp(logs).mean())
@@ -92,7 +94,7 @@ class Coarseness:
         sample[features] = first, first != label
         self._varied += first != label
         share = 0.05 if self.labels_vary else 0.1
-        self.labels_vary = self._varied >= max(2.5, share * self._repeated)
+        self.labels_vary = self._varied >= max(min(2.5, len(sample) / 2), share * self._repeated)
         return True
 
     def is_coarse(self, rows: int, distinct: int) -> bool:
@@ -101,10 +103,11 @@ class Coarseness:
             counts, size = Counter(self.labels).values(), len(self.labels)
             agreement = sum(count * (count - 1) for count in counts) / max(size * (size - 1), 1)
             # A few distinct rows may each have a class of their own, which says nothing yet.
-            self._labels_repeat = agreement >= 0.01 or not (size >= 64 or self.labels_vary)
+            self._labels_repeat = agreement >= 0.01 or size < 64
             twins = distinct * chance_of_a_twin(list(self._cells().values())) / 2
             # Dependent cells make more repeats than this expects, but only so many more.
-            self._rows_are_alike = twins >= max(0.02, 0.1 * (1 - distinct / rows))
+            repeats = 1 - distinct / rows if distinct > 2 * _ROWS else 0.0
+            self._rows_are_alike = twins >= max(0.02, 0.1 * repeats)
             self._next_look = rows + max(rows // 8, 512 if self._rows_are_alike else 16)
         return self._labels_repeat and (self._rows_are_alike or self.labels_vary)
 

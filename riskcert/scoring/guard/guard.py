@@ -1,13 +1,16 @@
 """One learner's memory of its rows, and the verdict on their repeats."""
 
+from copy import copy as shallow_copy
 from collections import Counter
 from typing import Any, Self
 from weakref import WeakSet
 
 from riskcert.monitor.views import Mark, Verdict, mark_of
+from riskcert.scoring.fingerprints import label_key
 from riskcert.scoring.guard.coarseness import Coarseness
 from riskcert.scoring.guard.keys import KeySet
 from riskcert.scoring.guard.passes import Passes
+from riskcert.storage.earlier_rows import EarlierRows
 
 CAPACITY = 1_500_000
 _IDS = 250_000
@@ -32,6 +35,8 @@ class ReplayGuard:
         """The guards of other wrappers that train a part of the same learner."""
         self._owed: Counter[int] = Counter()
         """Rows that a peer has taught the learner, and that have not come here yet."""
+        self.earlier: EarlierRows | None = None
+        """Rows that the learner met under a release with other fingerprints."""
         self._adopt(Verdict())
 
     def _adopt(self, verdict: Verdict) -> None:
@@ -132,9 +137,17 @@ class ReplayGuard:
             peer._owed[key] += 1
         return False
 
+    def recognise(self, X: Any, keys: list[int], labels: list[Any], batched: bool = True) -> None:
+        """Before these rows are seen: take note of any that are among the earlier ones."""
+        if self.earlier is not None:
+            for old, new, label in zip(self.earlier.keys(X, batched), keys, labels, strict=False):
+                if self.earlier.knows(old, label):
+                    self.seen.add(new ^ label_key(label))
+
     def absorb(self, other: Self) -> None:
         """Before the first row: know what ``other`` knows."""
-        if other._rows > self._rows:
+        self.earlier = self.earlier or shallow_copy(other.earlier)
+        if other._rows > self._rows or other.earlier is not None:
             own = self.seen
             self.restore(other.to_state())
             self.seen.absorb(own)

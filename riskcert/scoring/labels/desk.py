@@ -69,6 +69,8 @@ class Desk:
             row.is_settled = not wanted
         self._enter(row)
         late.hold(row)
+        if row.is_settled:
+            self._show_alarm(row)
 
     def _enter(self, row: Observation) -> None:
         self._cold += row.is_cold
@@ -80,12 +82,9 @@ class Desk:
         return 0.0 if raw == UNKNOWN_LOSS else (raw - low) / (high - low) if raw < high else 1.0
 
     def _show_alarm(self, row: Observation) -> None:
-        if (
-            self._alarm is not None
-            and row.loss is not None
-            and not (row.is_cold or row.is_rejected)
-        ):
-            self._alarm.settle(row.position, self._unit(row.loss) / (row.probability or 1.0))
+        if self._alarm is not None and not (row.is_cold or row.is_rejected):
+            loss = 0.0 if row.loss is None else self._unit(row.loss) / (row.probability or 1.0)
+            self._alarm.settle(row.position, loss)
 
     def settle(self, held: Observation | None, row: Observation, was_learned: bool) -> None:
         """``row`` has come with its label, and ``held`` is its prediction, if it has one."""
@@ -135,6 +134,8 @@ class Desk:
             else:
                 recorder.row(row)
         monitor.pending = len(late.queue)
+        if self.budget is not None and late.queue:
+            monitor.waiting_for = late.queue[0].probability or 1.0, late.queue[0].guess
         if recorder.card is not None:
             recorder.card.pending = monitor.pending
         alarm = self._alarm
