@@ -1,11 +1,15 @@
 """`adapt`, and the model that it returns."""
 
-import copy as copying
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from types import FunctionType
 from typing import Any, Literal
 
 import numpy as np
+
+from riskcert.scoring.guard import lineage
 
 Task = Literal["classification", "regression"] | None
 
@@ -54,21 +58,23 @@ class Adapted:
     def classes_(self) -> Any:
         return self.source.classes_ if self.classes is None else self.classes
 
-    def partial_fit(self, X: Any, y: Any) -> None:
+    def partial_fit(self, X: Any, y: Any, **arguments: Any) -> None:
+        """The training step, with those of the arguments that it names."""
         if self.learn is not None:
-            self.learn(X, y)
+            names = inspect.signature(self.learn).parameters if arguments else ()
+            self.learn(X, y, **{name: arguments[name] for name in arguments if name in names})
+
+    @property
+    def owner(self) -> Any:
+        """The object whose method predicts, or else the function."""
+        if hasattr(self.source, "predict"):
+            return self.source
+        return getattr(self.source, "__self__", self.source)
 
     def _is_held_by(self, *functions: Any) -> bool:
         """Whether these are all methods of one object, which a deep copy then takes along."""
-        owner = (
-            self.source
-            if hasattr(self.source, "predict")
-            else getattr(self.source, "__self__", self.source)
-        )
-        is_object = not hasattr(owner, "__code__") and not hasattr(owner, "func")
-        return is_object and all(
-            f is None or getattr(f, "__self__", None) is owner for f in functions
-        )
+        is_object = not isinstance(self.owner, FunctionType | partial)
+        return is_object and all(getattr(f, "__self__", None) is self.owner for f in functions if f)
 
     @property
     def can_be_copied(self) -> bool:
@@ -84,13 +90,11 @@ class Adapted:
         if self.is_frozen:
             return self
         if self.copier is None:
-            return copying.deepcopy(replace(self, learn=None))
+            return lineage.deep_copy(replace(self, learn=None))
         twin = self.copier()
-        return (
-            twin
-            if isinstance(twin, Adapted)
-            else Adapted(twin, None, None, self.classes, self.task)
-        )
+        if isinstance(twin, Adapted):
+            return twin
+        return Adapted(twin, classes=self.classes, task=self.task)
 
     def __repr__(self) -> str:
         return f"adapt({getattr(self.source, '__name__', None) or type(self.source).__name__})"
@@ -112,7 +116,8 @@ def adapt(
     predict
         An object with ``predict(X)``, or a function from a batch to its predictions.
     learn
-        The training step, called as ``learn(X, y)``. Without one the model is frozen.
+        The training step, called as ``learn(X, y)``. Without one the model is frozen. If it has a
+        parameter ``classes`` or ``sample_weight``, it gets those too.
     predict_proba
         A function from a batch to a column for each class, or to the probability of the second of
         two. By default it is the object's own, if it has one.

@@ -7,31 +7,67 @@ from sklearn.base import is_regressor
 
 from riskcert import losses, metrics
 from riskcert.adapters.adapted import Adapted
+from riskcert.adapters.parts import may_learn, models_in
 from riskcert.scoring import Certified
 from riskcert.scoring.options import FOR_FIT, keywords
-from riskcert.scoring.rows import as_batch
-from riskcert.sklearn.adapter import Batches
+from riskcert.sklearn.adapter import Batches, read_labels
 
 
-class _Functions(Batches):
-    def is_trained(self, model: Any) -> bool:
-        return bool(model.is_frozen or self._has_learned)
+class Functions(Batches):
+    """The calls of an adapted model."""
 
     _has_learned = False
 
+    def _source(self) -> Any:
+        return self._model.owner
+
+    def is_trained(self, model: Any) -> bool:
+        return bool(model.is_frozen or self._has_learned)
+
+    def _check(self, model: Any, prediction: Any) -> None:
+        """Refuse scores in place of classes, which would all count as errors."""
+        if not self.is_classifier or prediction is None or prediction.dtype.kind != "f":
+            return
+        fractions = prediction[np.isfinite(prediction) & (prediction != prediction.round())]
+        if len(fractions) and fractions[0] not in list(getattr(model, "classes_", ())):
+            raise ValueError(
+                f"{model!r} predicts {fractions[0]:.4g}, which is not a class. For a regressor, "
+                "give a loss such as Absolute(cap). If f gives probabilities, use "
+                "adapt(lambda X: f(X) > 0.5, predict_proba=f)."
+            )
+
+    def answer(self, model: Any, method: str, X: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        given, prediction, scores = super().answer(model, method, X, kwargs)
+        self._check(model, prediction)
+        return given, prediction, scores
+
+    def predict(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool) -> tuple[Any, Any]:
+        prediction, scores = super().predict(model, X, kwargs, aside)
+        self._check(model, prediction)
+        return prediction, scores
+
     def learn(self, model: Any, X: Any, y: Any, kwargs: dict[str, Any]) -> None:
-        model.partial_fit(X, y)
+        model.partial_fit(X, y, **kwargs)
         self._has_learned = True
 
     def copy(self, model: Any) -> Any:
         return model.frozen()
 
     def parts(self, model: Any) -> list[Any]:
-        if model.is_frozen and hasattr(model.source, "fit"):
-            return [model.source]
-        # A function stands for whatever it closes over.
-        owner = getattr(model.source, "__self__", model.source)
-        return [owner if hasattr(owner, "__weakref__") or hasattr(owner, "__code__") else model]
+        used = models_in(model.owner)
+        if not model.is_frozen:
+            taught = models_in(getattr(model.learn, "__self__", model.learn))
+            used = {key: part for key, part in used.items() if key in taught and may_learn(part)}
+        # A function stands for whatever else it closes over.
+        found = [model, *(used | {id(model.owner): model.owner}).values()]
+        return [part for part in found if type(part).__weakrefoffset__]
+
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {"has_learned": self._has_learned}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self._has_learned = saved.get("has_learned", False)
 
 
 def _is_classifier(model: Adapted, options: dict[str, Any]) -> bool:
@@ -47,8 +83,12 @@ def _is_classifier(model: Adapted, options: dict[str, Any]) -> bool:
     return all(measure.for_classes is not False for measure in chosen.values())
 
 
-def adapter_for(model: Adapted, options: dict[str, Any]) -> Batches:
-    return _Functions(model, _is_classifier(model, options), model.is_frozen)
+def adapter_for(model: Adapted, options: dict[str, Any]) -> Functions:
+    return Functions(model, _is_classifier(model, options), model.is_frozen)
+
+
+def _listed(value: Any) -> list[Any] | None:
+    return None if value is None else [value]
 
 
 class CertifiedModel(Certified):
@@ -75,6 +115,8 @@ class CertifiedModel(Certified):
     0.25
     """
 
+    _working = ("_scorer", "_functions")
+
     def __init__(self, model: Adapted, **options: Any) -> None:
         for name in options.keys() & FOR_FIT:
             raise TypeError(f"certify has no option {name}= for an adapted model.")
@@ -94,7 +136,9 @@ class CertifiedModel(Certified):
         if options["metrics"] is not None and options["classes"] is None and saved is None:
             known = getattr(self.model, "classes_", None)
             self.classes = known if known is None else np.asarray(known).tolist()
-        self._begin(adapter_for(self.model, options), self.model, saved)
+        self._functions = adapter_for(self.model, options)
+        scorer = self._begin(self._functions, self.model, saved)
+        scorer.follow(models_in(self.model.owner).values(), trains=False)
 
     def _serve(self, method: str, X: Any, ids: Any) -> Any:
         return self.scorer.serve(self.scorer.adapter, method, X, {}, ids)
@@ -107,24 +151,25 @@ class CertifiedModel(Certified):
         """Its probabilities, with a column for each class."""
         return self._serve("predict_proba", X, row_ids)
 
-    def partial_fit(self, X: Any, y: Any, *, row_ids: Any = None, classes: Any = None) -> Self:
-        """Score the batch, then learn it if the model can. ``classes`` is not needed."""
-        self.scorer.learn(self.scorer.adapter, X, y, {}, row_ids)
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, row_ids: Any = None
+    ) -> Self:
+        """Score the batch, then learn it if the model can."""
+        given = {"classes": self.model.classes if classes is None else classes}
+        given["sample_weight"] = sample_weight
+        arguments = {name: value for name, value in given.items() if value is not None}
+        self.scorer.learn(self._functions, X, y, arguments, row_ids)
         return self
-
-    def _batch(self, x: Any) -> Any:
-        adapter: Any = self.scorer.adapter
-        return [x] if adapter.takes_dicts else as_batch([x], adapter.names)
 
     def predict_one(self, x: Any, *, row_id: Any = None) -> Any:
         """`predict` for one row. A dict of numbers is passed on as a matrix."""
-        ids = None if row_id is None else [row_id]
-        return self.predict(self._batch(x), row_ids=ids)[0]
+        with self.scorer.lock, self._functions.batch_of([x]) as X:
+            return np.asarray(self.predict(X, row_ids=_listed(row_id))).ravel().tolist()[0]
 
-    def learn_one(self, x: Any, y: Any, *, row_id: Any = None) -> None:
+    def learn_one(self, x: Any, y: Any, *, w: float | None = None, row_id: Any = None) -> None:
         """`partial_fit` for one row."""
-        ids = None if row_id is None else [row_id]
-        self.partial_fit(self._batch(x), [y], row_ids=ids)
+        with self.scorer.lock, self._functions.batch_of([x]) as X:
+            self.partial_fit(X, read_labels([y]), None, _listed(w), row_ids=_listed(row_id))
 
     monitor_ = Certified.monitor
     scorecard_ = Certified.scorecard

@@ -16,9 +16,10 @@ from riskcert.monitor.paired import PairedReport
 from riskcert.monitor.views import Mark, Verdict, mark_of
 from riskcert.scoring.assembly import NoLoss
 from riskcert.scoring.guard import lineage
+from riskcert.scoring.rows import spare
 from riskcert.storage import opened, seal
 
-_Entry = tuple[float | None, Mark | None]
+_Entry = tuple[Any, Mark | None]
 """A row's raw loss under one learner, or ``None`` if it left the row out; and the row's mark."""
 _RECORDS = 40_000  # of history, shared among the learners
 
@@ -29,8 +30,20 @@ def _own_copy(model: Any) -> Any:
     return as_learner(model if is_shared else lineage.deep_copy(model))
 
 
+def _check_frozen_apart(models: dict[str, Any]) -> None:
+    scorers = {name: model.scorer for name, model in models.items()}
+    parts = {name: set(map(id, s.adapter.parts(s.model))) for name, s in scorers.items()}
+    for frozen, other in itertools.permutations(scorers, 2):
+        is_mixed = scorers[frozen].adapter.is_frozen and not scorers[other].adapter.is_frozen
+        if is_mixed and parts[frozen] & parts[other]:
+            raise ValueError(
+                f"{frozen!r} would not stay frozen, as {other!r} trains the same model in place. "
+                "Give one of them a copy."
+            )
+
+
 def _note(queue: deque[_Entry], losses: list[float], mark: Mark | None) -> None:
-    queue.extend(zip(losses or [None], itertools.repeat(mark)))
+    queue.extend([(raw, mark) for raw in losses] or [(None, mark)])
 
 
 def _strictest(entries: tuple[_Entry, ...]) -> Mark | None:
@@ -92,6 +105,7 @@ class Comparison:
             raise ValueError("A comparison needs every row's label, so it takes no label_budget=.")
         options.setdefault("history", min(max(_RECORDS // len(models), 200), 10_000))
         self.models = {n: certify(_own_copy(m), loss, delta, **options) for n, m in models.items()}
+        _check_frozen_apart(self.models)
         first = next(iter(self.models.values())).scorer
         if isinstance(first.loss, NoLoss):
             raise ValueError("Models are compared by their loss, so a regression needs loss=.")
@@ -132,9 +146,7 @@ class Comparison:
         )
         scored = (row for row in rows if all(raw is not None for raw, _ in row))
         for mark, run in itertools.groupby(scored, _strictest):
-            table: list[list[Any]] = [
-                [raw if raw <= high else high for raw, _ in row] for row in run
-            ]  # type: ignore[operator]
+            table = [[raw if raw <= high else high for raw, _ in row] for row in run]
             if len(table) > 16 and not any(UNKNOWN_LOSS in losses for losses in table):
                 monitor.record_many(np.array(table), mark)
                 continue
@@ -161,29 +173,33 @@ class Comparison:
                 ]
             )
 
+    def _each_with(self, method: str, X: Any, *labels: Any, **kwargs: Any) -> dict[str, Any]:
+        # A copy for each, as one learner's steps may edit their input.
+        return self.each(lambda model: getattr(model, method)(spare(X), *labels, **kwargs))
+
     def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
         """Score and learn one row, as in river."""
-        self.each(methodcaller("learn_one", x, y, **kwargs))
+        self._each_with("learn_one", x, y, **kwargs)
 
     def learn_many(self, X: Any, y: Any, **kwargs: Any) -> None:
         """Score and learn a frame, as in river."""
-        self.each(methodcaller("learn_many", X, y, **kwargs))
+        self._each_with("learn_many", X, y, **kwargs)
 
     def partial_fit(self, X: Any, y: Any, **kwargs: Any) -> None:
         """Score and learn a batch, as in scikit-learn."""
-        self.each(methodcaller("partial_fit", X, y, **kwargs))
+        self._each_with("partial_fit", X, y, **kwargs)
 
     def predict_one(self, x: Any, **kwargs: Any) -> dict[str, Any]:
         """Each learner's prediction for one row, as in river."""
-        return self.each(methodcaller("predict_one", x, **kwargs))
+        return self._each_with("predict_one", x, **kwargs)
 
     def predict_many(self, X: Any, **kwargs: Any) -> dict[str, Any]:
         """Each learner's predictions for a frame, as in river."""
-        return self.each(methodcaller("predict_many", X, **kwargs))
+        return self._each_with("predict_many", X, **kwargs)
 
     def predict(self, X: Any, **kwargs: Any) -> dict[str, Any]:
         """Each learner's predictions for a batch, as in scikit-learn."""
-        return self.each(methodcaller("predict", X, **kwargs))
+        return self._each_with("predict", X, **kwargs)
 
     @contextmanager
     def unscored(self) -> Iterator[None]:

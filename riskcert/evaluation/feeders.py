@@ -1,27 +1,28 @@
 """Handing rows and batches to a wrapped learner in the form that its host takes."""
 
-import copy
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import compress
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 
-from riskcert.evaluation.streams import Batch, Row, rows_of
-from riskcert.scoring.rows import as_batch
-
-Rows = list[Row] | Batch
+from riskcert.evaluation.streams import Batch, Rows, count, rows_of
+from riskcert.scoring.rows import spare
 
 
 def _column(rows: Rows, key: str, default: Any = None) -> list[Any] | None:
     if isinstance(rows, Batch):
-        return None
+        return rows.ids if key == "row_id" else None
     values = [row[2].get(key, default) if len(row) > 2 else default for row in rows]
     return None if all(value is default for value in values) else values
 
 
 class _Feeder(ABC):
+    """The learner gets copies, so a step that edits its input cannot change the user's data."""
+
     def __init__(self, model: Any) -> None:
         self._model = model
 
@@ -44,16 +45,20 @@ class _Feeder(ABC):
         self._learn(rows, _column(rows, "row_id"))
 
     def reveal(self, rows: Rows) -> None:
-        """Under a label budget: learn those of the rows whose labels are asked for."""
-        ids = _column(rows, "row_id") if self._model.delayed else None
-        if ids is None:
-            first = self._model.scorer.served
-            size = len(rows.y if isinstance(rows, Batch) else rows)
-            self.predict(rows, ids := [("row", first + row) for row in range(size)])
-        wanted = self._model.scorer.wants_label(ids)
-        if any(wanted):
-            chosen = rows.take(wanted) if isinstance(rows, Batch) else list(compress(rows, wanted))
-            self._learn(chosen, list(compress(ids, wanted)))
+        """Under a label budget: learn those of the predicted rows whose labels are asked for."""
+        self._learn_wanted(rows, _column(rows, "row_id"))
+
+    def ask(self, rows: Rows) -> None:
+        """The same for rows that are not predicted yet."""
+        first = self._model.scorer.served
+        ids = [("row", first + row) for row in range(count(rows))]
+        self.predict(rows, ids)
+        self._learn_wanted(rows, ids)
+
+    def _learn_wanted(self, rows: Rows, ids: Any) -> None:
+        if wanted := list(compress(range(len(ids)), self._model.scorer.wants_label(ids))):
+            chosen = rows.take(wanted) if isinstance(rows, Batch) else [rows[at] for at in wanted]
+            self._learn(chosen, [ids[at] for at in wanted])
 
 
 class RiverFeeder(_Feeder):
@@ -64,7 +69,7 @@ class RiverFeeder(_Feeder):
 
         super().__init__(model)
         self._many = many and hasattr(model, "lists")
-        self._features, self._spare = adapter.features, adapter.spare
+        self._features = adapter.features
         self._takes_frames = kinds.takes_frames(model.model)
         self._makes_frames = self._takes_frames and not kinds.spells_labels(model.model)
 
@@ -74,16 +79,15 @@ class RiverFeeder(_Feeder):
             kwargs = dict(row[2]) if len(row) > 2 else {}
             if ids is not None:
                 kwargs["row_id"] = ids[at]
-            each.append(
-                (row[0] if type(row[0]) is dict else self._features(row[0]), row[1], kwargs)
-            )
+            x = row[0] if type(row[0]) is dict else self._features(row[0])
+            each.append((spare(x), row[1], kwargs))
         return each
 
     def _frame(self, rows: Rows) -> Any:
         """The rows as a data frame, if one can hold them with no feature renamed or filled in."""
         if isinstance(rows, Batch):
             is_frame = nw.dependencies.is_into_dataframe(rows.X)
-            return rows.X if is_frame and self._takes_frames else None
+            return spare(rows.X) if is_frame and self._takes_frames else None
         dicts = [row[0] for row in rows]
         if not (self._makes_frames and all(type(x) is dict for x in dicts)):
             return None
@@ -99,20 +103,20 @@ class RiverFeeder(_Feeder):
         return None
 
     def predict(self, rows: Rows, ids: Any = None) -> None:
-        if self._many or isinstance(rows, Batch) or len(rows) == 1:
+        if self._many:
             return super().predict(rows, ids)
-        for at, row in enumerate(rows):
+        for at, row in enumerate(rows_of(rows) if isinstance(rows, Batch) else rows):
             super().predict([row], ids and ids[at : at + 1])
 
     def _predict(self, rows: Rows, ids: Any) -> None:
         if self._many and (frame := self._frame(rows)) is not None:
-            self._model.predict_many(self._spare(frame), row_ids=ids)
+            self._model.predict_many(frame, row_ids=ids)
         elif self._many:
             X, _, each = zip(*self._each(rows, None), strict=True)
             self._model.scorer.serve(self._model.lists, "predict_one", X, {"each": each}, ids)
         else:
             for x, _, kwargs in self._each(rows, ids):
-                self._model.predict_one(self._spare(x), **kwargs)
+                self._model.predict_one(x, **kwargs)
 
     def _learn(self, rows: Rows, ids: Any) -> None:
         if not self._many:
@@ -128,37 +132,49 @@ class RiverFeeder(_Feeder):
             series = {
                 k: nw.new_series(k, v, backend=backend).to_native() for k, v in columns.items()
             }
+            if hasattr(frame, "iloc"):  # pandas would align them by index
+                series = {name: column.set_axis(frame.index) for name, column in series.items()}
             self._model.learn_many(frame, series.pop("y"), row_ids=ids, **series)
 
 
 class BatchFeeder(_Feeder):
-    """For scikit-learn and adapted models. ``ignored`` names features that only time the stream."""
+    """For scikit-learn and adapted models. ``timers`` names features that only time the stream."""
 
-    def __init__(self, model: Any, classes: Any, ignored: set[Any]) -> None:
+    def __init__(self, model: Any, classes: Any, timers: set[Any]) -> None:
         super().__init__(model)
-        self._arguments, self._ignored = {} if classes is None else {"classes": classes}, ignored
+        self._classes, self._timers = classes, timers
+        self._is_tried = not model.scorer.adapter.is_frozen
 
-    def _matrix(self, rows: Rows) -> Any:
+    @contextmanager
+    def _table(self, rows: Rows) -> Iterator[Any]:
+        scorer = self._model.scorer
         if isinstance(rows, Batch):
-            return rows.X
-        adapter, values = self._model.scorer.adapter, [row[0] for row in rows]
-        X = values if adapter.takes_dicts else as_batch(values, adapter.names, self._ignored)
-        is_estimator = hasattr(self._model, "estimator")
-        if X is values and is_estimator and isinstance(X[0], dict) and not adapter.takes_dicts:
-            raise ValueError(
-                "scikit-learn needs the same numeric features in every row. Start the pipeline "
-                "with FeatureHasher, which takes any dict."
-            )
-        return X
+            table = scorer.adapter.without(rows.X, self._timers)
+        else:
+            table = scorer.adapter.batch_of([row[0] for row in rows], self._timers)
+        with scorer.lock, table as X:
+            has_dicts = type(X) is list and isinstance(X[0], dict)
+            if has_dicts and hasattr(self._model, "estimator") and not scorer.adapter.takes_dicts:
+                raise ValueError(
+                    "scikit-learn needs the same numeric features in every row. Start the pipeline "
+                    "with FeatureHasher, which takes any dict."
+                )
+            if not self._is_tried:
+                # Else a frozen model that cannot read this data would be certified as always wrong.
+                self._is_tried = True
+                scorer.adapter.require_answer(scorer.model, X)
+            yield spare(X) if scorer.adapter.may_edit else X
 
     def _predict(self, rows: Rows, ids: Any) -> None:
-        X = self._matrix(rows)
-        self._model.predict(
-            copy.deepcopy(X) if self._model.scorer.adapter.may_edit else X, row_ids=ids
-        )
+        with self._table(rows) as X:
+            self._model.predict(X, row_ids=ids)
 
     def _learn(self, rows: Rows, ids: Any) -> None:
-        y = rows.y if isinstance(rows, Batch) else [row[1] for row in rows]
-        weights = _column(rows, "w", 1.0) if hasattr(self._model, "estimator") else None
-        weighted = {} if weights is None else {"sample_weight": weights}
-        self._model.partial_fit(self._matrix(rows), y, row_ids=ids, **weighted, **self._arguments)
+        from riskcert.sklearn.adapter import read_labels
+
+        y = rows.y if isinstance(rows, Batch) else read_labels([row[1] for row in rows])
+        weights = _column(rows, "w", 1.0)
+        given = {"classes": self._classes, "sample_weight": weights and np.array(weights)}
+        arguments = {name: value for name, value in given.items() if value is not None}
+        with self._table(rows) as X:
+            self._model.partial_fit(X, y, row_ids=ids, **arguments)

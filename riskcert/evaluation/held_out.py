@@ -3,17 +3,18 @@
 import math
 import warnings
 from dataclasses import dataclass, field
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
 
 from riskcert._numeric import Floats, check_delta
 from riskcert.bounds.frozen import IID_ROWS, betting_bound, clopper_pearson
-from riskcert.hosts import host
+from riskcert.hosts import as_learner, host
 from riskcert.losses import Loss
 from riskcert.monitor import Certificate
 from riskcert.monitor.views import ROWS, Views
-from riskcert.scorecard import Scorecard, held_out
+from riskcert.scorecard import MISSING, Scorecard, held_out
 from riskcert.scoring import Adapter, Certified, Options, assembly
 from riskcert.scoring.fingerprints import label_key
 from riskcert.scoring.frozen import DEPENDENT, serial_dependence
@@ -122,6 +123,13 @@ def _bound(loss: Loss, unit: Floats, delta: float, seed: int | None) -> float:
     return betting_bound(np.random.default_rng(seed).permutation(unit), delta)
 
 
+def _large_errors(batch: Observation) -> Floats:
+    """For a regressor with no loss: 1 where the error is above its median, or is unknown."""
+    errors = np.abs(np.asarray(batch.prediction, float) - batch.label.astype(float))
+    errors = np.nan_to_num(errors, nan=math.inf)
+    return np.asarray(errors > np.median(errors), float)
+
+
 def _card(options: Options, loss: Loss, batch: Observation, seed: int | None) -> Scorecard:
     given = card_arguments(batch)
     del given["probability"]
@@ -155,7 +163,7 @@ def holdout(
     X, y
         The rows and their labels, or ``X`` alone yields ``(x, y)`` pairs.
     loss, delta, loss_range, metrics, by, positive, classes
-        As for `certify`. The loss and δ default to a wrapper's own.
+        As for `certify`. They default to a wrapper's own.
     seed
         Betting takes the rows in a random order. This fixes it; choose it beforehand.
 
@@ -173,45 +181,59 @@ def holdout(
     >>> result.upper < 0.2, result["recall"].lower > 0.8
     (True, True)
     """
-    found, is_guarded = {}, True
-    if isinstance(model, Certified):
-        scorer = model.scorer
-        if loss is None:
-            loss, loss_range = scorer.options.loss, scorer.options.loss_range
-        delta, is_guarded = (
-            scorer.options.delta if delta is None else delta,
-            scorer.guard is not None,
-        )
-        with scorer.lock:
-            model, found = scorer.model, scorer.adapter.to_state()
-    given = {"loss_range": loss_range, "metrics": metrics, "by": by, "positive": positive}
-    options = Options(loss, check_delta(0.05 if delta is None else delta), classes=classes, **given)  # type: ignore[arg-type]
+    given: dict[str, Any] = {"loss": loss, "delta": delta, "loss_range": loss_range}
+    given |= {"metrics": metrics, "by": by, "positive": positive, "classes": classes}
+    given = {name: value for name, value in given.items() if value is not None}
+    if not isinstance(model, Certified):
+        return _holdout(as_learner(model), X, y, given, {}, seed)
+    scorer = model.scorer
+    kept = ["delta", "positive", "classes"]
+    kept += ["loss", "loss_range"] if loss is None else []
+    kept += ["metrics", "by"] if metrics is None else []
+    own = {name: getattr(scorer.options, name) for name in kept}
+    given = own | given | {"guard": scorer.guard is not None}
+    with scorer.lock:  # no other thread may train it meanwhile
+        return _holdout(scorer.model, X, y, given, scorer.adapter.to_state(), seed)
+
+
+def _holdout(
+    model: Any, X: Any, y: Any, given: dict[str, Any], found: dict[str, Any], seed: int | None
+) -> HeldOut:
+    if "metrics" in given and given.get("classes") is None and hasattr(model, "classes_"):
+        given["classes"] = np.asarray(model.classes_).tolist()
+    options = Options(**given)
+    check_delta(options.delta)
     single = host(model).adapter_for(model, vars(options))
     if found:
         single.restore(found)
     loss = assembly.loss_for(options, single.is_classifier)
     draft = None
-    if metrics is not None:
+    if options.metrics is not None:
         chosen = assembly.metrics_for(options, loss)
-        draft = Scorecard(chosen, positive=positive, classes=classes, frozen=True)
+        draft = Scorecard(chosen, positive=options.positive, classes=options.classes, frozen=True)
     needs = assembly.needs_of(options, loss, draft, single.is_classifier)
     # Scores are kept if there are any, for choose_threshold.
     single.prepare(model, needs._replace(confidence=draft is not None and single.is_classifier))
-    data = list(X) if y is None else (X, y)
+    data: Any = list(X) if y is None else (X, y)
     if not len(data if y is None else y):
         raise ValueError("There are no held-out rows.")
 
     adapter, X, labels = single.table(data)
     batch = Observation([0] * len(labels))
-    batch.segment = None if by is None else segments(adapter, X, by)
+    if options.by is not None and y is None and isinstance(data[0][0], dict):
+        # From the rows as they came, since the model may not get this feature.
+        read = options.by if callable(options.by) else methodcaller("get", options.by)
+        batch.segment = [MISSING if (s := read(row[0])) is None else s for row in data]
+    elif options.by is not None:
+        batch.segment = segments(adapter, X, options.by)
     batch.label, (batch.prediction, batch.scores) = labels, adapter.predict(model, X, {}, True)
     scored = batch.scores if loss.needs_probabilities else batch.prediction
     if scored is None:
         adapter.answer(model, "predict", X, {})  # lets the model say what is wrong
     raw = raw_losses(loss, scored, labels, 0)
-    views = _vouched(adapter, single.parts(model), X, labels) if is_guarded else {}
+    views = _vouched(adapter, single.parts(model), X, labels) if options.guard else {}
 
-    (low, high), notes = loss.range, []
+    (low, high), notes, has_no_loss = loss.range, [], isinstance(loss, assembly.NoLoss)
     unit = (bounded(loss, raw) - low) / (high - low)
     bounds = {name: _bound(loss, unit[rows], options.delta, seed) for name, rows in views.items()}
     upper, n = _bound(loss, unit, options.delta, seed), len(unit)
@@ -222,7 +244,7 @@ def holdout(
         notes.append(f"Rows with no usable prediction, counted as the worst loss: {failed:,}.")
     if adapter.saw_nan:
         notes.append("The model gave probabilities that are NaN.")
-    if serial_dependence(unit) > DEPENDENT:
+    if serial_dependence(_large_errors(batch) if has_no_loss else unit) > DEPENDENT:
         notes.append(_DEPENDENT)
         warnings.warn(_DEPENDENT, stacklevel=2)
     covers = f"this model's own risk under the {loss.name}"
@@ -233,6 +255,6 @@ def holdout(
         twins = {name: _card(options, loss, batch.take(rows), seed) for name, rows in views.items()}
         card.hold_against(twins)
         card.notes |= {"dependence": _DEPENDENT} if _DEPENDENT in notes else {}
-    upper = math.nan if isinstance(loss, assembly.NoLoss) else low + (high - low) * upper
+    upper = math.nan if has_no_loss else low + (high - low) * upper
     name = "clopper_pearson" if loss.binary else "betting"
     return HeldOut(name, upper, n, options.delta, False, covers, IID_ROWS, tuple(notes), card)

@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from riskcert._numeric import whole
@@ -17,8 +18,18 @@ from riskcert.evaluation.stopping import stopping_rule
 from riskcert.hosts import as_learner, certify, host_of
 from riskcert.monitor.report import rounded_up
 from riskcert.scorecard import Scorecard
-from riskcert.scoring import Certified, Options, Snapshot
+from riskcert.scoring import Certified, Snapshot
 from riskcert.scoring.guard import lineage
+from riskcert.scoring.options import DEFAULTS
+
+
+_MAX_DELAY: Any = DEFAULTS["max_delay"]
+
+
+class _Timing(NamedTuple):
+    moment: Any
+    delay: Any
+    size: int | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,20 +80,32 @@ class Evaluation:
         return "".join(report._repr_html_() for report in self._reports())
 
 
-def _wrap(model: Any, options: dict[str, Any], timing: tuple[Any, Any], classes: Any) -> Any:
+def _estimators_to_train(model: Any) -> list[Any]:
+    """The scikit-learn classifiers that will need the classes at their first batch."""
+    models = model.models if isinstance(model, Comparison) else model
+    members = models.values() if isinstance(models, Mapping) else [models]
+    if estimators := [member for member in members if host_of(member) == "sklearn"]:
+        from riskcert.sklearn.incremental import needs_classes
+
+        return list(filter(needs_classes, estimators))
+    return []
+
+
+def _wrap(model: Any, options: dict[str, Any], timing: _Timing, classes: Any) -> Any:
     if isinstance(model, Certified | Comparison):
         if options:
             raise ValueError(f"The model is already wrapped, so give {', '.join(options)} there.")
         return model
-    moment, delay = timing
-    if delay is not None:
+    if timing.delay is not None:
         options.setdefault("delayed", True)
-        if moment is None and isinstance(delay, int):
-            options.setdefault("max_delay", max(2 * delay, Options.max_delay))  # type: ignore[type-var]
-    if moment is not None and isinstance(options.get("max_delay"), timedelta):
-        options["moment"] = moment
+    # No label may be given up on just because its batch, or its delay in rows, is long.
+    in_rows = timing.delay if timing.moment is None and isinstance(timing.delay, int) else 0
+    if options.get("delayed") or options.get("label_budget") is not None:
+        options.setdefault("max_delay", max(2 * (in_rows + (timing.size or 0)), _MAX_DELAY))
+    if timing.moment is not None and isinstance(options.get("max_delay"), timedelta):
+        options["moment"] = timing.moment
     if classes is not None and options.get("metrics") is not None:
-        options["classes"] = list(classes)
+        options["classes"] = np.asarray(classes, object).tolist()
     if isinstance(model, Mapping):
         return Comparison(model, **options)
     if host_of(model) == "sklearn" and as_learner(model) is not model:
@@ -91,41 +114,31 @@ def _wrap(model: Any, options: dict[str, Any], timing: tuple[Any, Any], classes:
 
 
 def _steps(
-    stream: Any,
-    size: int | None,
-    default: int,
-    limit: int | None,
-    timing: tuple[Any, Any, int],
-    is_series: bool,
-) -> Iterator[tuple[Any, Any]]:
-    """What to predict, and then what to learn, at each step."""
-    items, in_batches = streams.open_stream(stream, is_series)
-    if in_batches and timing[1] is None:
+    stream: Any, members: list[Any], timing: _Timing, limit: int | None
+) -> Iterator[streams.Step]:
+    moment, delay, size = timing
+    default = 1 if all(hasattr(member, "_wrapped_model") for member in members) else 32
+    items, in_batches = streams.open_stream(stream, hasattr(members[0], "forecast"))
+    late = size or default, moment, delay, members[0].scorer.served
+    if in_batches and delay is None:
         size = size or (default if streams.is_table(stream) else None)
         if size != 1 or default != 1:
             return zip(itertools.repeat(None), streams.batches(items, size, limit))
+    elif in_batches and (size or default, default) != (1, 1):
+        return streams.batches_with_delay(streams.batches(items, None, limit), *late)
     rows = itertools.chain.from_iterable(map(streams.rows_of, items)) if in_batches else items
     rows_left = itertools.islice(rows, limit)
-    if timing[1] is not None:
-        return streams.with_delay(rows_left, size or default, *timing)
+    if delay is not None:
+        return streams.with_delay(rows_left, *late)
     return zip(itertools.repeat(None), streams.chunks(rows_left, size or default))
 
 
-def _feeders(
-    members: list[Any], stream: Any, classes: Any, many: bool, timing: tuple[Any, Any]
-) -> dict[int, Any]:
-    feeders: dict[int, Any] = {}
-    for member in members:
-        if hasattr(member, "_wrapped_model"):
-            feeders[id(member)] = RiverFeeder(member, many)
-            continue
-        needs_classes = hasattr(type(member), "classes_") and not member.__sklearn_is_fitted__()
-        needs_classes = needs_classes and member.scorer.is_cold
-        if needs_classes and classes is None:
-            classes = streams.classes(stream)
-        timers = {name for name in timing if isinstance(name, str)}
-        feeders[id(member)] = BatchFeeder(member, classes if needs_classes else None, timers)
-    return feeders
+def _feeder(member: Any, classes: Any, timing: _Timing, is_alone: bool) -> Any:
+    if hasattr(member, "_wrapped_model"):
+        return RiverFeeder(member, many=is_alone and (timing.size or 1) > 1)
+    timers = {name for name in (timing.moment, timing.delay) if isinstance(name, str)}
+    is_told = host_of(member) == "adapters" or _estimators_to_train(member)
+    return BatchFeeder(member, classes if is_told else None, timers)
 
 
 def evaluate(
@@ -185,24 +198,24 @@ def evaluate(
     """
     batch_size = batch_size if batch_size is None else whole("batch_size", batch_size)
     max_rows = max_rows if max_rows is None else whole("max_rows", max_rows)
-    model = _wrap(model, options, (moment, delay), classes)
+    timing = _Timing(moment, delay, batch_size)
+    if classes is None and _estimators_to_train(model):
+        classes = streams.classes(stream)
+    model = _wrap(model, options, timing, classes)
     comparison = model if isinstance(model, Comparison) else None
     members = list(comparison.models.values()) if comparison else [model]
     has_budget = members[0].label_budget is not None
     if bool(members[0].delayed) != (delay is not None) and not has_budget:
         raise ValueError("delay= and a model wrapped with delayed=True go together; give both.")
-    many = (batch_size or 1) > 1 and not comparison
-    feeders = _feeders(members, stream, classes, many, (moment, delay))
-    scorer, feeder = members[0].scorer, feeders[id(members[0])]
-    monitor = getattr(model, "monitor", None)
+    feeders = {id(member): _feeder(member, classes, timing, not comparison) for member in members}
+    monitor: Any = getattr(model, "monitor", None)
     reached = stopping_rule(model, stop_at, stop_on)
-    default = 32 if any(isinstance(f, BatchFeeder) for f in feeders.values()) else 1
-    is_series = hasattr(members[0], "forecast")
-    steps = _steps(stream, batch_size, default, max_rows, (moment, delay, scorer.served), is_series)
+    steps = _steps(stream, members, timing, max_rows)
+    to_learn = "learn" if not has_budget else "ask" if delay is None else "reveal"
 
     def feed(method: str, rows: Any) -> None:
         if comparison is None:
-            getattr(feeder, method)(rows)
+            getattr(feeders[id(model)], method)(rows)
         else:
             comparison.each(lambda member: getattr(feeders[id(member)], method)(rows))
 
@@ -215,8 +228,8 @@ def evaluate(
             if questions:
                 feed("predict", questions)
             if answers:
-                feed("reveal" if has_budget else "learn", answers)
-                rows += len(answers.y if isinstance(answers, streams.Batch) else answers)
+                feed(to_learn, answers)
+                rows += streams.count(answers)
             if not bar.disable and time.monotonic() > shown_at + bar.mininterval:
                 shown_at = time.monotonic()
                 if hasattr(monitor, "upper"):
@@ -227,11 +240,11 @@ def evaluate(
     finally:
         bar.close()
         model.flush()
-    card = None if comparison else scorer.card
+    card: Any = None if comparison else model.scorer.card
     if stop_at is not None:
         outcome = "was certified, and the run stopped" if done else "was not certified"
         is_number = not isinstance(stop_at, str | list | tuple)
         target = f"of {stop_at:g}" if is_number else repr(stop_at)
-        (monitor if is_number else card).notes["target"] = f"The target {target} {outcome}."  # type: ignore[union-attr]
+        (monitor if is_number else card).notes["target"] = f"The target {target} {outcome}."
     snapshot = model.best_snapshot() if not comparison and model.snapshots else None
     return Evaluation(model, monitor, rows, done, snapshot, card)

@@ -5,10 +5,9 @@ import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
 
-from riskcert.scoring.rows import is_lazy, partitions, table_rows
+from riskcert.scoring.rows import is_lazy, partitions, picked, size_of, table_rows
 
 Row = tuple[Any, ...]
 """``(x, y)``, or ``(x, y, keyword arguments)``."""
@@ -19,19 +18,19 @@ class Batch(NamedTuple):
 
     X: Any
     y: Any
+    ids: list[Any] | None = None
 
-    def take(self, chosen: Any) -> "Batch":
-        """The rows for which ``chosen`` is true."""
-        rows = np.flatnonzero(chosen).tolist()
-        X = [self.X[row] for row in rows] if isinstance(self.X, list | tuple) else None
-        if X is None:
-            frame = nw.from_native(self.X, eager_only=True, pass_through=True)
-            X = (
-                frame[rows].to_native()
-                if isinstance(frame, nw.DataFrame)
-                else getattr(self.X, "iloc", self.X)[rows]
-            )
-        return Batch(X, self.y[rows])
+    def take(self, rows: list[int], ids: list[Any] | None = None) -> "Batch":
+        return Batch(picked(self.X, rows), np.asarray(self.y)[rows], ids)
+
+
+Rows = list[Row] | Batch
+Step = tuple[Rows | None, Rows | None]
+"""What to predict, and then what to learn."""
+
+
+def count(rows: Rows) -> int:
+    return len(rows.y if isinstance(rows, Batch) else rows)
 
 
 def is_table(stream: Any) -> bool:
@@ -40,12 +39,15 @@ def is_table(stream: Any) -> bool:
 
 
 def rows_of(batch: Batch) -> Iterator[Row]:
-    return table_rows(*batch)
+    rows = table_rows(batch.X, batch.y)
+    if batch.ids is None:
+        return rows
+    return ((*row, {"row_id": row_id}) for row, row_id in zip(rows, batch.ids, strict=True))
 
 
 def _cut(batch: Batch, size: int | None, limit: int | None) -> Iterator[Batch]:
     X, y = batch.X.tocsr() if hasattr(batch.X, "tocsr") else batch.X, np.asarray(batch.y)
-    if (rows := X.shape[0] if hasattr(X, "shape") else len(X)) != len(y):
+    if (rows := size_of(X)) != len(y):
         raise ValueError(f"X has {rows} rows but y has {len(y)}.")
     X, end = getattr(X, "iloc", X), min(len(y), len(y) if limit is None else limit)
     for start in range(0, end, size or max(end, 1)):
@@ -74,7 +76,7 @@ def open_stream(stream: Any, is_series: bool = False) -> tuple[Iterator[Any], bo
         if isinstance(first[1], list) or np.ndim(first[1]):
             if np.isscalar(first[0]):
                 raise TypeError("These rows start with a number, not with features; pass (X, y).")
-            return (Batch(*item) for item in items), True
+            return (Batch(X, y) for X, y in items), True
         break
     return items, False
 
@@ -110,6 +112,26 @@ def with_delay(
         kwargs = (rest[0] if rest and rest[0] else {}) | {"row_id": first_id + index}
         (questions if is_question else answers).append((x, y, kwargs))
     yield questions, answers
+
+
+def _regrouped(rows: list[Row]) -> Iterator[Batch]:
+    for _, run in itertools.groupby((row[2] for row in rows), lambda place: id(place["batch"])):
+        places = list(run)
+        yield places[0]["batch"].take([p["at"] for p in places], [p["row_id"] for p in places])
+
+
+def batches_with_delay(
+    source: Iterable[Batch], size: int, moment: Any, delay: Any, first_id: int
+) -> Iterator[Step]:
+    """`with_delay` for tables, whose rows go on as tables of the same kind."""
+    rows = (
+        (x, y, {"batch": batch, "at": at})
+        for batch in source
+        for at, (x, y) in enumerate(rows_of(batch))
+    )
+    for questions, answers in with_delay(rows, size, moment, delay, first_id):
+        yield from ((batch, None) for batch in _regrouped(questions))
+        yield from ((None, batch) for batch in _regrouped(answers))
 
 
 def length(stream: Any) -> int | None:

@@ -1,6 +1,5 @@
 """Running learners × streams × certificates × seeds."""
 
-import copy
 import itertools
 import math
 import time
@@ -21,6 +20,7 @@ from riskcert.experiments.results import Outcome, Results, Run
 from riskcert.experiments.scenarios import SCENARIOS, LossScenario, Stream
 from riskcert.hosts import as_learner, certify, host, host_of
 from riskcert.monitor import trajectory
+from riskcert.scoring.guard import lineage
 
 NO_LEARNER = "(simulated)"
 BUILT_IN: dict[str, LossScenario | Stream] = {
@@ -43,7 +43,7 @@ def _seeded(model: Any, seed: int) -> Any:
                 f"Each run needs a fresh copy of {model!r}, and its training step cannot be "
                 "copied. Pass a function from a seed to a new adapted model."
             )
-        return model if model.is_frozen else copy.deepcopy(model)
+        return model if model.is_frozen else lineage.deep_copy(model)
     if host_of(model) == "sklearn":
         from riskcert.sklearn.incremental import seeded_clone
 

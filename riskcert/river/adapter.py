@@ -17,9 +17,7 @@ from riskcert.river.kinds import accepted
 from riskcert.scoring.adapter import Adapter, Needs
 from riskcert.scoring.fingerprints import named_keys, row_key
 from riskcert.scoring.raw import is_usable
-from riskcert.scoring.rows import table_rows
-
-_SCALARS = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64})
+from riskcert.scoring.rows import SCALARS, spare, table_rows
 
 
 def features(x: Any) -> Any:
@@ -28,19 +26,6 @@ def features(x: Any) -> Any:
         cells = x.tocoo()
         return dict(zip(cells.col.tolist(), cells.data.tolist(), strict=True))
     return dict(enumerate(np.ravel(x).tolist())) if isinstance(x, np.ndarray | list) else x
-
-
-def spare(x: Any) -> Any:
-    """A copy that a step may edit. Other objects are shared, as they may count by identity."""
-    if isinstance(x, dict):
-        twin = x.copy()
-        if not _SCALARS.issuperset(map(type, x.values())):
-            for name, value in x.items():
-                twin[name] = spare(value)
-        return twin
-    if type(x) is list:
-        return list(map(spare, x))
-    return copy.copy(x) if isinstance(x, np.ndarray | set) or hasattr(x, "iloc") else x
 
 
 @functools.lru_cache(maxsize=4096)
@@ -98,7 +83,7 @@ class Rows(Adapter):
 
     def trace(self, X: Any, key: Any) -> Any:
         # A copy is the cheaper check, but a shallow one would miss an edit inside a cell.
-        is_flat = type(X) is dict and _SCALARS.issuperset(map(type, X.values()))
+        is_flat = type(X) is dict and SCALARS.issuperset(map(type, X.values()))
         return X.copy() if is_flat else row_key(X)
 
     def is_same(self, trace: Any, X: Any) -> bool:
@@ -201,8 +186,7 @@ class Rows(Adapter):
         )
 
     def parts(self, model: Any) -> list[Any]:
-        found = kinds.supervised_parts(model, {}) | {id(model): model}
-        return [part for part in found.values() if part is not None]
+        return kinds.supervised_parts(model)
 
     def to_state(self) -> dict[str, Any]:
         return {"text_labels": self.text_labels, "spells_labels": self.spells_labels}

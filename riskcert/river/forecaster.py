@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 from river import compose
 from river.time_series.base import Forecaster
 
-from riskcert.river.adapter import Rows, spare
+from riskcert.river.adapter import Rows
 from riskcert.river.wrapper import Wrapper
 from riskcert.scoring.fingerprints import row_key
 from riskcert.scoring.observation import Observation
+from riskcert.scoring.rows import spare
 
 
 class Steps(Rows):
@@ -23,7 +24,7 @@ class Steps(Rows):
     def _row(self, X: Any) -> dict[Any, Any]:
         return {**(X or {}), "y[-1]": self._last[-1], "y[-2]": self._last[-2]}
 
-    def key(self, X: Any) -> Any:  # type: ignore[override]
+    def key(self, X: Any) -> Any:
         return row_key(self._row(X))
 
     def rows(self, X: Any, positions: Iterable[int]) -> list[Any]:

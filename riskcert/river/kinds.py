@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections import UserList
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from river import base
@@ -58,7 +58,7 @@ def predicts_bools(model: Any) -> bool:
 
 
 @functools.cache
-def _parameters(kind: type, method: str) -> frozenset[str] | None:
+def _parameters(kind: Hashable, method: str) -> frozenset[str] | None:
     parameters = inspect.signature(getattr(kind, method)).parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     return None if takes_any else frozenset(parameters)
@@ -68,7 +68,8 @@ def accepted(model: Any, method: str, kwargs: dict[str, Any]) -> dict[str, Any]:
     """The arguments that the method takes. river filters them too, but sees only the wrapper."""
     if not kwargs:
         return kwargs
-    names = _parameters(type(model), method)  # type: ignore[arg-type]
+    kind: Any = type(model)
+    names = _parameters(kind, method)
     return {
         key: value
         for key, value in kwargs.items()
@@ -76,24 +77,42 @@ def accepted(model: Any, method: str, kwargs: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def supervised_parts(model: Any, found: dict[int, Any]) -> dict[int, Any]:
-    """Adds, by id, the model and each estimator within it that learns from labels."""
-    if isinstance(model, dict):
-        members = list(model.values())
-    elif isinstance(model, list | tuple):
-        members = list(model)
-    elif isinstance(model, base.Estimator) and id(model) not in found:
-        found[id(model)] = model if getattr(model, "_supervised", False) else None
-        for value in getattr(model, "__dict__", {}).values():
-            supervised_parts(value, found)
-        members = list(model) if isinstance(model, UserList) else []
-    else:
-        return found
-    # Other containers hold data, and can be large.
-    if members and isinstance(members[0], base.Estimator):
-        for member in members:
-            supervised_parts(member, found)
-    return found
+def _is_pattern(owner: Any, name: str) -> bool:
+    """Whether ``owner`` never trains this attribute, and only makes copies of it."""
+    if name == "model":
+        return isinstance(owner, base.Ensemble)
+    is_river = type(owner).__module__.startswith("river.")
+    if name == "classifier":
+        return type(owner).__module__.startswith("river.multiclass.")
+    return is_river and name in ("leaf_model", "pred_model")
+
+
+def _estimators(value: Any, seen: set[int]) -> Iterator[Any]:
+    """``value``, if it is an estimator, and each one within it that is trained along with it."""
+    if isinstance(value, base.Estimator):
+        if id(value) not in seen:
+            seen.add(id(value))
+            yield value
+            for name, inner in getattr(value, "__dict__", {}).items():
+                if not _is_pattern(value, name):
+                    yield from _estimators(inner, seen)
+    elif isinstance(value, dict | list | tuple):
+        members = value.values() if isinstance(value, dict) else value
+        # Other containers hold data, and can be large.
+        if isinstance(next(iter(members), None), base.Estimator):
+            for member in members:
+                yield from _estimators(member, seen)
+
+
+def supervised_parts(model: Any) -> list[Any]:
+    """The model, and each estimator within it that learns from labels."""
+    return [part for part in _estimators(model, set()) if part is model or part._supervised]
+
+
+def leaf_models(model: Any) -> list[Any]:
+    """The parts that trees copy into their leaves, with whatever those have learned."""
+    leaves = [getattr(part, "leaf_model", None) for part in _estimators(model, set())]
+    return [part for leaf in leaves for part in supervised_parts(leaf)]
 
 
 def spells_labels(model: Any) -> bool:
@@ -101,5 +120,14 @@ def spells_labels(model: Any) -> bool:
     return type(base.unwrap_estimator(model)).__module__.startswith("river.naive_bayes.")
 
 
+def _has_batch_methods(part: Any) -> bool:
+    if hasattr(part, "classifier") and not takes_frames(part.classifier):  # as for one-vs-rest
+        return False
+    if hasattr(part, "learn_one") and not hasattr(part, "learn_many"):
+        return False
+    return hasattr(part, "predict_many") or hasattr(part, "transform_many")
+
+
 def takes_frames(model: Any) -> bool:
-    return hasattr(base.unwrap_estimator(model), "learn_many")
+    """Whether every step has the methods for batches."""
+    return all(map(_has_batch_methods, _estimators(model, set())))

@@ -1,10 +1,45 @@
 """Tables as single rows or as partitions, and rows as a table."""
 
+import copy
 from collections.abc import Collection, Iterator
+from importlib.util import find_spec
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+
+SCALARS = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64})
+
+
+def spare(x: Any) -> Any:
+    """A copy that a step may edit. Other objects are shared, as they may count by identity."""
+    if isinstance(x, dict):
+        twin = x.copy()
+        if not SCALARS.issuperset(map(type, x.values())):
+            for name, value in x.items():
+                twin[name] = spare(value)
+        return twin
+    if type(x) is list:
+        return list(map(spare, x))
+    if hasattr(x, "tocsr"):
+        return x.copy()
+    return copy.copy(x) if isinstance(x, np.ndarray | set) or hasattr(x, "iloc") else x
+
+
+def size_of(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def picked(X: Any, rows: list[int]) -> Any:
+    """These rows of a table, in a table of the same kind."""
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return frame[rows].to_native()
+    return (X.tocsr() if hasattr(X, "tocsr") else X)[rows]
 
 
 def table_rows(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
@@ -20,18 +55,29 @@ def is_lazy(X: Any) -> bool:
     return hasattr(X, "npartitions") and hasattr(X, "iloc" if hasattr(X, "columns") else "loc")
 
 
+def _pair(rows: Any, labels: Any) -> Any:
+    """Both in one cell of a series, as a partition must be a frame or a series."""
+    return type(labels)([(rows, labels)], dtype=object)
+
+
 def partitions(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
     """The partitions of a Dask frame and of its labels, computed one at a time."""
-    import dask
-
     if not is_lazy(y) or y.npartitions != X.npartitions:
         raise ValueError("With a Dask frame, y must be a Dask series with the same partitions.")
-    for pair in zip(X.to_delayed(), y.to_delayed(), strict=True):
-        rows, labels = dask.compute(*pair)  # type: ignore[no-untyped-call]
+    y = y[y.columns[0]] if y.ndim > 1 and len(y.columns) == 1 else y
+    # As one graph: optimised apart, X and y would be read in partitions of different sizes.
+    for pair in X.map_partitions(_pair, y, meta=(None, object)).to_delayed():
+        rows, labels = pair.compute().item()
         if len(rows) != len(labels):
             raise ValueError(f"A partition has {len(rows)} rows but {len(labels)} labels.")
         if len(rows):
             yield rows, labels
+
+
+def as_frame(rows: list[Any], names: list[Any]) -> Any:
+    """These features of dicts as a data frame: pandas', which models know best, or else Arrow's."""
+    columns = {name: [x.get(name) for x in rows] for name in names}
+    return nw.from_dict(columns, backend="pandas" if find_spec("pandas") else "pyarrow").to_native()
 
 
 def as_batch(rows: list[Any], names: list[Any], ignored: Collection[Any] = ()) -> Any:

@@ -1,22 +1,21 @@
 """How scikit-learn's estimators are called, and how their data is read."""
 
 import copy
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import column_or_1d
 
 from riskcert.losses import Probabilities
 from riskcert.scoring.adapter import Adapter, Needs
 from riskcert.scoring.fingerprints import matrix_keys, row_key, sparse_keys
 from riskcert.scoring.raw import is_missing
-from riskcert.scoring.rows import as_batch
+from riskcert.scoring.rows import as_batch, as_frame, picked, size_of
 from riskcert.sklearn import incremental
 
 _PROBES = 16  # rows tried one by one, before a failing batch is searched
@@ -37,6 +36,16 @@ def read_labels(y: Any, owner: str = "The wrapper") -> NDArray[Any]:
     return values if values.ndim == 1 else np.asarray(column_or_1d(y, warn=True))
 
 
+def _numbers(X: Any, values: NDArray[Any]) -> NDArray[Any]:
+    """A frame of numbers of several types as floats, to match the same rows in a matrix."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return values
+    if not all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values()):
+        return values
+    return np.column_stack([column.cast(nw.Float64).to_numpy() for column in frame.iter_columns()])
+
+
 def _cells(X: Any) -> Any:
     """A numeric matrix or else, for text, dicts, tokens and mixed tables, a list of rows."""
     if isinstance(X, list | tuple):
@@ -46,6 +55,8 @@ def _cells(X: Any) -> Any:
             values = None
     else:
         values = np.atleast_1d(np.asarray(X))
+        if values.dtype.kind == "O":
+            values = _numbers(X, values)
     if values is not None and values.dtype.kind in "biuf":
         return values.reshape(len(values), -1) if values.ndim != 2 and values.size else values
     return list(X) if values is None or isinstance(X, list | tuple) else values.tolist()
@@ -57,13 +68,59 @@ class Batches(Adapter):
     def __init__(self, model: Any, is_classifier: bool, is_frozen: bool = False) -> None:
         super().__init__(is_classifier, is_frozen)
         self.may_edit = incremental.may_edit_input(model)
-        self.takes_dicts = incremental.takes_dicts(model)
-        self._scoring, self._calls = "", 0
-        self.names: list[Any] = []
-        """The columns, if rows came as dicts and were made into a matrix."""
+        self._model, self._scoring, self._calls = model, "", 0
+        self._names: list[Any] = []  # the columns, if rows came as dicts and became a matrix
+        self._withheld: dict[Any, list[Any]] = {}
+
+    def _source(self) -> Any:
+        return self._model
+
+    @property
+    def takes_dicts(self) -> bool:
+        return incremental.takes_dicts(self._source())
+
+    @contextmanager
+    def batch_of(self, rows: list[Any], timers: Collection[Any] = ()) -> Iterator[Any]:
+        """Single rows in the form that the model was fitted on, and by default as a matrix.
+
+        Within the block, `feature` can still read the features that the model does not get.
+        """
+        first, columns, unused = rows[0], self._columns(), set[Any]()
+        if not isinstance(first, dict):
+            X = as_batch(rows, self._names)
+        elif self.takes_dicts:
+            X = rows
+        elif columns and first.keys() >= set(columns):
+            X, unused = as_frame(rows, columns), first.keys() - set(columns)
+        else:
+            X, unused = as_batch(rows, self._names, timers), first.keys() & set(timers)
+        with self._withholding({name: [x.get(name) for x in rows] for name in unused}):
+            yield X
+
+    @contextmanager
+    def without(self, X: Any, timers: Collection[Any]) -> Iterator[Any]:
+        """The same for a table, less those ``timers`` that the model was not fitted on."""
+        frame, withheld = nw.from_native(X, eager_only=True, pass_through=True), {}
+        if timers and isinstance(frame, nw.DataFrame):
+            unused = set(timers).intersection(frame.columns).difference(self._columns())
+            withheld = {name: frame.get_column(name).to_list() for name in unused}
+            X = frame.drop(*unused).to_native()
+        with self._withholding(withheld):
+            yield X
+
+    def _columns(self) -> list[Any]:
+        return list(getattr(self._source(), "feature_names_in_", ()))
+
+    @contextmanager
+    def _withholding(self, columns: dict[Any, list[Any]]) -> Iterator[None]:
+        try:
+            self._withheld = columns
+            yield
+        finally:
+            self._withheld = {}
 
     def prepare(self, model: Any, needs: Needs) -> None:
-        self.needs, self._scoring = needs, ""
+        self.needs, self._model, self._scoring = needs, model, ""
         if hasattr(model, "predict_proba"):
             wanted = needs.probabilities or needs.scores or needs.confidence
             self._scoring = "predict_proba" if wanted else ""
@@ -86,18 +143,20 @@ class Batches(Adapter):
 
     def rows(self, X: Any, positions: Iterable[int]) -> list[Any]:
         if issparse(X):
-            picked = X.tocsr()[list(positions)]
-            spans = map(slice, picked.indptr, picked.indptr[1:])
+            some = picked(X, list(positions))
+            spans = map(slice, some.indptr, some.indptr[1:])
             return [
-                dict(zip(picked.indices[s].tolist(), picked.data[s].tolist(), strict=True))
+                dict(zip(some.indices[s].tolist(), some.data[s].tolist(), strict=True))
                 for s in spans
             ]
         cells = _cells(X)
         if type(cells) is list:
             return [copy.copy(cells[at]) for at in positions]
-        return list(cells[positions if type(positions) is list else list(positions)].tolist())
+        return list(cells[list(positions)].tolist())
 
     def feature(self, X: Any, by: Any) -> Any:
+        if not callable(by) and by in self._withheld:
+            return self._withheld[by]
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             if callable(by):
@@ -106,8 +165,8 @@ class Batches(Adapter):
                 raise ValueError(f"There is no column {by!r}; X has {frame.columns[:12]}.")
             return frame.get_column(by).to_list()
         rows = X.toarray() if issparse(X) else X
-        if self.names and isinstance(rows, np.ndarray):
-            rows = [dict(zip(self.names, x, strict=True)) for x in rows.tolist()]
+        if self._names and isinstance(rows, np.ndarray):
+            rows = [dict(zip(self._names, x, strict=True)) for x in rows.tolist()]
         if callable(by):
             return list(map(by, rows))
         try:
@@ -143,16 +202,14 @@ class Batches(Adapter):
         except Exception:
             if not self.is_trained(model):
                 return None
-        whole = indexable(X)[0]
-        size = whole.shape[0] if hasattr(whole, "shape") else len(whole)
+        size = size_of(X)
 
         def search(rows: NDArray[Any]) -> list[tuple[Any, Any]]:
             try:
-                return [(rows, self._call(model, method, _safe_indexing(whole, rows)))]
+                return [(rows, self._call(model, method, picked(X, rows.tolist())))]
             except Exception:
-                return (
-                    [] if len(rows) < 2 else [f for h in np.array_split(rows, 2) for f in search(h)]
-                )
+                halves = np.array_split(rows, 2) if len(rows) > 1 else []
+                return [found for half in halves for found in search(half)]
 
         probes = np.unique(np.linspace(0, size - 1, _PROBES, dtype=int))
         found = search(np.arange(size)) if size > 1 and search(probes) else []
@@ -192,6 +249,12 @@ class Batches(Adapter):
     def predict(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool) -> tuple[Any, Any]:
         return self._others(model, X, "")
 
+    def require_answer(self, model: Any, X: Any) -> None:
+        """If the model can predict none of these rows, let it say why."""
+        prediction, scores = self.predict(model, X, {}, True)
+        if (prediction if self.needs.prediction else scores) is None:
+            self._call(model, "predict" if self.needs.prediction else self._scoring, X)
+
     def labels(self, y: Any, rows: int) -> Any:
         labels = read_labels(y)
         if len(labels) != rows or not rows:
@@ -204,12 +267,9 @@ class Batches(Adapter):
 
     def table(self, data: Any) -> tuple[Adapter, Any, NDArray[Any]]:
         if not isinstance(data, tuple):
-            rows = [pair[0] for pair in data]
-            data = (
-                rows if self.takes_dicts else as_batch(rows, self.names),
-                [pair[1] for pair in data],
-            )
-        return self, data[0], self.labels(data[1], len(self.key(data[0])))
+            with self.batch_of([pair[0] for pair in data]) as X:
+                data = X, [pair[1] for pair in data]
+        return self, data[0], self.labels(data[1], size_of(data[0]))
 
     def is_trained(self, model: Any) -> bool:
         return incremental.is_fitted(model)
@@ -218,7 +278,7 @@ class Batches(Adapter):
         return incremental.supervised_steps(model)
 
     def to_state(self) -> dict[str, Any]:
-        return {"names": list(self.names)}
+        return {"names": list(self._names)}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.names = list(saved.get("names", ()))
+        self._names = list(saved.get("names", ()))

@@ -39,7 +39,7 @@ def seeded_clone(estimator: Any, random: Any) -> Any:
     return fresh
 
 
-def _learns(step: Any) -> bool:
+def learns(step: Any) -> bool:
     # A FrozenEstimator passes partial_fit on, which would change the model that it should freeze.
     return hasattr(step, "partial_fit") and not isinstance(step, FrozenEstimator)
 
@@ -63,7 +63,7 @@ def is_classifier(estimator: Any) -> bool:
 
 def check_incremental(estimator: Any) -> None:
     *transformers, last = steps(estimator)
-    if not _learns(last):
+    if not learns(last):
         raise TypeError(
             f"{type(last).__name__} cannot learn incrementally: it has no partial_fit, or is "
             "frozen. Use one that can, such as SGDClassifier or MLPRegressor. A fitted model goes "
@@ -71,7 +71,7 @@ def check_incremental(estimator: Any) -> None:
             "riskcert.adapt(model)."
         )
     for step in transformers:
-        if not _learns(step) and not is_fitted(step):
+        if not learns(step) and not is_fitted(step):
             raise TypeError(
                 f"The step {type(step).__name__} cannot learn incrementally: it has no partial_fit "
                 "and is not stateless. Use one that can, such as StandardScaler or "
@@ -81,7 +81,16 @@ def check_incremental(estimator: Any) -> None:
 
 def is_frozen(estimator: Any) -> bool:
     """Whether it is fitted, and cannot go on learning."""
-    return not _learns(steps(estimator)[-1]) and is_fitted(estimator)
+    return not learns(steps(estimator)[-1]) and is_fitted(estimator)
+
+
+def needs_classes(estimator: Any) -> bool:
+    """Whether it is a classifier, bare or wrapped, that has not had its first ``partial_fit``."""
+    if isinstance(estimator, Certified):
+        wrapper: Any = estimator
+        estimator = getattr(wrapper, "estimator_", wrapper.estimator)
+    last = steps(estimator)[-1]
+    return bool(learns(last) and has_classifier_tag(last) and not is_fitted(last))
 
 
 def may_edit_input(estimator: Any) -> bool:
@@ -91,7 +100,7 @@ def may_edit_input(estimator: Any) -> bool:
 
 
 def takes_dicts(estimator: Any) -> bool:
-    first = steps(getattr(estimator, "source", estimator))[0]
+    first = steps(getattr(estimator, "best_estimator_", estimator))[0]
     return hasattr(first, "__sklearn_tags__") and bool(get_tags(first).input_tags.dict)
 
 
@@ -100,26 +109,30 @@ def _inner(step: Any) -> Any:
     return getattr(step, "estimator", None)
 
 
+def _needs_labels(step: Any) -> bool:
+    has_tags = hasattr(step, "__sklearn_tags__")
+    return _inner(step) is not None or not has_tags or get_tags(step).target_tags.required
+
+
 def supervised_steps(estimator: Any) -> list[Any]:
     *transformers, last = steps(estimator)
-    needing = (s for s in transformers if _inner(s) is not None or get_tags(s).target_tags.required)
+    # A step that cannot learn may be shared by many pipelines, and teaches none of them a row.
+    needing = (s for s in transformers if learns(s) and _needs_labels(s))
     return [estimator, last, *needing]
 
 
 @functools.cache
-def _takes_labels(kind: Any) -> bool:
-    return len(inspect.signature(kind.partial_fit).parameters) > 2
+def _parameters(function: Any) -> list[str]:
+    return list(inspect.signature(function).parameters)
 
 
 def partial_fit(estimator: Any, X: Any, y: Any, arguments: dict[str, Any]) -> None:
     *transformers, last = steps(estimator)
+    classes = {name: value for name, value in arguments.items() if name == "classes"}
     for step in transformers:
-        if _learns(step):
+        if learns(step):
+            labels = [y] if len(_parameters(type(step).partial_fit)) > 2 else []
             classifies = _inner(step) is not None and has_classifier_tag(_inner(step))
-            classes = (
-                {"classes": arguments["classes"]} if classifies and "classes" in arguments else {}
-            )
-            takes_labels = _takes_labels(type(step))
-            step.partial_fit(X, *[y] * takes_labels, **classes)
+            step.partial_fit(X, *labels, **classes if classifies else {})
         X = step.transform(X)
     last.partial_fit(X, y, **arguments)

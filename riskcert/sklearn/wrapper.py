@@ -1,8 +1,8 @@
 """scikit-learn estimators that score each batch before they learn it."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from threading import Lock
 from types import MethodType
 from typing import Any, Self
@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
-from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
@@ -24,7 +24,7 @@ from riskcert.scoring.guard import lineage
 from riskcert.scoring.options import keywords
 from riskcert.scoring.path import Scorer
 from riskcert.scoring.raw import raw_losses
-from riskcert.scoring.rows import is_lazy, partitions
+from riskcert.scoring.rows import is_lazy, partitions, picked
 from riskcert.sklearn import incremental
 from riskcert.sklearn.adapter import Batches, read_labels
 
@@ -56,6 +56,10 @@ class _WeightedLikeInner:
 
 
 class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
+    classes: Any
+    metrics: Any
+    delayed: Any
+    label_budget: float | None
     batch_size: int
     epochs: int
     random_state: Any
@@ -66,26 +70,36 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
 
     keywords(__init__)
 
-    def _start(self, estimator: Any, saved: dict[str, Any] | None = None) -> None:
+    def _start(self, estimator: Any, saved: Any = None, classes: Any = None) -> None:
         is_classifier = incremental.is_classifier(estimator)
         if is_classifier != isinstance(self, ClassifierMixin):
             name = type(self).__name__
             raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
         incremental.check_incremental(estimator)
         self.flush()
-        self.estimator_ = self._begin(Batches(estimator, is_classifier), estimator, saved).model
+        # The scorecard lists the estimator's classes, if the user has named none.
+        own, known = self.classes, getattr(estimator, "classes_", classes)
+        if own is None and known is not None and self.metrics is not None:
+            self.classes = np.unique(known).tolist()
+        try:
+            self.estimator_ = self._begin(Batches(estimator, is_classifier), estimator, saved).model
+        finally:
+            self.classes = own
 
     def _resume(self, saved: dict[str, Any]) -> None:
         self._start(self.estimator_, saved)
 
-    @property
-    def scorer(self) -> Scorer:
-        """What walks the path of each row. It is made on first use."""
+    def _start_once(self, classes: Any = None) -> None:
         if self._scorer is None:
             with _STARTING:
                 if self._scorer is None:
                     # A deep copy, as clone would throw away the training of a fitted estimator.
-                    self._start(lineage.deep_copy(self.estimator))
+                    self._start(lineage.deep_copy(self.estimator), classes=classes)
+
+    @property
+    def scorer(self) -> Scorer:
+        """What walks the path of each row. It is made on first use."""
+        self._start_once()
         return super().scorer
 
     def _learn(self, X: Any, y: Any, arguments: dict[str, Any], ids: Any = None) -> None:
@@ -97,27 +111,15 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
                 if scorer.is_cold:
                     # A failed first call leaves an estimator that looks fitted and cannot predict.
                     self.estimator_ = scorer.model = lineage.deep_copy(self.estimator)
+                    scorer.adapter.prepare(scorer.model, scorer.adapter.needs)
                     scorer.follow(scorer.adapter.parts(scorer.model))
                 raise
 
     def _partial_fit(self, X: Any, y: Any, ids: Any, **arguments: Any) -> Self:
         labels = read_labels(y, type(self).__name__)
-        if self._scorer is None:
-            with self._knowing(arguments.get("classes")):
-                _ = self.scorer
+        self._start_once(arguments.get("classes"))
         self._learn(X, labels, {key: v for key, v in arguments.items() if v is not None}, ids)
         return self
-
-    @contextmanager
-    def _knowing(self, classes: Any) -> Iterator[None]:
-        """A scorecard made within this block lists these classes, if the user has named none."""
-        own = self.classes  # type: ignore[has-type]
-        if own is None and classes is not None and self.metrics is not None:  # type: ignore[attr-defined]
-            self.classes = np.unique(classes).tolist()
-        try:
-            yield
-        finally:
-            self.classes = own
 
     @_WeightedLikeInner
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -137,20 +139,17 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
             raw_losses(ZeroOne(), None, labels, 0)  # names a missing label by its row in y
         if isinstance(self, ClassifierMixin):
             arguments["classes"] = _classes(y if labels is None else labels, weights)
-        with self._knowing(arguments.get("classes")):
-            self._start(incremental.seeded_clone(self.estimator, random))
+        fresh = incremental.seeded_clone(self.estimator, random)
+        self._start(fresh, classes=arguments.get("classes"))
         for epoch in range(epochs):
             with self.unscored() if epoch else nullcontext():
-                for part, part_labels in partitions(X, y) if labels is None else [(X, labels)]:
-                    order, part_labels = (
-                        random.permutation(len(part_labels)),
-                        np.asarray(part_labels),
-                    )
+                for part, answers in partitions(X, y) if labels is None else [(X, labels)]:
+                    answers = read_labels(answers)
+                    order = random.permutation(len(answers))
                     for rows in np.split(order, range(size, len(order), size)):
                         weighted = {} if weights is None else {"sample_weight": weights[rows]}
-                        self._fit_batch(
-                            _safe_indexing(part, rows), part_labels[rows], arguments | weighted
-                        )
+                        batch = picked(part, rows.tolist())
+                        self._fit_batch(batch, answers[rows], arguments | weighted)
         self.flush()
         return self
 
@@ -167,7 +166,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         self._learn(X, y, arguments, ids)
 
     def _serve(self, method: str, X: Any, ids: Any) -> Any:
-        is_held = self.delayed or self.label_budget is not None  # type: ignore[attr-defined]
+        is_held = self.delayed or self.label_budget is not None
         if self._scorer is None and not (is_held or incremental.is_fitted(self.estimator)):
             check_is_fitted(self)
         scorer = self.scorer
