@@ -212,10 +212,9 @@ def test_a_champion_that_its_challenger_trains_is_refused():
 def test_a_frozen_view_of_a_model_that_another_wrapper_trains():
     net = Memoriser()
     learner, view = certify(adapt(net, net.learn)), certify(adapt(net))
+    learner.partial_fit(X, Y)
     with pytest.warns(ReplayWarning):
-        for at in range(0, 300, 10):
-            for model in (learner, view):
-                model.partial_fit(X[at : at + 10], Y[at : at + 10])
+        view.partial_fit(X, Y)
     assert view.monitor.upper > 0.5
 
 

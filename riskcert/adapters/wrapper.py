@@ -9,6 +9,7 @@ from riskcert import losses, metrics
 from riskcert.adapters.adapted import Adapted
 from riskcert.adapters.parts import may_learn, models_in
 from riskcert.scoring import Certified
+from riskcert.scoring.classes import listed, needs_classes
 from riskcert.scoring.options import FOR_FIT, keywords
 from riskcert.sklearn.adapter import Batches, read_labels
 
@@ -87,12 +88,12 @@ def adapter_for(model: Adapted, options: dict[str, Any]) -> Functions:
     return Functions(model, _is_classifier(model, options), model.is_frozen)
 
 
-def _listed(value: Any) -> list[Any] | None:
+def _alone(value: Any) -> list[Any] | None:
     return None if value is None else [value]
 
 
 class CertifiedModel(Certified):
-    """An adapted model, with the methods of both hosts. It is trained in place.
+    """An adapted model, with river's and scikit-learn's methods. It is trained in place.
 
     Parameters
     ----------
@@ -133,10 +134,9 @@ class CertifiedModel(Certified):
 
     def _resume(self, saved: dict[str, Any] | None) -> None:
         options = self._option_values()
-        if options["metrics"] is not None and options["classes"] is None and saved is None:
-            known = getattr(self.model, "classes_", None)
-            self.classes = known if known is None else np.asarray(known).tolist()
         self._functions = adapter_for(self.model, options)
+        if saved is None and self._functions.is_classifier and needs_classes(options):
+            self.classes = listed(getattr(self.model, "classes_", None))
         scorer = self._begin(self._functions, self.model, saved)
         scorer.follow(models_in(self.model.owner).values(), trains=False)
 
@@ -164,12 +164,12 @@ class CertifiedModel(Certified):
     def predict_one(self, x: Any, *, row_id: Any = None) -> Any:
         """`predict` for one row. A dict of numbers is passed on as a matrix."""
         with self.scorer.lock, self._functions.batch_of([x]) as X:
-            return np.asarray(self.predict(X, row_ids=_listed(row_id))).ravel().tolist()[0]
+            return np.asarray(self.predict(X, row_ids=_alone(row_id))).ravel().tolist()[0]
 
     def learn_one(self, x: Any, y: Any, *, w: float | None = None, row_id: Any = None) -> None:
         """`partial_fit` for one row."""
         with self.scorer.lock, self._functions.batch_of([x]) as X:
-            self.partial_fit(X, read_labels([y]), None, _listed(w), row_ids=_listed(row_id))
+            self.partial_fit(X, read_labels([y]), None, _alone(w), row_ids=_alone(row_id))
 
     monitor_ = Certified.monitor
     scorecard_ = Certified.scorecard

@@ -16,12 +16,13 @@ from riskcert.monitor import Certificate
 from riskcert.monitor.views import ROWS, Views
 from riskcert.scorecard import MISSING, Scorecard, held_out
 from riskcert.scoring import Adapter, Certified, Options, assembly
+from riskcert.scoring.classes import needs_classes, with_labels
 from riskcert.scoring.fingerprints import label_key
 from riskcert.scoring.frozen import DEPENDENT, serial_dependence
 from riskcert.scoring.guard import ReplayGuard, lineage
 from riskcert.scoring.observation import Observation
 from riskcert.scoring.path import segments
-from riskcert.scoring.raw import bounded, raw_losses
+from riskcert.scoring.raw import bounded, is_missing, raw_losses
 from riskcert.scoring.recorder import card_arguments
 
 _DEPENDENT = (
@@ -199,11 +200,19 @@ def holdout(
 def _holdout(
     model: Any, X: Any, y: Any, given: dict[str, Any], found: dict[str, Any], seed: int | None
 ) -> HeldOut:
-    if "metrics" in given and given.get("classes") is None and hasattr(model, "classes_"):
-        given["classes"] = np.asarray(model.classes_).tolist()
+    data: Any = list(X) if y is None else (X, y)
+    if not len(data if y is None else y):
+        raise ValueError("There are no held-out rows.")
+    single = host(model).adapter_for(model, given)
+    if single.is_classifier and needs_classes(given):
+        found_labels = dict.fromkeys(
+            [row[1] for row in data] if y is None else np.ravel(y).tolist()
+        )
+        present = [label for label in found_labels if not is_missing(label)]
+        known = getattr(model, "classes_", None)
+        given["classes"] = with_labels(known, np.array(present, object), given.get("positive"))
     options = Options(**given)
     check_delta(options.delta)
-    single = host(model).adapter_for(model, vars(options))
     if found:
         single.restore(found)
     loss = assembly.loss_for(options, single.is_classifier)
@@ -214,9 +223,6 @@ def _holdout(
     needs = assembly.needs_of(options, loss, draft, single.is_classifier)
     # Scores are kept if there are any, for choose_threshold.
     single.prepare(model, needs._replace(confidence=draft is not None and single.is_classifier))
-    data: Any = list(X) if y is None else (X, y)
-    if not len(data if y is None else y):
-        raise ValueError("There are no held-out rows.")
 
     adapter, X, labels = single.table(data)
     batch = Observation([0] * len(labels))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-import numpy as np
 from tqdm.auto import tqdm
 
 from riskcert._numeric import whole
@@ -15,13 +14,13 @@ from riskcert.evaluation import streams
 from riskcert.evaluation.comparison import Comparison
 from riskcert.evaluation.feeders import BatchFeeder, RiverFeeder
 from riskcert.evaluation.stopping import stopping_rule
-from riskcert.hosts import as_learner, certify, host_of
+from riskcert.hosts import as_learner, certify, host, host_of
 from riskcert.monitor.report import rounded_up
 from riskcert.scorecard import Scorecard
 from riskcert.scoring import Certified, Snapshot
+from riskcert.scoring.classes import listed, needs_classes, with_labels
 from riskcert.scoring.guard import lineage
 from riskcert.scoring.options import DEFAULTS
-
 
 _MAX_DELAY: Any = DEFAULTS["max_delay"]
 
@@ -85,13 +84,25 @@ def _estimators_to_train(model: Any) -> list[Any]:
     models = model.models if isinstance(model, Comparison) else model
     members = models.values() if isinstance(models, Mapping) else [models]
     if estimators := [member for member in members if host_of(member) == "sklearn"]:
-        from riskcert.sklearn.incremental import needs_classes
+        from riskcert.sklearn.incremental import awaits_classes
 
-        return list(filter(needs_classes, estimators))
+        return list(filter(awaits_classes, estimators))
     return []
 
 
-def _wrap(model: Any, options: dict[str, Any], timing: _Timing, classes: Any) -> Any:
+def _card_classes(stream: Any, model: Any, options: dict[str, Any], told: Any) -> Any:
+    """The classes of the models, and of a stream that can be read twice, if a metric needs them."""
+    models = list(model.values()) if isinstance(model, Mapping) else [model]
+    is_classifier = all(host(m).adapter_for(m, options).is_classifier for m in models)
+    if not (is_classifier and needs_classes(options)):
+        return None
+    known = listed(told, *(getattr(each, "classes_", None) for each in models))
+    is_stored = streams.is_table(stream) or isinstance(stream, list)
+    labels = streams.classes(stream) if is_stored and told is None else None
+    return with_labels(known, labels, options.get("positive"))
+
+
+def _wrap(stream: Any, model: Any, options: dict[str, Any], timing: _Timing, classes: Any) -> Any:
     if isinstance(model, Certified | Comparison):
         if options:
             raise ValueError(f"The model is already wrapped, so give {', '.join(options)} there.")
@@ -104,8 +115,8 @@ def _wrap(model: Any, options: dict[str, Any], timing: _Timing, classes: Any) ->
         options.setdefault("max_delay", max(2 * (in_rows + (timing.size or 0)), _MAX_DELAY))
     if timing.moment is not None and isinstance(options.get("max_delay"), timedelta):
         options["moment"] = timing.moment
-    if classes is not None and options.get("metrics") is not None:
-        options["classes"] = np.asarray(classes, object).tolist()
+    if options.get("metrics") is not None and "classes" not in options:
+        options["classes"] = _card_classes(stream, model, options, classes)
     if isinstance(model, Mapping):
         return Comparison(model, **options)
     if host_of(model) == "sklearn" and as_learner(model) is not model:
@@ -199,9 +210,11 @@ def evaluate(
     batch_size = batch_size if batch_size is None else whole("batch_size", batch_size)
     max_rows = max_rows if max_rows is None else whole("max_rows", max_rows)
     timing = _Timing(moment, delay, batch_size)
-    if classes is None and _estimators_to_train(model):
+    if classes is not None and options.get("metrics") is not None:
+        options["classes"] = list(classes)
+    elif classes is None and _estimators_to_train(model):
         classes = streams.classes(stream)
-    model = _wrap(model, options, timing, classes)
+    model = _wrap(stream, model, options, timing, classes)
     comparison = model if isinstance(model, Comparison) else None
     members = list(comparison.models.values()) if comparison else [model]
     has_budget = members[0].label_budget is not None

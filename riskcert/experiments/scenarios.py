@@ -94,12 +94,15 @@ class Stream:
         self._source, self._oracle, self._shuffle = source, oracle, shuffle
         self.loss, self.target = loss, target
 
-    def rows(self, n: int, seed: int) -> list[Any]:
-        """At most ``n`` rows."""
+    def rows(self, n: int, seed: int) -> Any:
+        """At most ``n`` rows, as a list or, for a table, as ``(X, y)``."""
         data: Iterable[Any] = self._source(seed) if callable(self._source) else self._source
         finite = streams.length(data) and not callable(self._source)
         if streams.is_table(data):
-            data = streams.rows_of(streams.Batch(*data))
+            table = streams.Batch(*data)
+            size, random = len(table.y), np.random.default_rng(seed)
+            order = random.permutation(size) if finite and self._shuffle else np.arange(size)
+            return table.take(order[:n].tolist())[:2]
         if not (finite and self._shuffle):
             return list(itertools.islice(data, n))
         everything = list(data)

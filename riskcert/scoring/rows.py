@@ -52,7 +52,7 @@ def table_rows(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
 
 def is_lazy(X: Any) -> bool:
     """Whether it is a Dask frame or series."""
-    return hasattr(X, "npartitions") and hasattr(X, "iloc" if hasattr(X, "columns") else "loc")
+    return hasattr(X, "npartitions") and hasattr(X, "loc")
 
 
 def _pair(rows: Any, labels: Any) -> Any:

@@ -84,7 +84,7 @@ def is_frozen(estimator: Any) -> bool:
     return not learns(steps(estimator)[-1]) and is_fitted(estimator)
 
 
-def needs_classes(estimator: Any) -> bool:
+def awaits_classes(estimator: Any) -> bool:
     """Whether it is a classifier, bare or wrapped, that has not had its first ``partial_fit``."""
     if isinstance(estimator, Certified):
         wrapper: Any = estimator

@@ -20,6 +20,7 @@ from riskcert.losses import ZeroOne
 from riskcert.monitor import RiskMonitor
 from riskcert.scorecard import Scorecard
 from riskcert.scoring import Certified
+from riskcert.scoring.classes import listed, needs_classes
 from riskcert.scoring.guard import lineage
 from riskcert.scoring.options import keywords
 from riskcert.scoring.path import Scorer
@@ -57,7 +58,6 @@ class _WeightedLikeInner:
 
 class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
     classes: Any
-    metrics: Any
     delayed: Any
     label_budget: float | None
     batch_size: int
@@ -78,9 +78,9 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         incremental.check_incremental(estimator)
         self.flush()
         # The scorecard lists the estimator's classes, if the user has named none.
-        own, known = self.classes, getattr(estimator, "classes_", classes)
-        if own is None and known is not None and self.metrics is not None:
-            self.classes = np.unique(known).tolist()
+        own = self.classes
+        if saved is None and is_classifier and needs_classes(vars(self)):
+            self.classes = listed(getattr(estimator, "classes_", classes))
         try:
             self.estimator_ = self._begin(Batches(estimator, is_classifier), estimator, saved).model
         finally:
