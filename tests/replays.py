@@ -120,6 +120,11 @@ def rare_faults(r, n):
         yield {"line": r.randrange(15), "part": r.randrange(15)}, r.random() < 0.01
 
 
+def label_is_the_feature(r, n):
+    for _ in range(n):
+        yield {"colour": (colour := r.choice(["red", "green", "blue"]))}, colour == "red"
+
+
 def all_distinct(r, n):
     for t in range(n):
         yield {"time": 1.7e9 + t, "kind": r.randrange(3)}, r.random() < 0.2
@@ -129,7 +134,7 @@ HONEST = [
     *(shifts, servers_in_turn, till_rolls, news_feed, thermostat, new_catalogue, rule_breaks_down),
     *(regular_customers, resent_messages, exact_rule, display_segments, questionnaire),
     *(popular_pages, one_hot_towns, no_features, idle_at_night, prices, counts_per_minute),
-    *(rare_faults, all_distinct),
+    *(rare_faults, label_is_the_feature, all_distinct),
 ]
 
 DETAILED = {

@@ -1,5 +1,6 @@
 """The gate, stopping under a cap, and what trivial models score."""
 
+import contextlib
 import pickle
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from river import dummy, stats
 from support import Echo, learn
 
-from riskcert import RiskMonitor, certify, evaluate, losses
+from riskcert import PairedMonitor, RiskMonitor, certify, evaluate, losses
 
 TARGETS = np.random.default_rng(0).normal(0, 30, 5000)
 ROWS = [({"guess": 0.0, "i": i}, y) for i, y in enumerate(TARGETS.tolist())]
@@ -105,3 +106,34 @@ def test_a_model_that_beats_them_gets_no_caveat():
     ).monitor.report()
     assert report.opening == [report.claim]
     assert "by the commonest class" in " ".join(str(report).split())
+
+
+def test_a_gate_that_passes_says_if_a_trivial_model_would_too():
+    y = (np.random.default_rng(0).random(5000) < 0.01).tolist()
+    gate = learn(
+        certify(Echo()), [({"guess": False, "i": i}, v) for i, v in enumerate(y)]
+    ).monitor.gate(0.02)
+    assert gate
+    assert "not been shown to beat a trivial one" in str(gate)
+
+
+def test_a_scorecard_allows_for_rejected_rows():
+    model = certify(Echo(), metrics=["accuracy"])
+    for i in range(1000):
+        with contextlib.suppress(RuntimeError):
+            model.learn_one({"guess": 0, "bad": i % 2, "i": i}, i % 2)
+    assert model.scorecard["accuracy"].lower > 0.9
+    assert not model.scorecard.meets("accuracy >= 0.6")
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_cap_cannot_win_a_comparison(at_once):
+    paired, rows = PairedMonitor(["wild", "steady"], loss_range=(0, 2)), [[0, 1]] * 9 + [[1000, 1]]
+    if at_once:
+        paired.record_many(np.array(rows * 100, float))
+    for row in rows * 100 * (not at_once):
+        paired.record(row)
+    paired = pickle.loads(pickle.dumps(paired))
+    assert paired.interval("wild", "steady")[1] < 0
+    assert (paired.verdict("wild", "steady"), paired.best) == ("undecided", None)
+    assert "99.8 for wild" in " ".join(str(paired.report()).split())

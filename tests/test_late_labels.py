@@ -191,7 +191,7 @@ def test_the_alarm_fires_soon_though_labels_are_lost():
         *_, (model, _) = serve_with_lost_labels(seed, risks, tolerance=0.03)
         assert model.monitor.n < 500
         assert 2000 < model.monitor.alarm_at < 2100
-        assert model.monitor.row()["alarm"] == 1
+        assert model.monitor.history()["alarm"].tolist() == [0] * (model.monitor.n - 1) + [1]
         assert not model.monitor.gate(0.99)
 
 
@@ -282,3 +282,30 @@ def test_ids_that_keep_matching_nothing_get_one_warning(options):
             model.predict_one({"guess": 1, "i": i}, row_id=i)
             model.learn_one({"guess": 1, "i": i}, 1, row_id=str(i))
     assert len(caught) == 1
+
+
+def test_a_label_for_a_defaulted_row_that_is_forgotten_still_counts_against_the_gates():
+    model = certify(Echo(), delayed=True, max_delay=10, default_label=False, metrics=["accuracy"])
+    for row in range(2000):
+        model.predict_one({"guess": False}, row_id=row)
+    assert model.monitor.gate(0.05)
+    assert model.scorecard.meets("accuracy >= 0.9")
+    with pytest.warns(UserWarning, match="matched no prediction"):  # noqa: PT031
+        for row in range(0, 1900, 2):
+            model.learn_one({"guess": False}, True, row_id=row)
+    assert model.monitor.gate(1).upper > 950 / 2000
+    assert not model.scorecard.meets("accuracy >= 0.55")
+
+
+@pytest.mark.parametrize("host", ["river", "sklearn"])
+def test_late_labels_without_the_option_fail_the_gate(host):
+    model = certify(Echo() if host == "river" else Sign().fit(None, None))
+    for row in range(500):
+        if host == "river":
+            model.predict_one({"guess": 1, "i": row})
+            model.learn_one({"guess": 1, "i": row - 5}, 1)
+        else:
+            model.predict([[1, row]])
+            model.partial_fit([[1, row - 5]], [True])
+    assert model.monitor.upper < 0.05
+    assert "does not cover 500 predictions" in str(model.monitor.gate(0.05))

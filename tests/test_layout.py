@@ -32,7 +32,7 @@ MODULES = {
 
 
 def imports(path):
-    """Each riskcert module that the file names, also in import_module, and if that is at the top."""
+    """Each riskcert module that the file names, also in import_module, and if at the top."""
     tree = ast.parse(path.read_text("utf-8"))
     for node in ast.walk(tree):
         names = []

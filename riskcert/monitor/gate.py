@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from riskcert._numeric import check_target
-from riskcert.monitor.report import Report, rounded_up
+from riskcert.monitor.report import TRIVIAL, Report, rounded_up
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,6 +19,8 @@ class Gate:
         The anytime bound, with a cap's excess added back and uncovered predictions at their worst.
     reasons : list of str
         Why the model fails; empty if it passes.
+    caveat : str
+        If a trivial model may be as good, a sentence that says so.
 
     Examples
     --------
@@ -32,13 +34,14 @@ class Gate:
     max_risk: float
     upper: float
     reasons: list[str]
+    caveat: str = ""
 
     @classmethod
-    def of(cls, report: Report, max_risk: float, excess: float) -> Self:
+    def of(
+        cls, report: Report, max_risk: float, excess: float, uncovered: int, overturned: int
+    ) -> Self:
         limit = check_target("max_risk", max_risk, report.loss_range)
         (low, high), counts, n = report.loss_range, report.counts, report.n
-        uncovered = counts.get("pending", 0) + counts.get("rejected", 0)
-        overturned = counts.get("overturned", 0)
         uncapped = worst = report.upper + excess
         if uncovered or overturned:
             shortfall = uncovered * max(high - uncapped, 0.0) + overturned * (high - low)
@@ -61,7 +64,9 @@ class Gate:
             reasons.append(f"the alarm fired at row {report.alarm_at:,}")
         if counts.get("alarms"):
             reasons.append(f"the alarm had fired in {counts['alarms']:,} of the merged parts")
-        return cls(limit, worst, reasons)
+        return cls(
+            limit, worst, reasons, next((w for w in report.warnings if w.startswith(TRIVIAL)), "")
+        )
 
     def __bool__(self) -> bool:
         return not self.reasons
@@ -71,5 +76,5 @@ class Gate:
             return f"Not certified: {'; '.join(self.reasons)}."
         return (
             f"Certified: the risk is at most {rounded_up(self.upper)}, within the limit of "
-            f"{self.max_risk:g}."
-        )
+            f"{self.max_risk:g}. {self.caveat}"
+        ).strip()

@@ -131,8 +131,8 @@ class Block:
         for name, amounts in self.amounts.items():
             tallies[name] = start.tallies.get(name, 0.0) + amounts[:size].cumsum()
         levels = {}
-        for name, value in (self.levels | start.levels).items():
-            changes = {-1: value} | self.changes.get(name, {})
+        for name in self.levels:
+            changes = {-1: start.levels.get(name, 0.0)} | self.changes.get(name, {})
             at = np.searchsorted(list(changes), steps - 1, "right") - 1 if len(changes) > 1 else 0
             levels[name] = np.broadcast_to(np.array(list(changes.values()), float)[at], size)
         vouched = {view: counts[:size] for view, counts in self.vouched.items()}

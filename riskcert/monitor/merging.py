@@ -84,7 +84,11 @@ def _check(monitors: Sequence[RiskMonitor], parts: list[_Part]) -> None:
     def settings(monitor: RiskMonitor) -> dict[str, Any]:
         columns = monitor._columns
         shared = {name: getattr(columns, name) for name in ("delta", "loss_range", "a", "truth")}
-        return shared | {"loss": monitor.loss_name, "min_probability": columns.weighted}
+        floors = columns.weighted and (
+            columns.weighted.min_probability,
+            columns.weighted.first_floor,
+        )
+        return shared | {"loss": monitor.loss_name, "min_probability or label_budget": floors}
 
     owners: dict[object, int] = {}
     expected = settings(monitors[0])

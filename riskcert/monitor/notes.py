@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from riskcert.monitor.columns import LEAST, excess
-from riskcert.monitor.report import Report, rounded_up
+from riskcert.monitor.report import TRIVIAL, Report, rounded_up
 from riskcert.monitor.views import FIRST, OUTSIDE
 
 if TYPE_CHECKING:
@@ -17,7 +17,8 @@ ADVICE = {
     ),
     "pending": (
         "If labels come late, pass delayed=True. If only some rows get one, pass label_budget=, "
-        "or give a RiskMonitor each row's probability."
+        "or give a RiskMonitor each row's probability. Predictions that are only tests belong "
+        "inside `with model.unscored():`."
     ),
 }
 _WEIGHTED = (
@@ -81,7 +82,7 @@ def _baselines(monitor: "RiskMonitor", upper: float) -> tuple[list[str], list[st
     figures = f"a trivial model scores {figures}"
     if upper < min(scores.values()):
         return [], [f"On the same rows, {figures}."]
-    return [f"The model has not been shown to beat a trivial one: on the same rows, {figures}."], []
+    return [f"{TRIVIAL}: on the same rows, {figures}."], []
 
 
 def report(monitor: "RiskMonitor") -> Report:

@@ -36,6 +36,8 @@ class Difference:
         The two models.
     empirical, lower, upper : float
         The mean difference of their losses, and the ends of the interval.
+    excess : float
+        What a cap has taken off that mean.
 
     Examples
     --------
@@ -51,11 +53,19 @@ class Difference:
     empirical: float
     lower: float
     upper: float
+    excess: float = 0.0
+
+    def winner(self, margin: float) -> str:
+        """As `PairedMonitor.verdict`. What a cap took off can undo a verdict, never make one."""
+        if self.upper < -margin and self.upper + self.excess < -margin:
+            return self.first
+        is_refuted = self.lower > abs(margin) and self.lower + self.excess > abs(margin)
+        return self.second if is_refuted else UNDECIDED
 
     @property
     def verdict(self) -> str:
         """The name of the one with the lower average risk, or ``"undecided"``."""
-        return self.first if self.upper < 0 else self.second if self.lower > 0 else UNDECIDED
+        return self.winner(0.0)
 
 
 @dataclass(frozen=True, repr=False)
@@ -159,6 +169,8 @@ class PairedMonitor(Logged):
         self._scale, self.loss_range = Columns({}, self.delta, loss_range), loss_range
         self._monitors = dict(zip(itertools.permutations(self.names, 2), monitors, strict=True))
         self._any, self.pending, self.loss_name = monitors[-1], 0, "loss"
+        self._excess: Any = Counter()
+        """By model, the total that a cap has taken off its losses."""
         self.notes: dict[str, str] = {}
         self.advice: dict[str, str] = {}
 
@@ -178,8 +190,13 @@ class PairedMonitor(Logged):
         self.record([None if loss is None else float(loss) for loss in losses])
 
     def record(self, losses: Sequence[float | None], mark: Mark | None = None) -> None:
-        """`update` for losses that are known to be in range, with a replay guard's mark."""
+        """`update` for losses that may be above a cap, with a replay guard's mark."""
         with self.lock:
+            high = self.loss_range[1]
+            if any(loss is not None and loss > high for loss in losses):
+                for name, loss in zip(self.names, losses, strict=True):
+                    self._excess[name] += max((loss or 0.0) - high, 0.0)
+                losses = [loss if loss is None else min(loss, high) for loss in losses]
             pairs = itertools.permutations(losses, 2)
             for (mine, theirs), monitor in zip(pairs, self._monitors.values(), strict=True):
                 monitor.record(
@@ -200,6 +217,9 @@ class PairedMonitor(Logged):
     def record_many(self, table: Floats, mark: Mark | None = None) -> None:
         """`record` for rows of known losses that share a mark."""
         with self.lock:
+            excess = np.maximum(table - self.loss_range[1], 0.0).sum(axis=0).tolist()
+            self._excess.update(dict(zip(self.names, excess, strict=True)))
+            table = np.minimum(table, self.loss_range[1])
             for start in range(0, len(table), BLOCK):
                 pairs = itertools.permutations(table[start : start + BLOCK].T, 2)
                 for (mine, theirs), monitor in zip(pairs, self._monitors.values(), strict=True):
@@ -214,7 +234,8 @@ class PairedMonitor(Logged):
         forward, back = self._monitors[first, second], self._monitors[second, first]
         with self.lock:
             empirical = (forward.empirical_risk - back.empirical_risk) / 2 if self.n else math.nan
-            return Difference(first, second, empirical, -back.upper, forward.upper)
+            excess = (self._excess[first] - self._excess[second]) / max(self.n, 1)
+            return Difference(first, second, empirical, -back.upper, forward.upper, excess)
 
     def interval(self, first: str, second: str) -> tuple[float, float]:
         """An anytime interval for the average risk of ``first`` minus that of ``second``."""
@@ -227,16 +248,15 @@ class PairedMonitor(Logged):
         With ``margin=0.01`` it must be better by 0.01. With ``margin=-0.01`` the verdict is
         ``first`` if that is not worse than ``second`` by more than 0.01, and ``second`` if it is.
         """
-        margin, difference = finite("margin", margin), self.difference(first, second)
-        if difference.upper < -margin:
-            return first
-        return second if difference.lower > abs(margin) else UNDECIDED
+        return self.difference(first, second).winner(finite("margin", margin))
 
     @property
     def best(self) -> str | None:
         """The model that has been shown to beat all others, if there is one."""
-        unproven = {first for (first, _), monitor in self._monitors.items() if monitor.upper >= 0}
-        return next((name for name in self.names if name not in unproven), None)
+        for name in self.names:
+            if all(self.verdict(name, other) == name for other in self.names if other != name):
+                return name
+        return None
 
     def _merged(self, method: str, *arguments: int) -> dict[str, Any]:
         with self.lock:
@@ -274,6 +294,12 @@ class PairedMonitor(Logged):
             remarks = [*filter(None, [self.replay_note()]), *self.notes.values()]
             if unknown := max(m.counts.get("unknown", 0) for m in self._monitors.values()):
                 remarks.append(f"Rows with an unknown loss, which widen both ends: {unknown:,}.")
+            if capped := {name: total / self.n for name, total in self._excess.items() if total}:
+                means = ", ".join(f"{mean:.4g} for {name}" for name, mean in capped.items())
+                remarks.append(
+                    f"The intervals cover the capped loss. The cap took off a mean of {means}, "
+                    "which the verdicts allow for."
+                )
             if self.pending:
                 remarks.insert(0, f"Served rows that are not covered yet: {self.pending:,}.")
             differences = [self.difference(*pair) for pair in itertools.combinations(self.names, 2)]
@@ -290,7 +316,7 @@ class PairedMonitor(Logged):
                 "advice": self.advice,
                 "pending": self.pending,
             }
-            words["loss_name"] = self.loss_name
+            words |= {"loss_name": self.loss_name, "excess": dict(self._excess)}
             logs = {"logs": self._log_state(), "destinations": self._destinations}
             monitors = [monitor.to_dict() for monitor in self._monitors.values()]
         return seal("paired monitor", settings | words | logs | {"monitors": monitors})
@@ -305,5 +331,5 @@ class PairedMonitor(Logged):
                 saved["advice"],
                 saved["pending"],
             )
-            self.loss_name = saved["loss_name"]
+            self.loss_name, self._excess = saved["loss_name"], Counter(saved["excess"])
             self._attach(saved["destinations"], saved["logs"]["every"], saved["logs"]["files"])

@@ -107,6 +107,7 @@ class Certificate:
         )
 
 
+TRIVIAL = "The model has not been shown to beat a trivial one"
 _NOTES = {
     "unscored": "Rows that trained the model without being scored: {:,}.",
     "labelled": "Rows with a label: {:,}. They are weighted to stand for the others.",
@@ -131,7 +132,7 @@ _CAVEATS = SET_ASIDE | {
     "overturned": "Labels that came after the default had stood in, and differ from it: {:,}.",
     "alarms": "Merged parts whose alarm had fired: {:,}.",
     "unmatched": (
-        "Times that the row learned was not the last one predicted: {:,}. These figures do not "
+        "Rows learned that were not the last ones predicted: {:,}. These figures do not "
         "describe the served predictions; if labels come late, pass delayed=True."
     ),
 }

@@ -400,10 +400,16 @@ class RiskMonitor(Logged):
                 found.append(excess(sums, min(window or rows, rows)))
         return max(found)
 
+    def left_out(self) -> tuple[int, int]:
+        """Served predictions that were not scored, and those scored by a default that was wrong."""
+        counts = self._counts
+        uncovered = self.pending + counts.get("rejected", 0) + counts.get("unmatched", 0)
+        return uncovered, counts.get("overturned", 0)
+
     def gate(self, max_risk: float) -> Gate:
         """Whether the risk is certified to be at most ``max_risk``, whatever was left out."""
         with self.lock:
-            return Gate.of(self.report(), max_risk, self.excess())
+            return Gate.of(self.report(), max_risk, self.excess(), *self.left_out())
 
     def row(self) -> dict[str, Any]:
         """The last step's record, by column."""

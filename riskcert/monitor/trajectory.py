@@ -22,7 +22,7 @@ def trajectory(
     tolerance: float | None = None,
     warm_up: int = 0,
 ) -> Table:
-    """The rows that a `RiskMonitor` with these options would show, as arrays by column.
+    """The records that a `RiskMonitor` with these options would show, as arrays by column.
 
     Only anytime certificates hold along the whole trajectory; the others hold at one n that was
     fixed in advance.

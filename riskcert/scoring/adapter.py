@@ -29,8 +29,6 @@ class Adapter(ABC):
     """
 
     batched = True
-    counts_unmatched = False
-    """Whether learning other rows than the last served is worth a remark."""
 
     def __init__(self, is_classifier: bool, is_frozen: bool = False) -> None:
         self.is_classifier, self.is_frozen = is_classifier, is_frozen

@@ -46,6 +46,18 @@ class Observation:
     def __init__(self, key: Any, prediction: Any = None) -> None:
         self.key, self.prediction = key, prediction
 
+    @property
+    def is_batch(self) -> bool:
+        return type(self.key) is list
+
+    @property
+    def size(self) -> int:
+        return len(self.key) if type(self.key) is list else 1
+
+    def columns(self) -> tuple[list[int], list[Any]]:
+        """The keys and the labels, also of a single row."""
+        return (self.key, self.label.tolist()) if self.is_batch else ([self.key], [self.label])
+
     def _split(self, pieces: int, split: Any) -> Iterator[Self]:
         parts = [type(self)(None) for _ in range(pieces)]
         for name, column in vars(self).items():

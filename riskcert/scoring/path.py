@@ -4,16 +4,14 @@ An immediate label is a delay of zero. Scoring may raise, and comes before train
 comes after it. So a row that is refused changes nothing, and one that is rejected is not scored.
 """
 
-import threading
 import warnings
 from collections.abc import Iterable
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from riskcert.monitor import RiskMonitor
-from riskcert.monitor.views import Views
 from riskcert.scorecard import MISSING, Scorecard
 from riskcert.scoring import assembly
 from riskcert.scoring.adapter import Adapter
@@ -28,32 +26,12 @@ from riskcert.scoring.options import Options
 from riskcert.scoring.oracles import Oracle
 from riskcert.scoring.raw import is_usable, raw_loss, raw_losses
 from riskcert.scoring.recorder import Recorder, card_arguments
+from riskcert.scoring.served import LastServed, Served
 from riskcert.storage import require
 from riskcert.storage.earlier_rows import EarlierRows
 
 UNSCORED: ContextVar[tuple[int, ...]] = ContextVar("unscored", default=())
 """The ids of the wrappers whose rows only train, in this thread or task."""
-
-
-class _Served(NamedTuple):
-    """A thread's last prediction."""
-
-    row: Observation
-    trace: Any
-    context: Any
-    methods: tuple[str, ...]
-
-
-class _Thread(threading.local):
-    served: _Served | None = None
-    quick: tuple[int, Any, Any] | None = None
-    """In place of that, after the short cut: the key, the row and the prediction."""
-
-    def last(self) -> _Served | None:
-        if self.quick is not None:
-            (key, row, prediction), self.quick = self.quick, None
-            self.served = _Served(Observation(key, prediction), row, None, ("predict_one",))
-        return self.served
 
 
 class Scorer:
@@ -98,29 +76,32 @@ class Scorer:
             Desk(options, loss, self.recorder, budget, self._judge) if options.is_delayed else None
         )
         self._has_extras = options.snapshots or options.by is not None or options.moment is not None
-        self._thread = _Thread()
-        self._earlier: EarlierRows | None = None
+        self.last = LastServed()
+        self.earlier: EarlierRows | None = None
         self.rows = self.served = 0
         """Rows that the model has learned through the wrapper, and predictions that were held."""
         self.is_cold = not adapter.is_trained(model)
         """Whether the model may be excused for having no prediction."""
-        if saved is not None:
-            self._restore(saved)
-        parts = self.desk, card, self._oracle, self._earlier
-        self.is_plain = not (self._has_extras or loss.needs_probabilities) and parts == (None,) * 4
+        parts = self.desk, card, self._oracle
+        self.is_plain = not (self._has_extras or loss.needs_probabilities) and parts == (None,) * 3
         """Whether rows of numbers may take the short cut."""
 
     def follow(self, parts: Iterable[Any], trains: bool = True) -> None:
-        """Know what these parts of a model have learned; and if it ``trains`` them, tell others."""
+        """Know what these parts of a model learn; and if it ``trains`` them, tell others."""
         if self.guard is not None:
             parts = list(parts)
             for memory in lineage.memories(parts):
                 if memory is not self.guard:
                     self.guard.absorb(memory)
-            if self._earlier is None and self.guard.earlier is not None:
-                self._earlier, self.is_plain = self.guard.earlier, False
-            if trains:
-                lineage.attach(self.guard, parts)
+            if self.earlier is None and self.guard.earlier is not None:
+                self.inherit(self.guard.earlier)
+            lineage.attach(self.guard, parts, trains)
+
+    def inherit(self, earlier: EarlierRows) -> None:
+        """The model met these rows under a release with other fingerprints."""
+        self.earlier, self.is_plain = earlier, False
+        if self.guard is not None:
+            self.guard.earlier = earlier
 
     def serve(
         self, adapter: Adapter, method: str, X: Any, kwargs: dict[str, Any], ids: Any = None
@@ -129,15 +110,10 @@ class Scorer:
         with self.lock:
             if self.owner in UNSCORED.get():
                 return adapter.answer(self.model, method, X, kwargs)[0]
-            row, last = self._observe(adapter, X, ids), self._thread.last()
-            methods: tuple[str, ...] = (method,)
-            # A label and probabilities, asked in turn for the same rows, are one prediction.
-            if last is not None and last.row.key == row.key and last.row.row_id == row.row_id:
-                methods = (
-                    (*last.methods, method)
-                    if ids is not None or method not in last.methods
-                    else methods
-                )
+            row, last = self._observe(adapter, X, ids), self.last.get()
+            if last is not None and last.is_asked_again(row, method):
+                self.last.served = last._replace(methods=(*last.methods[-4:], method))
+                return adapter.answer(self.model, method, X, kwargs)[0]
             if self._has_extras and (self.desk is not None or not adapter.batched):
                 self._describe(row, adapter, X, kwargs)
             if self.guard is not None and self.options.label_budget is not None:
@@ -146,24 +122,21 @@ class Scorer:
                 answer, row.prediction, row.scores = adapter.answer(self.model, method, X, kwargs)
             except Exception:
                 # A prediction that failed is one too: its label must count as the worst loss.
-                if self.desk is not None and len(methods) == 1:
+                if self.desk is not None:
                     self._hold(self.desk, row, adapter)
                 raise
             context = adapter.context(self.model, kwargs) if kwargs else None
-            if len(methods) > 1 and last is not None:
-                self._thread.served = last._replace(methods=methods[-8:])
-                return answer
-            self._thread.served = _Served(row, adapter.trace(X, row.key), context, methods)
+            self.last.served = Served(row, adapter.trace(X, row.key), context, (method,))
             if self.desk is not None:
                 self._hold(self.desk, row, adapter)
             else:
-                self._set_pending(self.monitor.pending + (len(row.key) if adapter.batched else 1))
+                self.recorder.set_pending(self.monitor.pending + row.size)
             return answer
 
     def serve_numbers(self, x: Any) -> Any:
         """`serve`, cut short for the usual row. It must give the same results in half the time."""
         with self.lock:
-            thread, key = self._thread, numeric_key(x)
+            thread, key = self.last, numeric_key(x)
             if key is None or thread.served is not None or UNSCORED.get():
                 return self.serve(self.adapter, "predict_one", x, {})
             prediction = self.adapter.label(self.model, x)
@@ -176,11 +149,14 @@ class Scorer:
     def learn_numbers(self, x: Any, y: Any) -> None:
         """`learn`, cut short in the same way."""
         with self.lock:
-            thread, adapter, guard = self._thread, self.adapter, self.guard
+            thread, adapter, guard = self.last, self.adapter, self.guard
             quick, is_usual = thread.quick, not (self.is_cold or UNSCORED.get() or guard is None)
             if quick is None and is_usual and thread.served is None and (key := numeric_key(x)):
                 quick = thread.quick = key, x, adapter.predict(self.model, x, {}, False)[0]
-            if not (quick and is_usual and guard and adapter.is_same(quick[1], x)) or guard.peers:
+            if (
+                not (quick and is_usual and guard and adapter.is_same(quick[1], x))
+                or guard.is_shared
+            ):
                 return self.learn(adapter, x, y, {})
             (key, _, prediction), thread.quick = quick, None
             raw = raw_loss(self.loss, prediction, y, self.rows)
@@ -199,14 +175,6 @@ class Scorer:
             self.recorder.plain_row(guard.see(key, label_key(y)), raw, y)
             if adapter.saw_nan:
                 self._report_nan(adapter)
-
-    def _set_pending(self, pending: int) -> None:
-        monitor = self.monitor
-        monitor.pending = pending
-        if self.card is not None:
-            self.card.pending = pending
-        if pending > 1:
-            monitor.wait()
 
     def _observe(self, adapter: Adapter, X: Any, ids: Any, key: Any = None) -> Observation:
         row = Observation(adapter.key(X) if key is None else key)
@@ -238,7 +206,7 @@ class Scorer:
 
     def _hold(self, desk: Desk, served: Observation, adapter: Adapter) -> None:
         if self.card is not None and not self.is_cold:
-            self._check_card(served, adapter.batched)
+            self._check_card(served)
         if adapter.batched:
             served.parts = list(served.rows())
         for row in served.parts or (served,):
@@ -250,9 +218,9 @@ class Scorer:
         desk.release()
         self._report_nan(adapter)
 
-    def _check_card(self, row: Observation, is_batch: bool) -> None:
+    def _check_card(self, row: Observation) -> None:
         assert self.card is not None
-        arguments = card_arguments(row)
+        arguments, is_batch = card_arguments(row), row.is_batch
         if self.options.label_budget is not None:
             arguments["probability"] = [1.0] * len(row.key) if is_batch else 1.0
         label = [None] * len(row.key) if is_batch and row.label is None else row.label
@@ -264,18 +232,18 @@ class Scorer:
 
     def _judge(self, row: Observation, label: Any) -> None:
         """Give a row or a batch its label and its losses, or refuse it."""
-        is_batch, loss = type(row.key) is list, self.loss
+        is_batch, loss = row.is_batch, self.loss
         judge: Any = raw_losses if is_batch else raw_loss
         scored = row.scores if loss.needs_probabilities else row.prediction
         row.loss, row.label = judge(loss, scored, label, self.rows), label
         if row.frozen:
             row.frozen_losses = {n: judge(loss, p, label, self.rows) for n, p in row.frozen.items()}
         if self.card is not None:
-            self._check_card(row, is_batch)
+            self._check_card(row)
 
     def _recall(self, adapter: Adapter, X: Any, kwargs: dict[str, Any], ids: Any) -> Observation:
         """The prediction that this thread was just served for these rows, or else a new one."""
-        served, self._thread.served = self._thread.last(), None
+        served = self.last.take()
         context = adapter.context(self.model, kwargs) if kwargs else None
         if served is not None and served.context == context and adapter.is_same(served.trace, X):
             row = served.row
@@ -290,8 +258,8 @@ class Scorer:
             row = served.row
             row.row_id = self._observe(adapter, X, ids, key).row_id
         else:
-            if served is not None and adapter.counts_unmatched:
-                self.monitor.count("unmatched")
+            if served is not None:
+                self.monitor.count("unmatched", min(served.row.size, Observation(key).size))
             row = self._observe(adapter, X, ids, key)
             row.prediction, row.scores = adapter.predict(self.model, X, kwargs, False)
         if self._has_extras and row.frozen is None:
@@ -310,16 +278,16 @@ class Scorer:
             else:
                 row = self._observe(adapter, X, ids)
                 self.forget_served()
-            size = len(row.key) if batched else 1
+            size = row.size
             self._judge(row, adapter.labels(y, size) if batched else y)
             if self.is_cold and is_immediate and np.isnan(row.loss).all():
                 is_immediate = False
             elif self._oracle is not None and is_immediate:
-                row.moments = self._oracle(self.model, *_columns(row))
+                row.moments = self._oracle(self.model, *row.columns())
             if self.guard is not None and self.options.label_budget is None:
                 self._sample(self.guard, adapter, X, row.key)
-            if self._earlier is not None:
-                self._recognise(self._earlier, adapter, X, row)
+            if self.earlier is not None:
+                self._recognise(self.earlier, adapter, X, row)
             matches = self._match(desk, row) if is_scored and desk is not None else None
 
             try:
@@ -332,13 +300,13 @@ class Scorer:
                 raise
 
             self.rows, self.is_cold = self.rows + size, self.is_cold and adapter.stays_cold(row)
-            if self.guard is not None and self.guard.peers:
+            if self.guard is not None and self.guard.is_shared:
                 self._exchange(self.guard, row, matches)
             if matches is not None:
                 self._settle(matches, was_learned=True)
             else:
-                if is_scored and self.monitor.pending:
-                    self._set_pending(max(self.monitor.pending - size, 0))
+                if is_scored:
+                    self.recorder.set_pending(max(self.monitor.pending - size, 0))
                 if not is_immediate:
                     self.recorder.skip(row, self.options.label_budget is not None)
                     self.recorder.leave_out(size * is_scored)
@@ -354,7 +322,7 @@ class Scorer:
 
     def _match(self, desk: Desk, labelled: Observation) -> list[tuple[Any, Observation]]:
         """Each row with the prediction that waits for it, which is judged; else with ``None``."""
-        rows = list(labelled.rows()) if type(labelled.key) is list else [labelled]
+        rows = list(labelled.rows()) if labelled.is_batch else [labelled]
         found = desk.late.find([name_of(row.key, row.row_id) for row in rows])
         for held, row in zip(found, rows, strict=True):
             if held is not None and held.position >= 0:
@@ -371,20 +339,19 @@ class Scorer:
         if matches is not None:
             return self._settle(matches, was_learned=False)
         self.monitor.count("rejected", size)
-        if is_scored:
-            self._set_pending(max(self.monitor.pending - size, 0))
-            self.recorder.leave_out(size)
+        self.recorder.set_pending(max(self.monitor.pending - size * is_scored, 0))
+        self.recorder.leave_out(size * is_scored)
 
     def _exchange(self, guard: ReplayGuard, row: Observation, matches: Any) -> None:
-        keys, labels = _columns(row)
+        keys, labels = row.columns()
         copies = [guard.exchange(key ^ label_key(y)) for key, y in zip(keys, labels, strict=True)]
-        row.copy = copies if type(row.key) is list else copies[0]
+        row.copy = copies if row.is_batch else copies[0]
         for (_, matched), copy in zip(matches or (), copies, strict=False):
             matched.copy = copy
 
     def _recognise(self, earlier: EarlierRows, adapter: Adapter, X: Any, row: Observation) -> None:
         """Carry over what a wrapper that was saved with other fingerprints knew of these rows."""
-        keys, labels = _columns(row)
+        keys, labels = row.columns()
         if self.guard is not None:
             self.guard.recognise(X, keys, labels, adapter.batched)
         if self.desk is not None and earlier.waiting:
@@ -401,7 +368,7 @@ class Scorer:
             )
 
     def forget_served(self) -> None:
-        self._thread.served = self._thread.quick = None
+        self.last.take()
 
     def warn_once(self, topic: str, message: str) -> None:
         """Warn, and say it in the report too."""
@@ -417,58 +384,11 @@ class Scorer:
 
     def wants_last(self) -> Any:
         """The same for the row or the batch that this thread was just served."""
-        if (served := self._thread.served) is None:
+        if (served := self.last.served) is None:
             raise ValueError("Ask wants_label right after predicting, or give it the row's id.")
         if served.row.parts is None:
             return not served.row.is_settled
         return np.array([not row.is_settled for row in served.row.parts])
-
-    def to_state(self) -> dict[str, Any]:
-        recorder, desk = self.recorder, self.desk
-        parts: dict[str, Any] = {
-            "guard": self.guard,
-            "snapshots": self.snapshots,
-            "baselines": recorder.baselines,
-            "late": desk and desk.late,
-            "budget": desk and desk.budget,
-            "earlier": self._earlier,
-        }
-        served = self._thread.last()
-        keeps = served is not None and desk is None and type(served.row.key) is not list
-        return {name: None if part is None else part.to_state() for name, part in parts.items()} | {
-            "monitor": self.monitor,
-            "card": self.card,
-            "card_views": recorder.card_views.to_state(lambda card: card),
-            "served": [served.row.to_state(), *served[1:]] if served and keeps else None,
-            "warning": [recorder.has_warned, recorder.repeats, recorder.next_check],
-            "rows": [self.rows, self.served],
-            "is_cold": self.is_cold,
-        }
-
-    def _restore(self, saved: dict[str, Any]) -> None:
-        recorder = self.recorder
-        (self.rows, self.served), self.is_cold = saved["rows"], saved["is_cold"]
-        recorder.has_warned, recorder.repeats, recorder.next_check = saved["warning"]
-        recorder.card_views = Views.from_state(saved["card_views"], lambda card: card)
-        recorder.hold_card()
-        if self.guard is not None and saved["guard"] is not None:
-            self.guard.restore(saved["guard"])
-        if recorder.baselines is not None and saved["baselines"] is not None:
-            recorder.baselines.restored(saved["baselines"])
-        if self.desk is not None:
-            self.desk.restore(saved["late"])
-        if saved["served"] is not None:
-            row, *rest = saved["served"]
-            self._thread.served = _Served(Observation.from_state(row), *rest)
-        if saved["earlier"] is not None:
-            self._earlier = EarlierRows(**saved["earlier"])
-            if self.guard is not None:
-                self.guard.earlier = self._earlier
-
-
-def _columns(row: Observation) -> tuple[list[int], list[Any]]:
-    """The keys and labels of a row or a batch."""
-    return (row.key, row.label.tolist()) if type(row.key) is list else ([row.key], [row.label])
 
 
 def segments(adapter: Adapter, X: Any, by: Any) -> Any:

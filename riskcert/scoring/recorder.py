@@ -29,7 +29,7 @@ def card_arguments(row: Observation) -> dict[str, Any]:
     """A row or a batch, as a scorecard takes it after the label."""
     prediction = row.prediction
     if prediction is None:  # which a scorecard would read off the score
-        prediction = np.full(len(row.key), math.nan) if type(row.key) is list else math.nan
+        prediction = np.full(len(row.key), math.nan) if row.is_batch else math.nan
     given = {"score": row.scores, "segment": row.segment, "probability": row.probability}
     return {"y_pred": prediction} | given
 
@@ -140,18 +140,27 @@ class Recorder:
 
     def skip(self, row: Observation, in_budget: bool = False) -> None:
         """A row or a batch has trained the model without being scored."""
-        is_batch = type(row.key) is list
         if self.guard is not None:
-            row_id = None if row.row_id is None or is_batch else label_key(row.row_id)
-            rows = (
-                self._identities(row) if is_batch else [[row.key], [label_key(row.label)], [row_id]]
-            )
-            for features, label, id_key in zip(*rows, strict=False):
+            ids = row.row_id if row.is_batch else [row.row_id]
+            for key, y, row_id in zip(*row.columns(), ids or itertools.repeat(None), strict=False):
                 if in_budget:
-                    self.guard.note_label(features, label)
+                    self.guard.note_label(key, label_key(y))
                 else:
-                    self.guard.remember(features, label, id_key)
-        self.monitor.count("unscored", len(row.key) if is_batch else 1)
+                    self.guard.remember(
+                        key, label_key(y), None if row_id is None else label_key(row_id)
+                    )
+        self.monitor.count("unscored", row.size)
+
+    def set_pending(self, pending: int) -> None:
+        """Set the monitor's. The scorecard's takes in all else that the gate allows for."""
+        monitor = self.monitor
+        monitor.pending = pending
+        if self.card is not None:
+            uncovered, overturned = monitor.left_out()
+            # A label that overturns the default turns a row from right to wrong, hence twice.
+            self.card.pending = uncovered + 2 * overturned
+        if pending > 1:
+            monitor.wait()
 
     def leave_out(self, rows: int) -> None:
         """Rows that another learner in a comparison may have scored do not count here."""

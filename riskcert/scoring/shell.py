@@ -1,4 +1,4 @@
-"""The methods that the wrappers of every host share."""
+"""The methods that the wrappers of every framework share."""
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ import numpy as np
 from riskcert.monitor import RiskMonitor
 from riskcert.monitor.logs import Destinations
 from riskcert.scorecard import Scorecard
+from riskcert.scoring import saving
 from riskcert.scoring.adapter import Adapter
 from riskcert.scoring.assembly import NoLoss
 from riskcert.scoring.frozen import Snapshot
@@ -57,6 +58,8 @@ class Certified:
     def _begin(self, adapter: Adapter, model: Any, saved: dict[str, Any] | None = None) -> Scorer:
         options = Options(**(self._option_values() if saved is None else saved["options"]))
         scorer = Scorer(options, adapter, model, id(self), saved)
+        if saved is not None:
+            saving.restore(scorer, saved)
         scorer.follow(adapter.parts(model), trains=not adapter.is_frozen)
         self._scorer = scorer
         return scorer
@@ -136,7 +139,7 @@ class Certified:
             return None
         with scorer.lock:
             best = scorer.snapshots.best()
-            if best is not None and scorer.guard is not None:
+            if best is not None and scorer.guard is not None and not scorer.adapter.is_frozen:
                 for trial in scorer.snapshots.trials:
                     lineage.credit(scorer.guard, scorer.adapter.parts(trial.model))
             return best
@@ -161,11 +164,7 @@ class Certified:
         if (scorer := self._scorer) is None:
             return seal("wrapper", state | {"scorer": None})
         with scorer.lock:
-            in_use = {name: getattr(scorer.options, name) for name in DEFAULTS}
-            host = scorer.adapter.to_state()
-            return seal(
-                "wrapper", state | {"scorer": scorer.to_state() | {"options": in_use, "host": host}}
-            )
+            return seal("wrapper", state | {"scorer": saving.dump(scorer)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with opened("wrapper", state, pickled=True) as saved:
@@ -173,4 +172,3 @@ class Certified:
             vars(self).update(saved["attributes"])
             if saved["scorer"] is not None:
                 self._resume(saved["scorer"])
-                self.scorer.adapter.restore(saved["scorer"]["host"])

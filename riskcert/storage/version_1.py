@@ -83,6 +83,7 @@ def _paired(old: Mapping[str, Any]) -> dict[str, Any]:
     return {name: old[name] for name in ("names", "delta", "loss_range", "notes")} | {
         "advice": {},
         "loss_name": "loss",
+        "excess": {},
         "pending": 0,
         "logs": old["_book"],
         "destinations": old["_destinations"],
@@ -146,7 +147,7 @@ def _guard(census: Any, rows: int) -> dict[str, Any]:
     passes = dict.fromkeys(("parity", "stretch", "relabelled", "checkpoints", "confirmed"), 0)
     passes |= {"rows": rows, "last_pass": 0, "last_checkpoint": 0, "start": 0, "is_open": False}
     passes |= {"singles": scale * sum(seen >= 0 for seen in visits)}
-    coarseness = {"rows": {}, "labels": [], "first_labels": empty}
+    coarseness = {"rows": {}, "labels": [], "first_labels": empty, "columns": set()}
     return {
         "seen": {"sizes": zlib.compress(bytes(4 << 14)), "tags": b""},
         "ids": None,
@@ -184,7 +185,7 @@ def _scorer(old: Any, wrapper: Mapping[str, Any], options: dict[str, Any]) -> di
         and {
             "expired": [_held(row, field, -1) for row in late._expired],
             "queue": [_held(row, field, 0) for row in late.queue],
-            **{"forgotten": late._forgotten, "misses": 0, "now": -math.inf},
+            **{"forgotten": [late._forgotten, False], "misses": 0, "now": -math.inf},
         },
         "earlier": earlier if earlier["learned"] or earlier["waiting"] else None,
         "warning": [False, 0, 32],

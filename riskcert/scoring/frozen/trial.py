@@ -62,7 +62,7 @@ class Trial:
         self.number, self.model, self.frozen_at = number, model, frozen_at
         self._whole, self._views = _Bet(wager), Views[_Bet]()
         self.unread: list[tuple[float, float, bool]] = []
-        """Its raw losses since the last look, each with the live model's and if it is vouched for."""
+        """Its raw losses since the last look, with the live model's and if each is vouched for."""
         self.recent: Floats = np.empty(0)
         self._leads = [(0.0, 0.0, 0.0)] * len(_MEMORIES)
         self._evidence: Any = None

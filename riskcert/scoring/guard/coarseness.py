@@ -49,6 +49,17 @@ def _pairs(count: Any) -> Any:
     return count * (count - 1) / 2
 
 
+def _simple_columns(row: Any, known: set[Any]) -> set[Any] | None:
+    if not isinstance(row, dict | list) or len(row) > 4:
+        return None
+    cells = row if isinstance(row, dict) else dict(enumerate(row))
+    for cell in cells.values():
+        is_small = isinstance(cell, int | float | np.generic) and cell in range(-100, 101)
+        if not (is_small or cell is None or (isinstance(cell, str) and len(cell) <= 16)):
+            return None
+    return columns if len(columns := known | cells.keys()) <= 4 else None
+
+
 class Coarseness:
     """Two tests: how alike the latest rows are, and whether known features bring other labels."""
 
@@ -61,8 +72,12 @@ class Coarseness:
         self._repeated = self._varied = 0.0
         self.labels_vary = self._labels_repeat = self._rows_are_alike = False
         self._next_look = 0
+        self._columns: set[Any] | None = set()
+        """While every row is a few flags, small counts or short words: their columns."""
 
     def offer(self, key: int, row: Any) -> None:
+        if self._columns is not None:
+            self._columns = _simple_columns(row, self._columns)
         self._rows.pop(key, None)
         if isinstance(row, dict | list | tuple) and len(row) > 64:
             cells = cell_keys(row) if len(row) <= _WIDEST else [key]
@@ -109,12 +124,16 @@ class Coarseness:
             repeats = 1 - distinct / rows if distinct > 2 * _ROWS else 0.0
             self._rows_are_alike = twins >= max(0.02, 0.1 * repeats)
             self._next_look = rows + max(rows // 8, 512 if self._rows_are_alike else 16)
+        # A handful of distinct rows cannot show that their cells recur, so their look decides.
+        if distinct <= 12 and self._columns is not None:
+            return True
         return self._labels_repeat and (self._rows_are_alike or self.labels_vary)
 
     def to_state(self) -> dict[str, Any]:
         return {
             "rows": dict(self._cells()),
             "labels": list(self.labels),
+            "columns": self._columns and set(self._columns),
             "first_labels": self.first_labels.to_state(),
             "evidence": [self._repeated, self._varied, self._next_look],
             "findings": [self.labels_vary, self._labels_repeat, self._rows_are_alike],
@@ -122,6 +141,9 @@ class Coarseness:
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._rows, self.labels = dict(saved["rows"]), deque(saved["labels"], maxlen=256)
-        self.first_labels = Sample.from_state(saved["first_labels"])
+        self.first_labels, self._columns = (
+            Sample.from_state(saved["first_labels"]),
+            saved["columns"],
+        )
         self._repeated, self._varied, self._next_look = saved["evidence"]
         self.labels_vary, self._labels_repeat, self._rows_are_alike = saved["findings"]

@@ -1,7 +1,7 @@
 """One learner's memory of its rows, and the verdict on their repeats."""
 
-from copy import copy as shallow_copy
 from collections import Counter
+from copy import copy as shallow_copy
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -30,9 +30,9 @@ class ReplayGuard:
         self._ids: KeySet | None = None
         self.coarseness, self.passes = Coarseness(), Passes()
         self._rows = self._doubted = self.until_sample = 0
-        self._ids_repeat = self._is_own_pass = False
+        self._ids_repeat = self._is_own_pass = self._has_peers = False
         self.peers: WeakSet[ReplayGuard] = WeakSet()
-        """The guards of other wrappers that train a part of the same learner."""
+        """The guards of other wrappers that predict with a part that this one trains."""
         self._owed: Counter[int] = Counter()
         """Rows that a peer has taught the learner, and that have not come here yet."""
         self.earlier: EarlierRows | None = None
@@ -123,6 +123,15 @@ class ReplayGuard:
         self._ids_repeat = self._ids_repeat or is_new is False
         return self._ids_repeat if is_new is None else not is_new
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether `exchange` has anything to do."""
+        return self._has_peers and bool(self._owed or self.peers)
+
+    def add_peer(self, peer: "ReplayGuard") -> None:
+        self.peers.add(peer)
+        self._has_peers = peer._has_peers = True
+
     def exchange(self, key: int) -> bool:
         """As a row is learned: whether a peer has just taught it. If none has, tell them all."""
         if self._owed[key]:
@@ -179,4 +188,5 @@ class ReplayGuard:
         self._rows, self._doubted, self.until_sample = saved["counts"]
         self._ids_repeat, self._is_own_pass = saved["findings"]
         self._owed = Counter(saved["owed"])
+        self._has_peers = self._has_peers or bool(self._owed)
         self._adopt(Verdict(**saved["verdict"]))

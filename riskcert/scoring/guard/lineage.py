@@ -4,6 +4,7 @@ Running a notebook cell again wraps the same learner afresh; two pipelines may s
 """
 
 import copy
+import itertools
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,41 +17,44 @@ T = TypeVar("T")
 
 @dataclass
 class _Record:
-    memory: ReplayGuard
+    memory: ReplayGuard | None = None
     """A guard that knows every row that the part has learned, and outlives its wrapper."""
     teachers: weakref.WeakSet[ReplayGuard] = field(default_factory=weakref.WeakSet)
+    users: weakref.WeakSet[ReplayGuard] = field(default_factory=weakref.WeakSet)
+    """The guards of the live wrappers that predict with it, its teachers among them."""
 
 
 _RECORDS: dict[int, _Record] = {}  # by id, as a model need not be hashable
 
 
-def _note(part: Any, guard: ReplayGuard) -> _Record:
+def _record(part: Any) -> _Record:
     if id(part) not in _RECORDS:
         weakref.finalize(part, _RECORDS.pop, id(part), None)
-    record = _RECORDS.setdefault(id(part), _Record(guard))
-    record.memory = guard
-    return record
+    return _RECORDS.setdefault(id(part), _Record())
 
 
 def memories(parts: Iterable[Any]) -> list[ReplayGuard]:
     """The guards that know what these parts have learned."""
-    return list(dict.fromkeys(r.memory for part in parts if (r := _RECORDS.get(id(part)))))
+    records = (_RECORDS.get(id(part)) for part in parts)
+    return list(dict.fromkeys(record.memory for record in records if record and record.memory))
 
 
-def attach(guard: ReplayGuard, parts: Iterable[Any]) -> None:
-    """From now on, ``guard``'s wrapper trains these parts."""
-    for part in parts:
-        record = _note(part, guard)
-        for teacher in set(record.teachers) - {guard}:
-            teacher.peers.add(guard)
-            guard.peers.add(teacher)
-        record.teachers.add(guard)
+def attach(guard: ReplayGuard, parts: Iterable[Any], trains: bool) -> None:
+    """From now on, ``guard``'s wrapper predicts with these parts, and perhaps trains them."""
+    for record in map(_record, parts):
+        record.users.add(guard)
+        if trains:
+            record.memory = guard
+            record.teachers.add(guard)
+        for teacher, user in itertools.product(record.teachers, record.users):
+            if teacher is not user:
+                teacher.add_peer(user)
 
 
 def credit(guard: ReplayGuard, parts: Iterable[Any]) -> None:
     """These parts, which nothing trains, have learned no row that ``guard`` does not know."""
     for part in parts:
-        _note(part, guard)
+        _record(part).memory = guard
 
 
 def deep_copy(model: T) -> T:
@@ -58,6 +62,6 @@ def deep_copy(model: T) -> T:
     copies: dict[int, Any] = {}
     twin = copy.deepcopy(model, copies)
     for original in copies.keys() & _RECORDS.keys():
-        if record := _RECORDS.get(original):
-            _note(copies[original], record.memory)
+        if (record := _RECORDS.get(original)) and record.memory:
+            _record(copies[original]).memory = record.memory
     return twin

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any
 
+import numpy as np
+
 from riskcert.losses import Loss
 from riskcert.monitor import UNKNOWN_LOSS
 from riskcert.scoring.budget import LabelBudget
@@ -18,6 +20,8 @@ from riskcert.scoring.recorder import Recorder
 
 
 def _seconds(moment: Any) -> float:
+    if isinstance(moment, np.datetime64):
+        return float(moment.astype("datetime64[us]").astype(np.int64)) / 1e6
     if isinstance(moment, datetime):
         return moment.timestamp()
     if isinstance(moment, date):
@@ -89,11 +93,15 @@ class Desk:
     def settle(self, held: Observation | None, row: Observation, was_learned: bool) -> None:
         """``row`` has come with its label, and ``held`` is its prediction, if it has one."""
         recorder, in_budget = self._recorder, self.budget is not None
+        default = self._options.default_label
         if held is None:
+            # Its row may have been scored by the default so long ago that it is forgotten.
+            if self.late.has_forgotten and default is not None and row.label != default:
+                self._monitor.count("overturned")
             if warning := self.late.miss(row.row_id, is_expected=in_budget):
                 warnings.warn(warning, stacklevel=5)
         elif held.position < 0:
-            if held.is_defaulted and row.label != self._options.default_label:
+            if held.is_defaulted and row.label != default:
                 self._monitor.count("overturned")
             self.late.settle(held)
         else:
@@ -133,13 +141,11 @@ class Desk:
                     recorder.skip(row, self.budget is not None)
             else:
                 recorder.row(row)
-        monitor.pending = len(late.queue)
+        recorder.set_pending(len(late.queue))
         if self.budget is not None and late.queue:
             monitor.waiting_for = late.queue[0].probability or 1.0, late.queue[0].guess
-        if recorder.card is not None:
-            recorder.card.pending = monitor.pending
-        alarm = self._alarm
-        monitor.wait(None if alarm is None else alarm.look(len(late.queue) - self._cold))
+        if self._alarm is not None and (at := self._alarm.look(len(late.queue) - self._cold)):
+            monitor.wait(alarm_at=at)
 
     def _give_up(self, row: Observation, is_late: bool) -> None:
         if is_late and self._options.default_label is not None and not row.is_cold:

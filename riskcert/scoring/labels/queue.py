@@ -32,6 +32,7 @@ class LateLabels:
         self._expired: deque[Observation] = deque()
         self._unlabelled: deque[Observation] = deque()
         self._forgotten = self._misses = 0
+        self.has_forgotten = False
         self.now = -math.inf
         """The latest time seen, in seconds."""
 
@@ -144,14 +145,18 @@ class LateLabels:
                     oldest = self._expired.popleft()
                     if not oldest.is_settled:
                         self._drop(oldest)
-                        self._forgotten += self._in_order
+                        self._forgotten, self.has_forgotten = self._forgotten + self._in_order, True
             row.position = -1
             yield row, is_late
 
     def to_state(self) -> dict[str, Any]:
         rows = {"expired": self._expired, "queue": self.queue}
         saved = {name: [row.to_state() for row in part] for name, part in rows.items()}
-        return saved | {"forgotten": self._forgotten, "misses": self._misses, "now": self.now}
+        return saved | {
+            "forgotten": [self._forgotten, self.has_forgotten],
+            "misses": self._misses,
+            "now": self.now,
+        }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._expired, self.queue = (
@@ -160,4 +165,5 @@ class LateLabels:
         for row in (*self._expired, *self.queue):
             if not row.is_settled:
                 self._expect(row)
-        self._forgotten, self._misses, self.now = saved["forgotten"], saved["misses"], saved["now"]
+        self._forgotten, self.has_forgotten = saved["forgotten"]
+        self._misses, self.now = saved["misses"], saved["now"]
