@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import river
-from river import base, compose, linear_model, preprocessing
+from river import base, compose, linear_model, multiclass, preprocessing, tree
 from sklearn import linear_model as linear
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import all_estimators, get_tags
 from support import losses_of
 
@@ -166,6 +168,26 @@ def test_evaluate_batches_a_pipeline_that_takes_only_rows(step, as_frame):
             bare.learn_one(dict(x), y)
     np.testing.assert_array_equal(losses_of(result.monitor), expected)
     assert result.model.model[-1].weights == bare[-1].weights
+
+
+@pytest.mark.parametrize("delay", [None, 5])
+def test_batches_of_rows_reach_functions_and_inner_models_as_rows(delay):
+    sign = compose.FuncTransformer(lambda x: {"sign": 1.0 if x["b"] > 0.5 else -1.0})
+    rows = [(x, x["b"] > 0.5) for x in DICTS]
+    for last in (
+        linear_model.LogisticRegression(),
+        multiclass.OneVsRestClassifier(tree.HoeffdingTreeClassifier()),
+    ):
+        monitor = riskcert.evaluate(rows, sign | last, batch_size=10, delay=delay).monitor
+        assert monitor.empirical_risk < 0.2
+
+
+def test_a_frame_reaches_a_hasher_as_dicts():
+    pipeline = make_pipeline(FeatureHasher(16), linear.SGDClassifier(random_state=0))
+    streams = (pd.DataFrame(DICTS), CLASS), list(zip(DICTS, CLASS, strict=True))
+    first, second = (riskcert.evaluate(stream, pipeline).model for stream in streams)
+    np.testing.assert_array_equal(first.estimator_[-1].coef_, second.estimator_[-1].coef_)
+    assert riskcert.holdout(first, streams[0][0] + 1, CLASS).n == len(CLASS)
 
 
 def scikit_learners():

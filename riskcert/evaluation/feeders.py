@@ -71,12 +71,15 @@ class RiverFeeder(_Feeder):
         self._many = many and hasattr(model, "lists")
         self._features = adapter.features
         self._takes_frames = kinds.takes_frames(model.model)
-        self._makes_frames = self._takes_frames and not kinds.spells_labels(model.model)
+        self._makes_frames = self._takes_frames and not (
+            kinds.spells_labels(model.model) or kinds.has_functions(model.model)
+        )
 
     def _each(self, rows: Rows, ids: Any) -> list[tuple[Any, Any, dict[str, Any]]]:
         each = []
         for at, row in enumerate(rows_of(rows) if isinstance(rows, Batch) else rows):
             kwargs = dict(row[2]) if len(row) > 2 else {}
+            kwargs.pop("row_id", None)
             if ids is not None:
                 kwargs["row_id"] = ids[at]
             x = row[0] if type(row[0]) is dict else self._features(row[0])
@@ -126,7 +129,9 @@ class RiverFeeder(_Feeder):
             X, labels, each = zip(*self._each(rows, None), strict=True)
             self._model.scorer.learn(self._model.lists, X, labels, {"each": each}, ids)
         else:
-            columns = {"y": rows.y if isinstance(rows, Batch) else [row[1] for row in rows]}
+            columns = {
+                "y": rows.y.tolist() if isinstance(rows, Batch) else [row[1] for row in rows]
+            }
             columns |= {"w": w} if (w := _column(rows, "w", 1.0)) else {}
             backend = nw.get_native_namespace(frame)
             series = {

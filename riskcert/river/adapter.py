@@ -246,6 +246,10 @@ class Lists(_Batches):
             self._rows.learn(model, x, label, arguments)
 
 
+def _matrix(X: Any) -> NDArray[Any]:
+    return np.asarray(X.to_numpy() if hasattr(X, "iloc") else X)  # which is far quicker for pandas
+
+
 class Frames(_Batches):
     """``predict_many`` and ``learn_many``."""
 
@@ -257,21 +261,23 @@ class Frames(_Batches):
             )
         return frame
 
+    def _names(self, X: Any) -> list[Any] | None:
+        """A frame's columns; ``None`` for a series, such as one of texts."""
+        if hasattr(X, "iloc"):  # pandas, which narwhals is slow to wrap
+            return X.columns.tolist() if X.ndim > 1 else None
+        return getattr(self._frame(X), "columns", None)
+
     def key(self, X: Any) -> Any:
-        frame = self._frame(X)
-        if isinstance(frame, nw.Series):
-            return list(map(row_key, frame.to_list()))
+        if (names := self._names(X)) is None:
+            return list(map(row_key, self._frame(X).to_list()))
         # The same keys that the rows would get one at a time.
-        if (matrix := np.asarray(X)).dtype.kind in "biuf" and matrix.size:
-            return named_keys(frame.columns, matrix)
-        return list(map(row_key, frame.iter_rows(named=True)))
+        if (matrix := _matrix(X)).dtype.kind in "biuf" and matrix.size:
+            return named_keys(names, matrix)
+        return list(map(row_key, self._frame(X).iter_rows(named=True)))
 
     def rows(self, X: Any, positions: Iterable[int]) -> list[Any]:
-        frame = self._frame(X)
-        if isinstance(frame, nw.Series):
-            return [frame[at] for at in positions]
-        picked = np.asarray(X)[list(positions)].tolist()
-        return [dict(zip(frame.columns, cells, strict=True)) for cells in picked]
+        names, cells = self._names(X), _matrix(X)[list(positions)].tolist()
+        return cells if names is None else [dict(zip(names, x, strict=True)) for x in cells]
 
     def feature(self, X: Any, by: Any) -> Any:
         frame = self._frame(X)
@@ -283,11 +289,10 @@ class Frames(_Batches):
     def _read(self, answer: Any, has_scores: bool) -> Any:
         if answer is None or answer is NotImplemented:
             return None
-        native = nw.from_native(answer, allow_series=True)
-        if 0 in native.shape:  # an untrained naive Bayes gives no columns
+        values = _matrix(answer).copy()
+        if not values.size:  # an untrained naive Bayes gives no columns
             return None
-        values = np.array(native.to_numpy())
-        labels = native.columns if has_scores else values.ravel()
+        labels: Any = self._names(answer) if has_scores else values.ravel()
         if isinstance(labels[0], str) and not self._rows.text_labels:
             # In batches, polars and river's naive Bayes spell every label as a string.
             labels = np.array([_read_label(str(label)) for label in labels], dtype=object)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from river import base
+from river import base, compose
 
 _OWN_LOSSES = "compute its losses yourself and pass them to riskcert.RiskMonitor"
 _SCORES = "pass its scores and the labels to a riskcert.Scorecard"
@@ -126,6 +126,11 @@ def _has_batch_methods(part: Any) -> bool:
     if hasattr(part, "learn_one") and not hasattr(part, "learn_many"):
         return False
     return hasattr(part, "predict_many") or hasattr(part, "transform_many")
+
+
+def has_functions(model: Any) -> bool:
+    """Whether a step is the user's function, which may be written for rows alone."""
+    return any(isinstance(part, compose.FuncTransformer) for part in _estimators(model, set()))
 
 
 def takes_frames(model: Any) -> bool:

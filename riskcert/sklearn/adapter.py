@@ -101,7 +101,9 @@ class Batches(Adapter):
     def without(self, X: Any, timers: Collection[Any]) -> Iterator[Any]:
         """The same for a table, less those ``timers`` that the model was not fitted on."""
         frame, withheld = nw.from_native(X, eager_only=True, pass_through=True), {}
-        if timers and isinstance(frame, nw.DataFrame):
+        if isinstance(frame, nw.DataFrame) and self.takes_dicts:
+            X = frame.rows(named=True)
+        elif timers and isinstance(frame, nw.DataFrame):
             unused = set(timers).intersection(frame.columns).difference(self._columns())
             withheld = {name: frame.get_column(name).to_list() for name in unused}
             X = frame.drop(*unused).to_native()
@@ -269,7 +271,8 @@ class Batches(Adapter):
         if not isinstance(data, tuple):
             with self.batch_of([pair[0] for pair in data]) as X:
                 data = X, [pair[1] for pair in data]
-        return self, data[0], self.labels(data[1], size_of(data[0]))
+        with self.without(data[0], ()) as X:
+            return self, X, self.labels(data[1], size_of(X))
 
     def is_trained(self, model: Any) -> bool:
         return incremental.is_fitted(model)
