@@ -3,6 +3,7 @@
 import datetime as dt
 import functools
 import pickle
+from types import SimpleNamespace
 
 import lightgbm
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from river import datasets, dummy, metrics, preprocessing, time_series, tree
+from river import linear_model as online
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
     GradientBoostingClassifier,
@@ -302,11 +304,58 @@ def test_a_training_step_gets_the_arguments_that_it_names():
     np.testing.assert_array_equal(own.coef_, bare.coef_)
 
 
+def test_answers_of_the_wrong_form_are_refused():
+    X, y, _ = numbers(True, 50)
+    with pytest.raises(ValueError, match="100 values for 50 rows"):
+        holdout(adapt(lambda X: X > 0), X, y)
+    words, functions = (
+        np.where(y, "yes", "no"),
+        {"predict": len, "predict_proba": lambda X: X[:, 0] > 0},
+    )
+    with pytest.raises(ValueError, match="classes="):
+        evaluate((X, words), adapt(**functions), loss="brier")
+    named = evaluate((X, words), adapt(**functions, classes=["no", "yes"]), loss="brier")
+    assert named.monitor.empirical_risk == pytest.approx(np.mean((X[:, 0] > 0) != y))
+
+
+def test_the_report_says_why_a_learner_gave_no_prediction():
+    X, y, _ = numbers(True, 100)
+    monitor = evaluate((X, y), adapt(lambda X: X[:, 5], lambda X, y: None)).monitor
+    assert monitor.empirical_risk == 1
+    assert "IndexError: index 5" in str(monitor.report())
+
+
+@pytest.mark.parametrize("words", [False, True])
+def test_a_missing_label_is_named_by_its_row(words):
+    X, y, _ = numbers(True, 100)
+    labels = pd.Series(np.where(y, "yes", "no") if words else y * 1.0).where(np.arange(100) != 76)
+    with pytest.raises(ValueError, match="label at row 77"):
+        evaluate((X, labels), SGDClassifier())
+
+
+def test_a_frozen_model_races_river_in_frames_and_scikit_learn_does_not():
+    X, y, _ = numbers(True, 100)
+    X, rule = pd.DataFrame(X, columns=["a", "b"]), adapt(lambda X: X["a"] > 0)
+    race = Comparison({"rule": rule, "river": online.LogisticRegression()})
+    served = race.predict_many(X)
+    race.learn_many(X, pd.Series(y))
+    expected = np.mean(served["rule"] != y) - np.mean(served["river"] != y)
+    assert race.monitor.difference("rule", "river").empirical == pytest.approx(expected)
+    race = Comparison({"river": online.LogisticRegression(), "sgd": SGDClassifier()})
+    with pytest.raises(TypeError, match="evaluate"):
+        race.learn_one({"a": 1}, True)
+    assert not race.models["river"].model.weights
+
+
 def test_snapshots_need_a_way_to_copy():
     learner, (X, y, _) = Descent(True), numbers(True)
     functions = (lambda X: learner.predict(X)), learner.step
     with pytest.raises(TypeError, match="copy="):
         certify(adapt(*functions), snapshots=True)
+    with pytest.raises(TypeError, match="copy="):
+        certify(adapt(SimpleNamespace(predict=functions[0]), learner.step), snapshots=True)
+    with pytest.raises(ValueError, match="the model itself"):
+        evaluate((X, y), adapt(learner, learner.step, copy=lambda: learner), snapshots=True)
     model = adapt(*functions, copy=lambda: pickle.loads(pickle.dumps(learner)))
     assert evaluate((X, y), model, snapshots=True).snapshot.upper < 0.25
 

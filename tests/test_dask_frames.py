@@ -56,7 +56,7 @@ def test_fit_scores_each_row_once(lazy):
     whole = GaussianNB().fit(FRAME[FEATURES], FRAME.y)
     np.testing.assert_allclose(model.estimator_.theta_, whole.theta_)
     with pytest.raises(ValueError, match="not held out"):
-        holdout(model, FRAME[FEATURES], FRAME.y)
+        holdout(model, lazy[FEATURES], lazy["y"])
 
 
 def test_a_regressor_after_a_filter_that_empties_partitions(lazy):

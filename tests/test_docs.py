@@ -44,7 +44,7 @@ USER_MODULES = [
     "riskcert.scorecard",
     "riskcert.sklearn",
 ]
-UNFINISHED = {"Adapted", "Certified", "LogWarning", "Metric", "ReplayWarning"}
+UNFINISHED = {"Certified", "LogWarning", "Metric", "ReplayWarning"}
 FOR_OTHER_LAYERS = {"Measure", "adapter_for", "is_classifier", "resolve", "wrap"}
 
 

@@ -185,7 +185,6 @@ def test_rows_that_a_frozen_model_only_scored_are_still_held_out():
             assert holdout(each, X, Y).n == 300
 
 
-@pytest.mark.xfail(strict=False)
 def test_snapshots_of_a_frozen_model_teach_it_nothing():
     model = adapt(LogisticRegression().fit(OTHER, Y))
     assert evaluate((X, Y), model, snapshots=True).snapshot is not None
@@ -208,7 +207,6 @@ def test_a_champion_that_its_challenger_trains_is_refused():
         Comparison({"new": adapt(net, lambda X, y: net.learn(X, y)), "old": adapt(net)})
 
 
-@pytest.mark.xfail(strict=False)
 def test_a_frozen_view_of_a_model_that_another_wrapper_trains():
     net = Memoriser()
     learner, view = certify(adapt(net, net.learn)), certify(adapt(net))

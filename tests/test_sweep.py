@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import river
-from river import base, compose, linear_model, multiclass, preprocessing, tree
+from river import base, compose, linear_model, multiclass, neighbors, preprocessing
 from sklearn import linear_model as linear
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.feature_extraction import FeatureHasher
@@ -176,7 +176,7 @@ def test_batches_of_rows_reach_functions_and_inner_models_as_rows(delay):
     rows = [(x, x["b"] > 0.5) for x in DICTS]
     for last in (
         linear_model.LogisticRegression(),
-        multiclass.OneVsRestClassifier(tree.HoeffdingTreeClassifier()),
+        multiclass.OneVsRestClassifier(neighbors.KNNClassifier()),
     ):
         monitor = riskcert.evaluate(rows, sign | last, batch_size=10, delay=delay).monitor
         assert monitor.empirical_risk < 0.2

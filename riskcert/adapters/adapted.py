@@ -24,6 +24,12 @@ class Adapted:
         The object or the function that predicts.
     is_frozen : bool
         Whether it has no training step.
+
+    Examples
+    --------
+    >>> model = adapt(lambda X: [x[0] > 0 for x in X])
+    >>> model.predict([[2], [-1]]), model.is_frozen
+    ([True, False], True)
     """
 
     source: Any
@@ -73,7 +79,10 @@ class Adapted:
 
     def _is_held_by(self, *functions: Any) -> bool:
         """Whether these are all methods of one object, which a deep copy then takes along."""
-        is_object = not isinstance(self.owner, FunctionType | partial)
+        # A deep copy shares any function, even one that is an object's attribute.
+        is_object = not isinstance(
+            getattr(self.source, "predict", self.source), FunctionType | partial
+        )
         return is_object and all(getattr(f, "__self__", None) is self.owner for f in functions if f)
 
     @property
@@ -92,6 +101,8 @@ class Adapted:
         if self.copier is None:
             return lineage.deep_copy(replace(self, learn=None))
         twin = self.copier()
+        if twin is self.source or twin is self.owner or twin is self:
+            raise ValueError("copy= returned the model itself, which would go on learning.")
         if isinstance(twin, Adapted):
             return twin
         return Adapted(twin, classes=self.classes, task=self.task)

@@ -19,6 +19,11 @@ def _is_model(thing: Any) -> bool:
     return isinstance(thing, BaseEstimator) or (has_method and not hasattr(thing, "shape"))
 
 
+def can_be_followed(thing: Any) -> bool:
+    """Whether it takes a weak reference, which builtins and classes with slots may not."""
+    return bool(type(thing).__weakrefoffset__)
+
+
 def _held_by(thing: Any) -> list[Any]:
     if isinstance(thing, Certified):
         return [getattr(thing, "estimator_", getattr(thing, "model", None))]
@@ -53,7 +58,8 @@ def models_in(root: Any) -> dict[int, Any]:
             if key not in found and (_is_model(thing) or inspect.isfunction(thing))
         ]
         found |= {id(thing): thing for thing in layer}
-    return {key: thing for key, thing in found.items() if thing is root or _is_model(thing)}
+    kept = (thing for thing in found.values() if thing is root or _is_model(thing))
+    return {id(thing): thing for thing in kept if can_be_followed(thing)}
 
 
 def may_learn(model: Any) -> bool:

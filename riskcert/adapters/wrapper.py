@@ -3,89 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_regressor
 
-from riskcert import losses, metrics
 from riskcert.adapters.adapted import Adapted
-from riskcert.adapters.parts import may_learn, models_in
+from riskcert.adapters.adapter import adapter_for
+from riskcert.adapters.parts import models_in
 from riskcert.scoring import Certified
 from riskcert.scoring.classes import listed, needs_classes
 from riskcert.scoring.options import FOR_FIT, keywords
-from riskcert.sklearn.adapter import Batches, read_labels
-
-
-class Functions(Batches):
-    """The calls of an adapted model."""
-
-    _has_learned = False
-
-    def _source(self) -> Any:
-        return self._model.owner
-
-    def is_trained(self, model: Any) -> bool:
-        return bool(model.is_frozen or self._has_learned)
-
-    def _check(self, model: Any, prediction: Any) -> None:
-        """Refuse scores in place of classes, which would all count as errors."""
-        if not self.is_classifier or prediction is None or prediction.dtype.kind != "f":
-            return
-        fractions = prediction[np.isfinite(prediction) & (prediction != prediction.round())]
-        if len(fractions) and fractions[0] not in list(getattr(model, "classes_", ())):
-            raise ValueError(
-                f"{model!r} predicts {fractions[0]:.4g}, which is not a class. For a regressor, "
-                "give a loss such as Absolute(cap). If f gives probabilities, use "
-                "adapt(lambda X: f(X) > 0.5, predict_proba=f)."
-            )
-
-    def answer(self, model: Any, method: str, X: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        given, prediction, scores = super().answer(model, method, X, kwargs)
-        self._check(model, prediction)
-        return given, prediction, scores
-
-    def predict(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool) -> tuple[Any, Any]:
-        prediction, scores = super().predict(model, X, kwargs, aside)
-        self._check(model, prediction)
-        return prediction, scores
-
-    def learn(self, model: Any, X: Any, y: Any, kwargs: dict[str, Any]) -> None:
-        model.partial_fit(X, y, **kwargs)
-        self._has_learned = True
-
-    def copy(self, model: Any) -> Any:
-        return model.frozen()
-
-    def parts(self, model: Any) -> list[Any]:
-        used = models_in(model.owner)
-        if not model.is_frozen:
-            taught = models_in(getattr(model.learn, "__self__", model.learn))
-            used = {key: part for key, part in used.items() if key in taught and may_learn(part)}
-        # A function stands for whatever else it closes over.
-        found = [model, *(used | {id(model.owner): model.owner}).values()]
-        return [part for part in found if type(part).__weakrefoffset__]
-
-    def to_state(self) -> dict[str, Any]:
-        return super().to_state() | {"has_learned": self._has_learned}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        super().restore(saved)
-        self._has_learned = saved.get("has_learned", False)
-
-
-def _is_classifier(model: Adapted, options: dict[str, Any]) -> bool:
-    if model.task is not None:
-        return model.task == "classification"
-    if hasattr(model, "predict_proba") or hasattr(model, "classes_"):
-        return True
-    if hasattr(model.source, "__sklearn_tags__") and is_regressor(model.source):
-        return False
-    if (loss := options.get("loss")) is not None:
-        return isinstance(loss, str) or (isinstance(loss, losses.Loss) and loss.for_classes)
-    chosen = {} if options.get("metrics") is None else metrics.resolve(options["metrics"])
-    return all(measure.for_classes is not False for measure in chosen.values())
-
-
-def adapter_for(model: Adapted, options: dict[str, Any]) -> Functions:
-    return Functions(model, _is_classifier(model, options), model.is_frozen)
+from riskcert.sklearn.data import read_labels
 
 
 def _alone(value: Any) -> list[Any] | None:
@@ -171,6 +96,14 @@ class CertifiedModel(Certified):
         with self.scorer.lock, self._functions.batch_of([x]) as X:
             self.partial_fit(X, read_labels([y]), None, _alone(w), row_ids=_alone(row_id))
 
+    def learn_many(self, X: Any, y: Any, *, w: Any = None, row_ids: Any = None) -> None:
+        """`partial_fit`, by river's name."""
+        self.partial_fit(X, y, None, w, row_ids=row_ids)
+
+    def __repr__(self) -> str:
+        return f"CertifiedModel({self.model!r})"
+
+    predict_many = predict
     monitor_ = Certified.monitor
     scorecard_ = Certified.scorecard
 

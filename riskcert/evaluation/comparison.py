@@ -174,11 +174,16 @@ class Comparison:
             )
 
     def _each_with(self, method: str, X: Any, *labels: Any, **kwargs: Any) -> dict[str, Any]:
+        if lacking := [name for name, model in self.models.items() if not hasattr(model, method)]:
+            raise TypeError(
+                f"{lacking[0]!r} has no {method}. To compare river's learners with scikit-learn's, "
+                "pass them to riskcert.evaluate."
+            )
         # A copy for each, as one learner's steps may edit their input.
         return self.each(lambda model: getattr(model, method)(spare(X), *labels, **kwargs))
 
-    def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
-        """Score and learn one row, as in river."""
+    def learn_one(self, x: Any, y: Any = None, **kwargs: Any) -> None:
+        """Score and learn one row, as in river; forecasters take just the value."""
         self._each_with("learn_one", x, y, **kwargs)
 
     def learn_many(self, X: Any, y: Any, **kwargs: Any) -> None:

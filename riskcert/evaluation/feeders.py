@@ -175,7 +175,7 @@ class BatchFeeder(_Feeder):
             self._model.predict(X, row_ids=ids)
 
     def _learn(self, rows: Rows, ids: Any) -> None:
-        from riskcert.sklearn.adapter import read_labels
+        from riskcert.sklearn.data import read_labels
 
         y = rows.y if isinstance(rows, Batch) else read_labels([row[1] for row in rows])
         weights = _column(rows, "w", 1.0)
@@ -183,3 +183,7 @@ class BatchFeeder(_Feeder):
         arguments = {name: value for name, value in given.items() if value is not None}
         with self._table(rows) as X:
             self._model.partial_fit(X, y, row_ids=ids, **arguments)
+        if failure := (scorer := self._model.scorer).adapter.failure:
+            scorer.monitor.notes["failure"] = (
+                f"The last prediction that failed raised {failure:.200}"
+            )

@@ -16,14 +16,15 @@ from riskcert.monitor import Certificate
 from riskcert.monitor.views import ROWS, Views
 from riskcert.scorecard import MISSING, Scorecard, held_out
 from riskcert.scoring import Adapter, Certified, Options, assembly
-from riskcert.scoring.classes import needs_classes, with_labels
+from riskcert.scoring.classes import distinct, needs_classes, with_labels
 from riskcert.scoring.fingerprints import label_key
 from riskcert.scoring.frozen import DEPENDENT, serial_dependence
 from riskcert.scoring.guard import ReplayGuard, lineage
 from riskcert.scoring.observation import Observation
 from riskcert.scoring.path import segments
-from riskcert.scoring.raw import bounded, is_missing, raw_losses
+from riskcert.scoring.raw import bounded, raw_losses
 from riskcert.scoring.recorder import card_arguments
+from riskcert.scoring.rows import is_lazy
 
 _DEPENDENT = (
     "These rows' losses come in runs, which is serial dependence. If the rows are merely sorted, "
@@ -200,17 +201,17 @@ def holdout(
 def _holdout(
     model: Any, X: Any, y: Any, given: dict[str, Any], found: dict[str, Any], seed: int | None
 ) -> HeldOut:
+    if is_lazy(X):
+        X, y = X.compute(), y.compute()
     data: Any = list(X) if y is None else (X, y)
     if not len(data if y is None else y):
         raise ValueError("There are no held-out rows.")
     single = host(model).adapter_for(model, given)
     if single.is_classifier and needs_classes(given):
-        found_labels = dict.fromkeys(
-            [row[1] for row in data] if y is None else np.ravel(y).tolist()
+        present = distinct([row[1] for row in data] if y is None else y)
+        given["classes"] = with_labels(
+            getattr(model, "classes_", None), present, given.get("positive")
         )
-        present = [label for label in found_labels if not is_missing(label)]
-        known = getattr(model, "classes_", None)
-        given["classes"] = with_labels(known, np.array(present, object), given.get("positive"))
     options = Options(**given)
     check_delta(options.delta)
     if found:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskcert.scoring.classes import distinct
 from riskcert.scoring.rows import is_lazy, partitions, picked, size_of, table_rows
 
 Row = tuple[Any, ...]
@@ -144,9 +145,9 @@ def classes(stream: Any) -> Any:
     """The labels that can occur, which scikit-learn must know before the first row."""
     if is_table(stream):
         labels = stream[1].drop_duplicates().compute() if is_lazy(stream[1]) else stream[1]
-        return np.unique(np.asarray(labels))
+        return distinct(labels)
     if length(stream):
-        return np.unique(np.concatenate([np.ravel(item[1]) for item in stream]))
+        return distinct(np.concatenate([np.ravel(item[1]) for item in stream]))
     if getattr(stream, "task", "") == "Binary classification":
         return [False, True]
     if getattr(stream, "n_classes", None):

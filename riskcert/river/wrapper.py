@@ -8,7 +8,8 @@ import numpy as np
 from river import base
 
 from riskcert.river import kinds
-from riskcert.river.adapter import Frames, Lists, Rows
+from riskcert.river.adapter import Lists, Rows
+from riskcert.river.frames import Frames
 from riskcert.scoring import Certified
 from riskcert.scoring.options import FOR_FIT, keywords
 from riskcert.scoring.path import Scorer

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from riskcert.scorecard import Scorecard
 from riskcert.scoring import assembly
 from riskcert.scoring.options import Options
+from riskcert.scoring.raw import is_missing
 
 
 def needs_classes(given: Mapping[str, Any]) -> bool:
@@ -19,6 +21,11 @@ def needs_classes(given: Mapping[str, Any]) -> bool:
     )
     chosen = assembly.metrics_for(options, assembly.loss_for(options, is_classifier=True))
     return Scorecard(chosen, frozen=True).settings.names_classes
+
+
+def distinct(labels: Any) -> NDArray[Any]:
+    """Those that occur, sorted. A missing one is left for scoring to refuse by its row."""
+    return np.unique([y for y in set(np.ravel(labels).tolist()) if not is_missing(y)])
 
 
 def listed(*groups: Any) -> list[Any] | None:

@@ -1,4 +1,4 @@
-"""How scikit-learn's estimators are called, and how their data is read."""
+"""How scikit-learn's estimators are called."""
 
 import copy
 from collections.abc import Collection, Iterable, Iterator
@@ -9,57 +9,15 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.utils.validation import column_or_1d
 
 from riskcert.losses import Probabilities
 from riskcert.scoring.adapter import Adapter, Needs
 from riskcert.scoring.fingerprints import matrix_keys, row_key, sparse_keys
-from riskcert.scoring.raw import is_missing
 from riskcert.scoring.rows import as_batch, as_frame, picked, size_of
 from riskcert.sklearn import incremental
+from riskcert.sklearn.data import cells_of, read_labels
 
 _PROBES = 16  # rows tried one by one, before a failing batch is searched
-
-
-def read_labels(y: Any, owner: str = "The wrapper") -> NDArray[Any]:
-    """``y`` as one label a row."""
-    if y is None:
-        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-    values = np.asarray(y)
-    if values.dtype.kind == "U" and isinstance(y, list | tuple) and any(map(is_missing, y)):
-        return np.array(y, dtype=object)  # NumPy would spell a NaN among strings as "nan"
-    if values.ndim == 2 and values.shape[1] > 1:
-        raise ValueError(
-            f"y should be a 1d array, but has shape {values.shape}. Multi-output targets are not "
-            "supported; certify one estimator for each output."
-        )
-    return values if values.ndim == 1 else np.asarray(column_or_1d(y, warn=True))
-
-
-def _numbers(X: Any, values: NDArray[Any]) -> NDArray[Any]:
-    """A frame of numbers of several types as floats, to match the same rows in a matrix."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        return values
-    if not all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values()):
-        return values
-    return np.column_stack([column.cast(nw.Float64).to_numpy() for column in frame.iter_columns()])
-
-
-def _cells(X: Any) -> Any:
-    """A numeric matrix or else, for text, dicts, tokens and mixed tables, a list of rows."""
-    if isinstance(X, list | tuple):
-        try:
-            values = np.asarray(X) if X and not isinstance(X[0], str | dict) else None
-        except ValueError:  # rows of unequal length
-            values = None
-    else:
-        values = np.atleast_1d(np.asarray(X))
-        if values.dtype.kind == "O":
-            values = _numbers(X, values)
-    if values is not None and values.dtype.kind in "biuf":
-        return values.reshape(len(values), -1) if values.ndim != 2 and values.size else values
-    return list(X) if values is None or isinstance(X, list | tuple) else values.tolist()
 
 
 class Batches(Adapter):
@@ -70,6 +28,8 @@ class Batches(Adapter):
         self.may_edit = incremental.may_edit_input(model)
         self._model, self._scoring, self._calls = model, "", 0
         self._names: list[Any] = []  # the columns, if rows came as dicts and became a matrix
+        self.failure = ""
+        """Why the last prediction that failed did so."""
         self._withheld: dict[Any, list[Any]] = {}
 
     def _source(self) -> Any:
@@ -137,7 +97,7 @@ class Batches(Adapter):
     def key(self, X: Any) -> Any:
         if issparse(X):
             return sparse_keys(X)
-        cells = _cells(X)
+        cells = cells_of(X)
         return list(map(row_key, cells)) if type(cells) is list else matrix_keys(cells)
 
     def trace(self, X: Any, key: Any) -> Any:
@@ -151,7 +111,7 @@ class Batches(Adapter):
                 dict(zip(some.indices[s].tolist(), some.data[s].tolist(), strict=True))
                 for s in spans
             ]
-        cells = _cells(X)
+        cells = cells_of(X)
         if type(cells) is list:
             return [copy.copy(cells[at]) for at in positions]
         return list(cells[list(positions)].tolist())
@@ -201,9 +161,10 @@ class Batches(Adapter):
         """`_call`, with no prediction for just those rows on which it fails."""
         try:
             return self._call(model, method, X)
-        except Exception:
+        except Exception as error:
             if not self.is_trained(model):
                 return None
+            self.failure = f"{type(error).__name__}: {error}"
         size = size_of(X)
 
         def search(rows: NDArray[Any]) -> list[tuple[Any, Any]]:

@@ -20,14 +20,15 @@ from riskcert.losses import ZeroOne
 from riskcert.monitor import RiskMonitor
 from riskcert.scorecard import Scorecard
 from riskcert.scoring import Certified
-from riskcert.scoring.classes import listed, needs_classes
+from riskcert.scoring.classes import distinct, listed, needs_classes
 from riskcert.scoring.guard import lineage
 from riskcert.scoring.options import keywords
 from riskcert.scoring.path import Scorer
 from riskcert.scoring.raw import raw_losses
 from riskcert.scoring.rows import is_lazy, partitions, picked
 from riskcert.sklearn import incremental
-from riskcert.sklearn.adapter import Batches, read_labels
+from riskcert.sklearn.adapter import Batches
+from riskcert.sklearn.data import read_labels
 
 _STARTING = Lock()  # two threads may bring a wrapper's first batch at once
 
@@ -228,7 +229,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
 
 def _classes(labels: Any, weights: NDArray[Any] | None) -> NDArray[Any]:
     if is_lazy(labels):
-        return np.unique(np.asarray(labels.drop_duplicates().compute()))
+        return distinct(labels.drop_duplicates().compute())
     check_classification_targets(labels)
     if len(np.unique(labels if weights is None else labels[weights > 0])) == 1:
         raise ValueError("y has 1 class (with sample_weight above 0); at least 2 are needed.")
