@@ -182,6 +182,15 @@ def test_batches_of_rows_reach_functions_and_inner_models_as_rows(delay):
         assert monitor.empirical_risk < 0.2
 
 
+def test_a_function_edits_a_frame_once():
+    frame, labels = pd.DataFrame(DICTS), pd.Series(CLASS)
+    bare = compose.FuncTransformer(centre) | linear_model.LogisticRegression()
+    model = riskcert.certify(bare.clone())
+    for each in (bare, model):
+        each.learn_many(frame.copy(), labels)
+    assert model.model[-1].weights == bare[-1].weights
+
+
 def test_a_frame_reaches_a_hasher_as_dicts():
     pipeline = make_pipeline(FeatureHasher(16), linear.SGDClassifier(random_state=0))
     streams = (pd.DataFrame(DICTS), CLASS), list(zip(DICTS, CLASS, strict=True))

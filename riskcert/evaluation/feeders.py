@@ -72,7 +72,7 @@ class RiverFeeder(_Feeder):
         self._features = adapter.features
         self._takes_frames = kinds.takes_frames(model.model)
         self._makes_frames = self._takes_frames and not (
-            kinds.spells_labels(model.model) or kinds.has_functions(model.model)
+            kinds.spells_labels(model.model) or kinds.has_own_code(model.model)
         )
 
     def _each(self, rows: Rows, ids: Any) -> list[tuple[Any, Any, dict[str, Any]]]:

@@ -41,12 +41,12 @@ def _no_probabilities(model: Any) -> TypeError:
 
 
 def try_call(model: Any, method: str, X: Any, kwargs: dict[str, Any], aside: bool) -> Any:
-    """The answer for a copy of ``X``. A failure gives ``None``, as the row must still count."""
+    """The model's answer. A failure gives ``None``, as the row must still count."""
     # A prediction trains the unsupervised steps under `compose.learn_during_predict`.
     if pauses := aside and compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT:
         compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT = False
     try:
-        return getattr(model, method)(spare(X), **accepted(model, method, kwargs))
+        return getattr(model, method)(X, **accepted(model, method, kwargs))
     except (NotImplementedError, AttributeError):
         return NotImplemented if "proba" in method else None
     except Exception:
@@ -119,7 +119,7 @@ class Rows(Adapter):
         return label
 
     def _scores(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool) -> Any:
-        scores = try_call(model, "predict_proba_one", X, kwargs, aside)
+        scores = try_call(model, "predict_proba_one", spare(X), kwargs, aside)
         if scores is NotImplemented:
             if self.needs.probabilities or self.needs.scores:
                 raise _no_probabilities(model)
@@ -131,7 +131,7 @@ class Rows(Adapter):
         if self._is_most_likely or not is_label:
             method = "predict_proba_one"
             if not self._is_most_likely and self.needs.prediction:
-                other = try_call(model, "predict_one", X, kwargs, True)
+                other = try_call(model, "predict_one", spare(X), kwargs, True)
         elif self.wants_scores:
             other = self._scores(model, X, kwargs, True)
         call = getattr(model, method)
@@ -155,7 +155,7 @@ class Rows(Adapter):
         if self._is_most_likely or not self.needs.prediction:
             scores = self._scores(model, X, kwargs, aside)
             return self._most_likely(scores), scores if self.wants_scores else None
-        label = try_call(model, "predict_one", X, kwargs, aside)
+        label = try_call(model, "predict_one", spare(X), kwargs, aside)
         scores = self._scores(model, X, kwargs, True) if self.wants_scores else None
         return self._respelt(label) if self.spells_labels else label, scores
 

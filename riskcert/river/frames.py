@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.losses import Probabilities
-from riskcert.river.adapter import Batched, read_label, try_call
+from riskcert.river import kinds
+from riskcert.river.adapter import Batched, Rows, read_label, try_call
 from riskcert.river.kinds import accepted
 from riskcert.scoring.fingerprints import named_keys, row_key
+from riskcert.scoring.rows import spare
 
 
 def _matrix(X: Any) -> NDArray[Any]:
@@ -19,6 +21,10 @@ def _matrix(X: Any) -> NDArray[Any]:
 
 class Frames(Batched):
     """``predict_many`` and ``learn_many``."""
+
+    def __init__(self, rows: Rows, model: Any) -> None:
+        super().__init__(rows)
+        self._may_edit = kinds.has_own_code(model)
 
     def _frame(self, X: Any) -> Any:
         frame = nw.from_native(X, allow_series=True, pass_through=True)
@@ -77,7 +83,8 @@ class Frames(Batched):
         for method, is_wanted in zip(("predict_many", "predict_proba_many"), wanted, strict=True):
             answer = None
             if is_wanted and method != known:
-                answer, aside = try_call(model, method, X, kwargs, aside), True
+                given = spare(X) if self._may_edit else X
+                answer, aside = try_call(model, method, given, kwargs, aside), True
             found.append(self._read(answer, "proba" in method))
         return found[0], found[1] if rows.wants_scores else None
 

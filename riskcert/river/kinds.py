@@ -128,9 +128,12 @@ def _has_batch_methods(part: Any) -> bool:
     return hasattr(part, "predict_many") or hasattr(part, "transform_many")
 
 
-def has_functions(model: Any) -> bool:
-    """Whether a step is the user's function, which may be written for rows alone."""
-    return any(isinstance(part, compose.FuncTransformer) for part in _estimators(model, set()))
+def has_own_code(model: Any) -> bool:
+    """Whether any step is the user's, which may edit its input or be written for rows alone."""
+    return any(
+        isinstance(part, compose.FuncTransformer) or not type(part).__module__.startswith("river.")
+        for part in _estimators(model, set())
+    )
 
 
 def takes_frames(model: Any) -> bool:

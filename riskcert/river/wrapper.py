@@ -37,7 +37,8 @@ class Wrapper(Certified, base.Wrapper[Any]):
         if self._rows.is_classifier != self._is_classifier:
             name = type(self).__name__
             raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
-        self._frames, self._predicts_bools = Frames(self._rows), kinds.predicts_bools(self.model)
+        self._frames = Frames(self._rows, self.model)
+        self._predicts_bools = kinds.predicts_bools(self.model)
         scorer = self._begin(self._rows, self.model, saved)
         scorer.follow(kinds.leaf_models(self.model), trains=False)
 
