@@ -125,6 +125,13 @@ def label_is_the_feature(r, n):
         yield {"colour": (colour := r.choice(["red", "green", "blue"]))}, colour == "red"
 
 
+def dummies(r, n):
+    for _ in range(n):
+        chosen = [r.randrange(size) for size in (5, 6, 7)]
+        x = {f"{j}={v}": float(v == chosen[j]) for j in range(3) for v in range(5 + j)}
+        yield x, sum(chosen) > 8
+
+
 def all_distinct(r, n):
     for t in range(n):
         yield {"time": 1.7e9 + t, "kind": r.randrange(3)}, r.random() < 0.2
@@ -134,7 +141,7 @@ HONEST = [
     *(shifts, servers_in_turn, till_rolls, news_feed, thermostat, new_catalogue, rule_breaks_down),
     *(regular_customers, resent_messages, exact_rule, display_segments, questionnaire),
     *(popular_pages, one_hot_towns, no_features, idle_at_night, prices, counts_per_minute),
-    *(rare_faults, label_is_the_feature, all_distinct),
+    *(rare_faults, label_is_the_feature, dummies, all_distinct),
 ]
 
 DETAILED = {
@@ -142,6 +149,7 @@ DETAILED = {
     "one float": lambda r: {"v": r.random()},
     "floats and flags": lambda r: {"v": r.gauss(0, 1), "flag": r.random() < 0.5},
     "thirty bits": lambda r: {f"b{j}": r.randrange(2) for j in range(30)},
+    "mostly zeros": lambda r: {f"z{j}": r.random() * (r.random() < 0.4) for j in range(12)},
     "identifiers": lambda r: {"user": r.getrandbits(40), "kind": r.randrange(3)},
 }
 COARSE = {

@@ -9,9 +9,9 @@ import replays
 from river import base, compose, dummy
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from support import Echo, coin_flips, learn, same_tables
+from support import Echo, Sign, as_table, coin_flips, learn, same_tables
 
-from riskcert import ReplayWarning, certify, holdout, trajectory
+from riskcert import ReplayWarning, certify, evaluate, holdout, trajectory
 from riskcert.scoring import fingerprints
 from riskcert.scoring.guard import guard
 
@@ -342,3 +342,108 @@ def test_forms_of_one_row_agree():
     assert fingerprints.row_key({"a": 1, "b": "x"}) == fingerprints.row_key(
         {"b": "x", "a": np.float32(1)}
     )
+
+
+def coin_rows(features, n, seed=0):
+    return replays.sample(features, random.Random(seed), n)
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        lambda r: {f"z{j}": r.random() * (r.random() < 0.25) for j in range(6)},
+        lambda r: {f"b{j}": int(r.random() < 0.1) for j in range(40)},
+    ],
+)
+def test_a_few_blank_rows_do_not_make_a_table_coarse(features):
+    monitor = run("river", random.Random(0).choices(coin_rows(features, 1500), k=9000)).monitor
+    assert monitor.unguarded_upper < 0.3 < 0.5 < monitor.upper
+
+
+def test_several_steps_on_each_coarse_row_or_batch():
+    rows = coin_rows(replays.COARSE["100 cells"], 4000)
+    each_row = run("river", [row for row in rows for _ in range(3)]).monitor
+    each_batch = run("sklearn", [r for at in range(0, 4000, 25) for r in rows[at : at + 25] * 3])
+    for monitor in (each_row, each_batch.monitor):
+        assert monitor.unguarded_upper < 0.3 < 0.5 < monitor.upper < 0.56
+
+
+def test_an_id_finds_a_row_that_was_scaled_anew_but_not_one_that_only_reuses_it():
+    rows, scaled, reused = coin_flips(300), certify(Table()), certify(Table())
+    for epoch in range(4):
+        for at, (x, y) in enumerate(rows):
+            scaled.learn_one({"u": x["u"] + epoch / 100}, y, row_id=at)
+            reused.learn_one(*coin_flips(1, 1 + at + 300 * epoch)[0], row_id=at % 10)
+    assert scaled.monitor.row()["new_rows"] == 300
+    assert reused.monitor.row()["new_rows"] > 1190
+
+
+def test_an_unscored_replay_of_a_row_that_waits_does_not_make_it_a_repeat():
+    model, rows = certify(Table(), delayed=True), coin_flips(200)
+    for x, _ in rows:
+        model.predict_one(x)
+    for row in rows[::-1]:
+        learn(model, [row])
+        with model.unscored():
+            learn(model, [row])
+    assert model.monitor.row()["new_rows"] == model.monitor.n == 200
+
+
+def buffered(risks, extra, seed):
+    """Each new row, followed by old ones on which the model is right."""
+    r, known = random.Random(seed), []
+    for risk in risks:
+        yield {"guess": r.random() < risk, "v": r.random(), "w": r.random()}, False
+        known.append(({"guess": False, "v": r.random(), "w": 2.0}, False))
+        yield from r.choices(known[:20], k=extra)
+
+
+@HOSTS
+def test_a_buffer_does_not_drown_the_alarm(host):
+    def alarm_at(risks, seed):
+        rows = list(buffered(risks, 4, seed))
+        if host == "river":
+            return learn(certify(Echo(), tolerance=0.15), rows).monitor.alarm_at
+        model = certify(Sign().fit(None, None), tolerance=0.15)
+        for at in range(0, len(rows), 50):
+            model.partial_fit(*as_table(rows[at : at + 50]))
+        return model.monitor.alarm_at
+
+    assert 5 * 500 < alarm_at([0.01] * 500 + [0.5] * 200, 0) < 5 * 620
+    assert not any(alarm_at([0.15] * 600, seed) for seed in range(10))
+
+
+def test_replays_neither_cancel_nor_dilute_what_the_gate_leaves_out():
+    model, rows = certify(Echo()), [({"guess": True, "v": i / 7}, True) for i in range(500)]
+    for x, y in rows:
+        model.predict_one({"guess": False, "v": x["v"]})
+        model.predict_one(x)
+        learn(model, [(x, y)] + rows[:1] * 10)
+    assert model.monitor.pending == 500
+    assert model.monitor.upper < 0.05 < 0.5 < model.monitor.gate(0.1).upper
+
+
+def test_no_snapshot_is_served_from_oversampled_rows():
+    """The rare class has all its first visits early, so later ones would show no error."""
+    r = random.Random(0)
+    rows = [
+        ({"guess": False, "v": r.random(), "w": r.random()}, r.random() < 0.1) for _ in range(2000)
+    ]
+    balanced = [row for row in rows for _ in range(9 if row[1] else 1)]
+    model = learn(certify(Echo(), snapshots=True), r.sample(balanced, len(balanced)))
+    assert model.best_snapshot() is None
+    assert "some classes are repeated more" in " ".join(str(model.monitor.report()).split())
+
+
+def test_epochs_of_coarse_rows_under_a_budget():
+    rows = coin_rows(replays.COARSE["1,000 cells"], 1000) * 8
+    monitor = evaluate(rows, Table(), label_budget=0.3, seed=0).monitor
+    assert monitor.unguarded_upper < 0.5 < monitor.upper
+
+
+def test_a_full_memory_is_no_cause_for_a_warning(monkeypatch):
+    monkeypatch.setattr(guard, "CAPACITY", 500)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        report = run("river", coin_flips(6000)).monitor.report()
+    assert "over these 6,000 predictions" in report.claim

@@ -209,3 +209,15 @@ def test_report_says_what_each_certificate_covers():
 @given(st.floats(-1e6, 1e6))
 def test_printed_bounds_are_rounded_outwards(value):
     assert Fraction(rounded_down(value)) <= Fraction(repr(value)) <= Fraction(rounded_up(value))
+
+
+def test_a_monitor_that_doubts_the_order_covers_sorted_losses():
+    random, misses = np.random.default_rng(0), np.zeros(3)
+    for _ in range(200):
+        monitor = fed(np.sort(random.random(3000) < 0.1), history=200)
+        misses[0] += monitor.upper < 0.1
+        monitor.doubt_order()
+        monitor = RiskMonitor.from_dict(monitor.to_dict())
+        assert monitor.row()["anytime"] == monitor.upper < 0.15
+        misses[1:] += monitor.upper < 0.1, monitor.lower > 0.1
+    assert misses[1:].max() <= 10 < misses[0]

@@ -103,6 +103,8 @@ def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> S
         summary.note("!classes", warning)
     if finding := doubt(part.orders, by_time=bool(plan.time)):
         summary.note("!order", finding)
+        if monitor is not None:
+            monitor.doubt_order()
     summary.flush()
     return summary
 

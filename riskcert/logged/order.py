@@ -29,14 +29,16 @@ def doubt(orders: Sequence[Order], *, by_time: bool) -> str | None:
     for what, lone in (("label", lone_labels), ("loss", [o.losses.lone for o in orders])):
         if None not in lone and len(set(lone)) > 1:
             return (
-                f"The log may be partitioned by its {what}, as each partition has just one. If it "
-                "is, the bounds are too narrow; partition it by time or by id."
+                f"The log may be partitioned by its {what}, as each partition has just one. The "
+                "bound on the risk allows for that, and a scorecard cannot; partition it by time "
+                "or by id."
             )
     for order in () if by_time else orders:
         for what, watched in (("label", order.labels), ("loss", order.losses)):
             if finding := watched.finding():
                 return (
-                    f"The log may be sorted by its {what}: {finding}. If it is, the bounds are too "
-                    "narrow; pass --time for the order of the predictions."
+                    f"The log may be sorted by its {what}: {finding}. The bound on the risk "
+                    "allows for that, and a scorecard cannot; pass --time for the order of the "
+                    "predictions."
                 )
     return None

@@ -79,6 +79,8 @@ class Columns:
     truth: Truth = None
     extras: tuple[str, ...] = ()
     """Counts to show, and ``new_rows``, ``new_risk`` or ``uncapped_mean``."""
+    any_order: bool = False
+    """Whether the default bounds must also hold if i.i.d. losses were sorted."""
 
     def __post_init__(self) -> None:
         self.delta = float(check_delta(self.delta))
@@ -167,25 +169,34 @@ class Columns:
         # Only a weighted mean can be negative.
         return -at_most(-value, -self.low) if self.weighted else value
 
+    def _margin(self, frame: Frame, sums: Any, delta: float, least: Numeric, side: int) -> Numeric:
+        v2, v3, v4 = sums[:3]
+        if not self.weighted:
+            return deviation(delta, v2, side * v3, v4, halvings=frame.halvings) / frame.weight
+        stats = Stats(frame.weight, frame.mean, state=sums, least_probability=least)
+        bound = self.weighted.upper if side > 0 else self.weighted.lower
+        return side * (bound(stats, delta, frame.halvings) - frame.mean)
+
     def upper(self, frame: Frame, delta: float, least: Numeric) -> Numeric:
         """The default bound. ``least`` is the least chance that a row had of being labelled."""
-        state = frame.states["anytime"]
-        if self.weighted:
-            stats = Stats(frame.weight, frame.mean, state=state, least_probability=least)
-            return self.in_units(self.weighted.upper(stats, delta, frame.halvings))
-        margin = deviation(delta, state[0], state[1], state[2], halvings=frame.halvings)
-        return self.in_units(frame.mean + margin / frame.weight)
+        margin = self._margin(frame, frame.states["anytime"], delta, least, 1)
+        if self.any_order:
+            # With the guess 0, each V_p is at most the sum of squares times the top to the p - 2.
+            v2, top = frame.states["squares"][0], 1 / least if self.weighted else 1.0
+            sums = v2, v2 * top, v2 * top**2
+            margin = np.maximum(margin, self._margin(frame, sums, delta, least, 1))
+        return self.in_units(frame.mean + margin)
 
     def lower(self, frame: Frame, delta: float, least: Numeric) -> Numeric:
         mean = frame.mean - frame.tallies.get(GAPS["lower"], 0.0) / frame.weight
         state = frame.states.get("lower", frame.states["anytime"])
-        if self.weighted:
-            stats = Stats(frame.weight, mean, state=state, least_probability=least)
-            value = self.weighted.lower(stats, delta, frame.halvings)
-        else:
-            margin = deviation(delta, state[0], -state[1], state[2], halvings=frame.halvings)
-            value = mean - margin / frame.weight
-        return self.in_units(-at_most(-value, 0.0))
+        margin = self._margin(frame, state, delta, least, -1)
+        if self.any_order:  # with the guess 1/2, or 0 for weighted values
+            v2 = frame.states["squares"][0] if self.weighted else frame.weight / 4
+            top = 1 / least if self.weighted else 0.5
+            sums = v2, 0 * v2 if self.weighted else -v2 * top, v2 * top**2
+            margin = np.maximum(margin, self._margin(frame, sums, delta, least, -1))
+        return self.in_units(-at_most(margin - mean, 0.0))
 
     def row(self, frame: Frame) -> dict[str, Numeric]:
         """Every column, as numbers or arrays as the frame has them."""
@@ -238,7 +249,8 @@ class Columns:
         for column, bound in self.bounds.items():
             state = frame.states.get(self._keys[column])
             # Rows of unequal weight have only the default bound, which then stands for the others.
-            if frame.halvings and not isinstance(bound, Recent):
+            is_default = self.any_order and self._keys[column] == "anytime"
+            if is_default or (frame.halvings and not isinstance(bound, Recent)):
                 value = self.upper(frame, delta, least)
             else:
                 value = low + width * bound.upper(

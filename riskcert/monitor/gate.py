@@ -38,14 +38,20 @@ class Gate:
 
     @classmethod
     def of(
-        cls, report: Report, max_risk: float, excess: float, uncovered: int, overturned: int
+        cls,
+        report: Report,
+        max_risk: float,
+        excess: float,
+        n: float,
+        uncovered: int,
+        overturned: int,
     ) -> Self:
         limit = check_target("max_risk", max_risk, report.loss_range)
-        (low, high), counts, n = report.loss_range, report.counts, report.n
+        (low, high), counts = report.loss_range, report.counts
         uncapped = worst = report.upper + excess
         if uncovered or overturned:
             shortfall = uncovered * max(high - uncapped, 0.0) + overturned * (high - low)
-            worst += shortfall / (n + uncovered)
+            worst += shortfall / max(n + uncovered, 1)
         bound, above = f"the anytime bound is {rounded_up(report.upper)}", f"the limit of {limit:g}"
         reasons = []
         if report.upper > limit:

@@ -178,6 +178,12 @@ class Ledger:
         return block.start.n + len(block.losses)
 
     @property
+    def rows(self) -> float:
+        """How many rows its own stand for, which is more than n after `halve`."""
+        start = self.block.start
+        return (start.weight + len(self.block.losses)) * (1 << start.halvings)
+
+    @property
     def room(self) -> int:
         """How many losses `extend` takes."""
         return self.block.capacity - len(self.block.losses) or BLOCK

@@ -121,6 +121,7 @@ def merge_monitors(monitors: Sequence[RiskMonitor]) -> RiskMonitor:
     }
     extras = tuple(dict.fromkeys(name for m in monitors for name in m._columns.extras))
     columns = replace(first, bounds=bounds, tolerance=None, warm_up=0, extras=extras)
+    columns.any_order = any(monitor._columns.any_order for monitor in monitors)
     merged = RiskMonitor.__new__(RiskMonitor)
     whole = _added([part.sums[None] for part in parts], columns)
     merged._build(columns, monitors[0]._history.length, whole)

@@ -28,10 +28,13 @@ _WEIGHTED = (
 
 def repeats_matter(monitor: "RiskMonitor") -> bool:
     """Whether the guard raises the bound by half its margin, or doubts a third of the rows."""
-    upper, unguarded = monitor.upper, monitor.unguarded_upper
-    fewest = min(view.n for view in monitor._views.in_play.values())
-    is_few = 3 * fewest < 2 * monitor.n and not monitor._views.verdict.halvings
-    return is_few or upper - unguarded > (unguarded - monitor.empirical_risk) / 2
+    upper, unguarded, views = monitor.upper, monitor.unguarded_upper, monitor._views
+    if 3 * min(view.rows for view in views.in_play.values()) < 2 * monitor.n:
+        return True
+    if views.verdict.halvings:  # a sample's margin is wider with no repeat at all
+        new_risk = monitor.row().get("new_risk", monitor.empirical_risk)
+        return bool(new_risk - monitor.empirical_risk > upper - new_risk)
+    return upper - unguarded > (unguarded - monitor.empirical_risk) / 2
 
 
 def advice(monitor: Any, topic: str) -> str:
@@ -94,6 +97,8 @@ def report(monitor: "RiskMonitor") -> Report:
     if doubt := replay(monitor):
         caveats.insert(0, doubt)
         vouched = views.in_play.get(FIRST, views.in_play.get(OUTSIDE))
+    elif FIRST in views.in_play and views.verdict.halvings:
+        notes.append("The guard tracks a sample of so many rows, which widens the bound a little.")
     elif FIRST not in views.in_play:
         notes += _coarse(monitor, upper)
     for topic, sentence in monitor.notes.items():

@@ -231,7 +231,8 @@ class Report(Printable, Mapping[str, Certificate]):
         """The claim, and whatever it leaves out or a reader must know to judge it."""
         lines = [self.claim, *self.warnings]
         if pending := self.counts.get("pending"):
-            share = math.floor(1000 * self.n / (self.n + pending)) / 10
+            covered = max(self.n - self.counts.get("unmatched", 0), 0)
+            share = math.floor(1000 * covered / (covered + pending)) / 10
             line = (
                 f"This covers {share:g}% of the predictions served; {pending:,} more are pending. "
                 + self.advice

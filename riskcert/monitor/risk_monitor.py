@@ -22,7 +22,7 @@ from riskcert.monitor.history import History, Length
 from riskcert.monitor.ledger import Checkpoint, Ledger
 from riskcert.monitor.logs import Destinations, Logged
 from riskcert.monitor.report import Certificate, Report, rounded_up
-from riskcert.monitor.views import Mark, Views
+from riskcert.monitor.views import FIRST, Mark, Views
 
 
 class RiskMonitor(Logged):
@@ -123,7 +123,7 @@ class RiskMonitor(Logged):
         self._ledger = Ledger(columns.rules, self._history.add, start)
         self._views: Views[Ledger] = Views()
         self._low, self._high, self._width = columns.low, columns.high, columns.width
-        self._is_plain = columns.truth is None and columns.weighted is None
+        self._is_plain = not (columns.truth or columns.weighted or columns.any_order)
         self._only_appends = False
         """Whether `record` would have nothing more to do for a loss in the range."""
         self._deviation = planes(columns.delta, 0).deviation
@@ -402,14 +402,28 @@ class RiskMonitor(Logged):
 
     def left_out(self) -> tuple[int, int]:
         """Served predictions that were not scored, and those scored by a default that was wrong."""
-        counts = self._counts
-        uncovered = self.pending + counts.get("rejected", 0) + counts.get("unmatched", 0)
-        return uncovered, counts.get("overturned", 0)
+        return self.pending + self._counts.get("rejected", 0), self._counts.get("overturned", 0)
+
+    @property
+    def doubts_repeats(self) -> bool:
+        """Whether the bound on first visits is in play."""
+        return FIRST in self._views.in_play
+
+    def doubt_order(self) -> None:
+        """The losses may have been sorted: from now on the bounds also hold for any order."""
+        self._columns.any_order, self._is_plain, self._only_appends = True, False, False
 
     def gate(self, max_risk: float) -> Gate:
         """Whether the risk is certified to be at most ``max_risk``, whatever was left out."""
         with self.lock:
-            return Gate.of(self.report(), max_risk, self.excess(), *self.left_out())
+            # Repeats and rows that were predicted afresh must not dilute what is left out.
+            views = self._views.in_play.values()
+            covered = min(
+                [self.n - self._counts.get("unmatched", 0), *(view.rows for view in views)]
+            )
+            return Gate.of(
+                self.report(), max_risk, self.excess(), max(covered, 0), *self.left_out()
+            )
 
     def row(self) -> dict[str, Any]:
         """The last step's record, by column."""

@@ -21,7 +21,7 @@ from riskcert.storage import opened, require, seal
 if TYPE_CHECKING:
     from riskcert.monitor.risk_monitor import RiskMonitor
 
-_SETTINGS = ("delta", "loss_range", "a", "tolerance", "warm_up", "truth", "extras")
+_SETTINGS = ("delta", "loss_range", "a", "tolerance", "warm_up", "truth", "extras", "any_order")
 _KINDS = BUILT_IN | {"weighted": Weighted}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 

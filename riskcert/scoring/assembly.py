@@ -90,7 +90,8 @@ def new_card(
         options.delta,
         positive=options.positive,
         classes=options.classes,
-        frozen=adapter.is_frozen,
+        # For ROC AUC and thresholds alone: a regressor's quantiles must hold under drift.
+        frozen=adapter.is_frozen and adapter.is_classifier,
         min_probability=None if budget is None else budget.min_probability,
         on_failure="worst",
         log=log if isinstance(loss, NoLoss) else log.for_scorecard(),

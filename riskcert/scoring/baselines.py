@@ -36,6 +36,9 @@ class Baselines(Mapping[str, float]):
             if not self._for_classes and labels.dtype == float and len(labels) >= _BULK:
                 self._read()
                 return self._add_numbers(labels)
+            if self._for_classes and labels.dtype.kind in "biu" and len(labels) >= 512:
+                classes, codes = np.unique(labels, return_inverse=True)
+                return self.add_coded(codes, classes.tolist())
             labels = labels.tolist()
         self._unread += labels
         if len(self._unread) >= _BULK:

@@ -144,7 +144,7 @@ def cell_keys(x: Any) -> list[int]:
     if isinstance(x, Mapping):
         pairs = x.items()
     elif isinstance(x, list | tuple):
-        pairs = list(enumerate(x))
+        pairs = [(at, cell) for at, cell in enumerate(x) if type(cell) is not float or cell]
     try:
         keys = list(starmap(_known_cell_key, pairs))
     except TypeError:  # a cell cannot be hashed

@@ -28,9 +28,12 @@ class Observation:
     copy: Any = False
     """Whether another wrapper has just taught the row to the same learner."""
     moments: tuple[float, float] | None = None
+    was_served = False
 
     # While it waits for its label.
     time: Any = None
+    arrival: Any = None
+    """What the guard found when its label came."""
     is_cold = is_settled = is_rejected = is_defaulted = False
     position = 0
     """Its place for the early alarm; -1 once it has left the queue."""

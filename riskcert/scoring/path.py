@@ -21,6 +21,7 @@ from riskcert.scoring.fingerprints import label_key, numeric_key
 from riskcert.scoring.frozen import Snapshots
 from riskcert.scoring.guard import ReplayGuard, lineage
 from riskcert.scoring.labels import Desk, name_of
+from riskcert.scoring.new_row_alarm import NewRowAlarm
 from riskcert.scoring.observation import Observation
 from riskcert.scoring.options import Options
 from riskcert.scoring.oracles import Oracle
@@ -71,7 +72,10 @@ class Scorer:
         )
         has_baselines = budget is None and not isinstance(loss, assembly.NoLoss)
         baselines = Baselines(loss, adapter.is_classifier) if has_baselines else None
-        self.recorder = Recorder(monitor, self.guard, card, self.snapshots, baselines)
+        alarm = None
+        if options.tolerance is not None:
+            alarm = NewRowAlarm(monitor, options.tolerance, options.warm_up)
+        self.recorder = Recorder(monitor, self.guard, card, self.snapshots, baselines, alarm)
         self.desk = (
             Desk(options, loss, self.recorder, budget, self._judge) if options.is_delayed else None
         )
@@ -140,8 +144,8 @@ class Scorer:
             if key is None or thread.served is not None or UNSCORED.get():
                 return self.serve(self.adapter, "predict_one", x, {})
             prediction = self.adapter.label(self.model, x)
-            thread.quick = key, x.copy(), prediction
             self.monitor.pending += 1
+            thread.quick = key, x.copy(), prediction
             if self.monitor.pending > 1:
                 self.monitor.wait()
             return prediction
@@ -149,29 +153,28 @@ class Scorer:
     def learn_numbers(self, x: Any, y: Any) -> None:
         """`learn`, cut short in the same way."""
         with self.lock:
-            thread, adapter, guard = self.last, self.adapter, self.guard
-            quick, is_usual = thread.quick, not (self.is_cold or UNSCORED.get() or guard is None)
-            if quick is None and is_usual and thread.served is None and (key := numeric_key(x)):
-                quick = thread.quick = key, x, adapter.predict(self.model, x, {}, False)[0]
-            if (
-                not (quick and is_usual and guard and adapter.is_same(quick[1], x))
-                or guard.is_shared
-            ):
+            adapter, guard, quick = self.adapter, self.guard, self.last.quick
+            if guard is None or guard.is_shared or self.is_cold or UNSCORED.get():
                 return self.learn(adapter, x, y, {})
-            (key, _, prediction), thread.quick = quick, None
+            if quick is not None and adapter.is_same(quick[1], x):
+                key, prediction, self.last.quick = quick[0], quick[2], None
+            elif quick is None and self.last.served is None and (key := numeric_key(x) or 0):
+                prediction = adapter.predict(self.model, x, {}, False)[0]
+            else:
+                return self.learn(adapter, x, y, {})
             raw = raw_loss(self.loss, prediction, y, self.rows)
             if guard.until_sample:
                 guard.until_sample -= 1
             else:
                 self._sample(guard, adapter, x, key)
+            if quick is not None:
+                self.monitor.pending -= 1
             try:
                 adapter.learn(self.model, x, y, {})
             except Exception:
                 self._reject(1, None, True)
                 raise
             self.rows += 1
-            if self.monitor.pending:
-                self.monitor.pending -= 1
             self.recorder.plain_row(guard.see(key, label_key(y)), raw, y)
             if adapter.saw_nan:
                 self._report_nan(adapter)
@@ -247,7 +250,7 @@ class Scorer:
         context = adapter.context(self.model, kwargs) if kwargs else None
         if served is not None and served.context == context and adapter.is_same(served.trace, X):
             row = served.row
-            row.row_id = ids
+            row.row_id, row.was_served = ids, True
             return row
         key = adapter.key(X)
         if (
@@ -256,7 +259,7 @@ class Scorer:
             and key in (served.row.key, served.trace)
         ):
             row = served.row
-            row.row_id = self._observe(adapter, X, ids, key).row_id
+            row.row_id, row.was_served = self._observe(adapter, X, ids, key).row_id, True
         else:
             if served is not None:
                 self.monitor.count("unmatched", min(served.row.size, Observation(key).size))
@@ -290,6 +293,8 @@ class Scorer:
                 self._recognise(self.earlier, adapter, X, row)
             matches = self._match(desk, row) if is_scored and desk is not None else None
 
+            if row.was_served:
+                self.recorder.set_pending(max(self.monitor.pending - size, 0))
             try:
                 adapter.learn(self.model, X, y, kwargs)
             except Exception:
@@ -305,8 +310,6 @@ class Scorer:
             if matches is not None:
                 self._settle(matches, was_learned=True)
             else:
-                if is_scored:
-                    self.recorder.set_pending(max(self.monitor.pending - size, 0))
                 if not is_immediate:
                     self.recorder.skip(row, self.options.label_budget is not None)
                     self.recorder.leave_out(size * is_scored)
@@ -339,7 +342,7 @@ class Scorer:
         if matches is not None:
             return self._settle(matches, was_learned=False)
         self.monitor.count("rejected", size)
-        self.recorder.set_pending(max(self.monitor.pending - size * is_scored, 0))
+        self.recorder.set_pending(self.monitor.pending)
         self.recorder.leave_out(size * is_scored)
 
     def _exchange(self, guard: ReplayGuard, row: Observation, matches: Any) -> None:

@@ -16,6 +16,7 @@ from riskcert.scoring.baselines import Baselines
 from riskcert.scoring.fingerprints import label_key
 from riskcert.scoring.frozen import Snapshots
 from riskcert.scoring.guard import ReplayGuard
+from riskcert.scoring.new_row_alarm import NewRowAlarm
 from riskcert.scoring.observation import Observation
 
 Observer = Callable[[list[float], Mark | None], None]
@@ -44,9 +45,10 @@ class Recorder:
         card: Scorecard | None,
         snapshots: Snapshots | None,
         baselines: Baselines | None,
+        alarm: NewRowAlarm | None,
     ) -> None:
         self.monitor, self.guard, self.card = monitor, guard, card
-        self.snapshots, self.baselines = snapshots, baselines
+        self.snapshots, self.baselines, self.alarm = snapshots, baselines, alarm
         self.card_views: Views[Scorecard] = Views()
         self.observers: list[Observer] = []
         self.has_warned = False
@@ -59,7 +61,7 @@ class Recorder:
         mark, label = row.mark, row.label
         if mark is None and self.guard is not None and label is not None:
             row_id = None if row.row_id is None else label_key(row.row_id)
-            mark = self.guard.see(row.key, label_key(label), row_id, row.copy)
+            mark = self.guard.see(row.key, label_key(label), row_id, row.copy, row.arrival)
         self._take(row, mark)
         if mark is not None and not mark.first:
             self._note_repeats(1, mark)
@@ -69,8 +71,8 @@ class Recorder:
         self.monitor.record(raw, mark)
         if self.baselines is not None:
             self.baselines.add(label)
-        for observer in self.observers:
-            observer([raw], mark)
+        if self.observers or self.alarm:
+            self._tell([raw], mark)
         if not mark.first:
             self._note_repeats(1, mark)
 
@@ -89,9 +91,14 @@ class Recorder:
                     card.update(row.label, **card_arguments(row))
         if row.frozen_losses and self.snapshots is not None:
             losses = {number: [raw] for number, raw in row.frozen_losses.items()}
-            self.snapshots.add(losses, [row.loss], mark)
+            self.snapshots.add(losses, [row.loss], [row.label], mark)
+        self._tell([row.loss], mark, row.probability)
+
+    def _tell(self, raws: list[Any], mark: Mark | None, probability: float | None = None) -> None:
+        if self.alarm is not None and mark and mark.first and self.monitor.doubts_repeats:
+            self.alarm.update(raws, probability)
         for observer in self.observers:
-            observer([row.loss], mark)
+            observer(raws, mark)
 
     def _cards(self, card: Scorecard, mark: Mark | None) -> list[Scorecard]:
         views = self.card_views
@@ -104,18 +111,14 @@ class Recorder:
         if self.card is not None:
             self.card.hold_against({ROWS[name]: t for name, t in self.card_views.in_play.items()})
 
-    def _identities(self, batch: Observation) -> list[Any]:
-        ids = itertools.repeat(None) if batch.row_id is None else map(label_key, batch.row_id)
-        return [batch.key, map(label_key, batch.label.tolist()), ids]
-
     def batch(self, batch: Observation) -> None:
         """Record a batch, in runs of rows that share a mark."""
         marks: list[Mark | None] = [None] * len(batch.key)
         if self.guard is not None:
-            copies = batch.copy or itertools.repeat(False)
-            marks = list(map(self.guard.see, *self._identities(batch), copies))
+            labels = list(map(label_key, batch.label.tolist()))
+            marks = list(self.guard.see_many(batch.key, labels, batch.row_id, batch.copy))
         runs = [(mark, len(list(run))) for mark, run in itertools.groupby(marks)]
-        if (len(runs) > 1 and len(runs) * _SHORTEST_RUN > len(marks)) or len(marks) == 1:
+        if len(runs) > 1 and len(runs) * _SHORTEST_RUN > len(marks):
             for row, mark in zip(batch.rows(), marks, strict=True):
                 self._take(row, mark)
         else:
@@ -134,9 +137,8 @@ class Recorder:
                 card.update_many(batch.label, **card_arguments(batch))
         if batch.frozen_losses and self.snapshots is not None:
             losses = {number: raw.tolist() for number, raw in batch.frozen_losses.items()}
-            self.snapshots.add(losses, batch.loss.tolist(), mark)
-        for observer in self.observers:
-            observer(batch.loss.tolist(), mark)
+            self.snapshots.add(losses, batch.loss.tolist(), batch.label.tolist(), mark)
+        self._tell(batch.loss.tolist(), mark)
 
     def skip(self, row: Observation, in_budget: bool = False) -> None:
         """A row or a batch has trained the model without being scored."""

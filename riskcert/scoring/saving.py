@@ -30,6 +30,7 @@ def dump(scorer: Scorer) -> dict[str, Any]:
         "card_views": recorder.card_views.to_state(lambda card: card),
         "served": [served.row.to_state(), *served[1:]] if served and is_kept else None,
         "warning": [recorder.has_warned, recorder.repeats, recorder.next_check],
+        "alarm": recorder.alarm and recorder.alarm.state,
         "rows": [scorer.rows, scorer.served],
         "is_cold": scorer.is_cold,
     }
@@ -47,6 +48,8 @@ def restore(scorer: Scorer, saved: dict[str, Any]) -> None:
         scorer.guard.restore(saved["guard"])
     if recorder.baselines is not None and saved["baselines"] is not None:
         recorder.baselines.restored(saved["baselines"])
+    if recorder.alarm is not None and saved["alarm"] is not None:
+        recorder.alarm.state = saved["alarm"]
     if scorer.desk is not None:
         scorer.desk.restore(saved["late"])
     if saved["served"] is not None:

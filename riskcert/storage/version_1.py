@@ -58,6 +58,7 @@ def _monitor(saved: Mapping[str, Any]) -> dict[str, Any]:
     start["tallies"] = _with_gaps(block["tallies"])  # type: ignore[assignment]
     return dict(saved) | {
         "upper": None,
+        "any_order": False,
         "extras": extras,
         "sums": block | start,
         "since": {
@@ -126,7 +127,10 @@ def _trial(old: Any) -> dict[str, Any] | None:
 
 def _snapshots(old: Any) -> dict[str, Any]:
     names = ("count", "origin", "withdrawn", "last_freeze", "next_freeze", "look_every")
-    schedule = {name: getattr(old, f"_{name}") for name in names} | {"dependent": False}
+    schedule = {name: getattr(old, f"_{name}") for name in names} | {
+        "dependent": False,
+        "mix": [{}, {}],
+    }
     return schedule | {"trials": [_trial(old._served), _trial(old._candidate)]}
 
 
@@ -151,10 +155,11 @@ def _guard(census: Any, rows: int) -> dict[str, Any]:
     return {
         "seen": {"sizes": zlib.compress(bytes(4 << 14)), "tags": b""},
         "ids": None,
-        "coarseness": coarseness | {"evidence": [0.0, 0.0, 0], "findings": [False] * 3},
+        "coarseness": coarseness | {"evidence": [0.0, 0.0, 0], "findings": [False, 1.0, 0.0]},
         "passes": passes | {"evidence": 0.0, "surprise": 0.0, "visits": empty},
         "counts": [0, 0, 0],
-        "findings": [False, False],
+        "steps": [0, 0, 0, 0, []],
+        "is_own_pass": False,
         "owed": {},
         "verdict": {},
     }
@@ -191,7 +196,7 @@ def _scorer(old: Any, wrapper: Mapping[str, Any], options: dict[str, Any]) -> di
         "warning": [False, 0, 32],
         "rows": [old.rows, old.rows + old.monitor.n + old.monitor.pending],
         "is_cold": not (old.rows or old.trained_before or getattr(old, "_has_predicted", False)),
-        **dict.fromkeys(("card", "card_views", "baselines", "budget", "served")),
+        **dict.fromkeys(("card", "card_views", "baselines", "budget", "served", "alarm")),
     }
 
 

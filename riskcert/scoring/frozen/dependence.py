@@ -1,4 +1,7 @@
-"""Whether a frozen model's losses come in runs, which i.i.d. rows would not give."""
+"""Signs that the rows on which a frozen model is scored are not i.i.d."""
+
+from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -20,4 +23,15 @@ def serial_dependence(losses: Floats) -> float:
         products = centred[memory:] * (totals[memory:-1] - totals[: -memory - 1])
         if 2 * products.sum() > _LEAST_INFLATION * (centred @ centred) > 1e-18:
             found = max(found, float(products.sum() / np.sqrt(products @ products)))
+    return found
+
+
+def label_bias(first: Counter[Any], repeats: Counter[Any]) -> float:
+    """How clearly some class has another share among the repeats, in standard errors."""
+    sizes, found = (first.total(), repeats.total()), 0.0
+    for label, count in (first + repeats).items():
+        if min(sizes) and 10 <= count < sum(sizes):
+            share = count / sum(sizes)
+            error = (share * (1 - share) * (1 / sizes[0] + 1 / sizes[1])) ** 0.5
+            found = max(found, abs(first[label] / sizes[0] - repeats[label] / sizes[1]) / error)
     return found

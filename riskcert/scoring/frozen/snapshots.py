@@ -1,5 +1,6 @@
 """When to freeze a copy of the learner, and which copy to serve."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 from riskcert.bounds.frozen import IID_ROWS, Wager
 from riskcert.monitor import Certificate, RiskMonitor
 from riskcert.monitor.views import Mark
-from riskcert.scoring.frozen.dependence import DEPENDENT, INDEPENDENT, serial_dependence
+from riskcert.scoring.frozen.dependence import DEPENDENT, INDEPENDENT, label_bias, serial_dependence
 from riskcert.scoring.frozen.trial import Trial
 from riskcert.scoring.guard import lineage
 
@@ -16,6 +17,7 @@ _FIRST = 120  # rows before the first freeze
 _HORIZON = 0.4  # the length of trial that a bet is sized for, as a share of the rows before it
 _SOONEST = 0.1  # the least gap between freezes, as a share of the rows so far
 _SPREAD = 8  # half of δ goes to this many first snapshots
+_CLASSES = 200
 _SCHEDULE = (
     "count",
     "origin",
@@ -74,15 +76,21 @@ class Snapshots:
         self._count = self._origin = self._withdrawn = 0
         self._last_freeze, self._next_freeze, self._look_every = 0, _FIRST, 32
         self._dependent = False
+        self._mix: list[Counter[Any]] = [Counter(), Counter()]
+        """The labels of the first visits, and of the doubted repeats."""
         if saved is not None:
             self._served, self._candidate = (t and Trial.from_state(t) for t in saved["trials"])
             for name in _SCHEDULE:
                 setattr(self, f"_{name}", saved[name])
+            self._mix = list(map(Counter, saved["mix"]))
         self._changed()
 
     def to_state(self) -> dict[str, Any]:
         trials = [trial and trial.to_state() for trial in (self._served, self._candidate)]
-        return {name: getattr(self, f"_{name}") for name in _SCHEDULE} | {"trials": trials}
+        return {name: getattr(self, f"_{name}") for name in _SCHEDULE} | {
+            "trials": trials,
+            "mix": list(map(dict, self._mix)),
+        }
 
     def best(self) -> Snapshot | None:
         if (served := self._served) is None or served.wager.upper >= 1:
@@ -104,8 +112,17 @@ class Snapshots:
         self.trials = [trial for trial in (self._served, self._candidate) if trial is not None]
         self._monitor.publish(self._certificate())
 
-    def add(self, losses: dict[int, list[float]], live: list[float], mark: Mark | None) -> None:
+    def add(
+        self,
+        losses: dict[int, list[float]],
+        live: list[float],
+        labels: list[Any],
+        mark: Mark | None,
+    ) -> None:
         """Take the latest rows' raw losses: each trial's by its number, and the live model's."""
+        if mark is not None and (mark.first or mark.copy or mark.verdict.detailed):
+            mix = self._mix[not mark.first]
+            mix.update(y for y in labels if y in mix or len(mix) < _CLASSES)
         due = False
         for trial in self.trials:
             for raw, other in zip(losses.get(trial.number, ()), live, strict=False):
@@ -120,6 +137,9 @@ class Snapshots:
         dependence = [serial_dependence(trial.recent) for trial in self.trials]
         if refuted:
             self._withdraw(now, "later rows refuted their bound")
+        elif self._monitor.doubts_repeats and label_bias(*self._mix) > DEPENDENT:
+            # Oversampled classes have all their first visits early, and none left for a snapshot.
+            self._withdraw(now, "some classes are repeated more than others")
         elif max(dependence) > DEPENDENT:
             self._dependent = True
             self._withdraw(now, "their losses came in runs")

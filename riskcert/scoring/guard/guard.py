@@ -2,20 +2,24 @@
 
 from collections import Counter
 from copy import copy as shallow_copy
+from itertools import compress, repeat
+from operator import xor
 from typing import Any, Self
 from weakref import WeakSet
 
 from riskcert.monitor.views import Mark, Verdict, mark_of
 from riskcert.scoring.fingerprints import label_key
 from riskcert.scoring.guard.coarseness import Coarseness
+from riskcert.scoring.guard.copies import Ids, Steps
 from riskcert.scoring.guard.keys import KeySet
 from riskcert.scoring.guard.passes import Passes
 from riskcert.storage.earlier_rows import EarlierRows
 
 CAPACITY = 1_500_000
-_IDS = 250_000
 _OWED = 8192
 _MANY_REPEATS = 100
+
+Arrival = tuple[bool | None, bool]
 
 
 class ReplayGuard:
@@ -27,10 +31,11 @@ class ReplayGuard:
 
     def __init__(self) -> None:
         self.seen = KeySet(CAPACITY)
-        self._ids: KeySet | None = None
+        self._ids: Ids | None = None
+        self.steps = Steps()
         self.coarseness, self.passes = Coarseness(), Passes()
         self._rows = self._doubted = self.until_sample = 0
-        self._ids_repeat = self._is_own_pass = self._has_peers = False
+        self._is_own_pass = self._has_peers = False
         self.peers: WeakSet[ReplayGuard] = WeakSet()
         """The guards of other wrappers that predict with a part that this one trains."""
         self._owed: Counter[int] = Counter()
@@ -53,14 +58,40 @@ class ReplayGuard:
         self.until_sample = (start - rows) % stride
         return range(start, rows, stride)
 
-    def see(self, features: int, label: int, row_id: int | None = None, copy: bool = False) -> Mark:
-        """Mark a scored row. ``copy`` says that it is known to be a repeat."""
+    def check_in(self, features: int, label: int, row_id: int | None) -> Arrival:
+        """As a row is learned: whether it is new, and whether its id shows it to be a copy."""
+        if row_id is not None:
+            self._ids = self._ids or Ids()
+        is_copy = bool(self._ids and row_id and self._ids.has_come_before(row_id, features, label))
+        return self.seen.add(features ^ label), is_copy
+
+    def see(
+        self,
+        features: int,
+        label: int,
+        row_id: int | None = None,
+        copy: bool = False,
+        arrival: Arrival | None = None,
+    ) -> Mark:
+        """Mark a scored row. ``copy`` says that it is known to be a repeat.
+
+        Rows are marked in the order of their predictions, so one that had to wait for earlier
+        labels brings the result of its `check_in`.
+        """
         if self._is_own_pass:
             self.resume()
-        key, coarseness, passes = features ^ label, self.coarseness, self.passes
-        if copy or (row_id is not None and self._has_come_before(key ^ row_id)):
+        key, coarseness, passes, steps = features ^ label, self.coarseness, self.passes, self.steps
+        if arrival is None and row_id is None:
+            is_new = self.seen.add(key)
+        else:
+            is_new, has_come_before = arrival or self.check_in(features, label, row_id)
+            copy = copy or has_come_before
+        if key != steps.last and steps.run == 1 and not steps.period:
+            steps.last = key  # all that `is_copy` would do, for the usual row
+        elif steps.is_copy(key):
+            copy = True
+        if copy:
             return mark_of(False, True, self.verdict)
-        is_new = self.seen.add(key)
         self._rows += 1
         is_sampled = label and features < coarseness.first_labels.limit
         is_known = coarseness.compare(features, label) if is_sampled else False
@@ -68,11 +99,37 @@ class ReplayGuard:
             return self._repeated(key, is_tracked=is_new is False)
         coarseness.labels.append(label)
         if passes.stretch:
-            passes.interrupt(is_known, coarseness.labels_vary)
+            passes.interrupt(is_known, coarseness.labels_are_noisy)
             if self.verdict.in_pass:
                 self._review(self.verdict.detailed)
         passes.new_row(key)
         return self._new
+
+    def see_many(self, features: list[int], labels: list[int], ids: Any, copies: Any) -> list[Mark]:
+        """`see` for a batch. ``ids`` and ``copies`` are lists, or false if there are none."""
+        coarseness, passes, steps, size = self.coarseness, self.passes, self.steps, len(features)
+        if steps.is_copied_batch(features, labels):
+            copies = [True] * size
+        if ids or copies or passes.stretch or steps.period or steps.run != 1:
+            ids = map(label_key, ids) if ids else repeat(None)
+            return list(map(self.see, features, labels, ids, copies or repeat(False)))
+        keys = list(map(xor, features, labels))
+        if not all(are_new := list(map(self.seen.add, keys))):
+            arrivals = zip(are_new, repeat(False))
+            return list(map(self.see, features, labels, repeat(None), repeat(False), arrivals))
+        # The usual batch, in which only the few sampled rows need more than counting.
+        for at in compress(range(size), map(coarseness.first_labels.limit.__gt__, features)):
+            coarseness.compare(features[at], labels[at])
+        sampled = list(filter(passes.visits.limit.__gt__, keys))
+        for key in sampled:
+            passes.new_row(key)
+        coarseness.labels.extend(labels[-256:])
+        self._rows, passes.rows, steps.last = (
+            self._rows + size,
+            passes.rows + size - len(sampled),
+            keys[-1],
+        )
+        return [self._new] * size
 
     def _repeated(self, key: int, is_tracked: bool) -> Mark:
         if is_tracked:
@@ -94,7 +151,8 @@ class ReplayGuard:
         """For rows that were marked by their features alone. Say if it was learned before."""
         self.seen.add(features)
         is_known, is_new = self.coarseness.compare(features, label), self.seen.add(features ^ label)
-        if self.passes.is_open and is_known and is_new:
+        # A row that is labelled for the first time in a later epoch looks relabelled too.
+        if self.passes.is_open and not self.passes.is_certain and is_known and is_new:
             self.passes.relabel(is_long=True)
             self._review(self.verdict.detailed)
         return is_new is False
@@ -116,12 +174,6 @@ class ReplayGuard:
         new = detailed, passes.is_open, passes.checkpoints, passes.confirmed, turns, halvings
         if new != old:
             self._adopt(Verdict(*new))
-
-    def _has_come_before(self, key: int) -> bool:
-        self._ids = self._ids or KeySet(_IDS)
-        is_new = self._ids.add(key)
-        self._ids_repeat = self._ids_repeat or is_new is False
-        return self._ids_repeat if is_new is None else not is_new
 
     @property
     def is_shared(self) -> bool:
@@ -172,7 +224,8 @@ class ReplayGuard:
             "coarseness": self.coarseness.to_state(),
             "passes": self.passes.to_state(),
             "counts": [self._rows, self._doubted, self.until_sample],
-            "findings": [self._ids_repeat, self._is_own_pass],
+            "steps": self.steps.to_state(),
+            "is_own_pass": self._is_own_pass,
             "owed": dict(self._owed),
             "verdict": self.verdict._asdict(),
         }
@@ -181,12 +234,13 @@ class ReplayGuard:
         self.seen = KeySet(CAPACITY)
         self.seen.restore(saved["seen"])
         if saved["ids"] is not None:
-            self._ids = KeySet(_IDS)
+            self._ids = Ids()
             self._ids.restore(saved["ids"])
         self.coarseness.restore(saved["coarseness"])
         self.passes.restore(saved["passes"])
         self._rows, self._doubted, self.until_sample = saved["counts"]
-        self._ids_repeat, self._is_own_pass = saved["findings"]
+        self._is_own_pass = saved["is_own_pass"]
+        self.steps.restore(saved["steps"])
         self._owed = Counter(saved["owed"])
         self._has_peers = self._has_peers or bool(self._owed)
         self._adopt(Verdict(**saved["verdict"]))

@@ -1,5 +1,6 @@
 """Remembering millions of fingerprints in a few megabytes."""
 
+import functools
 import itertools
 import zlib
 from array import array
@@ -9,6 +10,12 @@ from riskcert.storage import require
 
 _BITS = 14
 SAMPLE_SIZE = 4096
+
+
+@functools.lru_cache(maxsize=1)
+def _shared(tags: bytes) -> bytes:
+    """One object for equal tags, so that a pickle holds those of a comparison's learners once."""
+    return tags
 
 
 class KeySet:
@@ -46,7 +53,7 @@ class KeySet:
 
     def to_state(self) -> dict[str, Any]:
         sizes = array("I", map(len, self._buckets)).tobytes()
-        return {"sizes": zlib.compress(sizes, 1), "tags": b"".join(self._buckets)}
+        return {"sizes": zlib.compress(sizes, 1), "tags": _shared(b"".join(self._buckets))}
 
     def restore(self, saved: dict[str, Any]) -> None:
         ends = [0, *itertools.accumulate(array("I", zlib.decompress(saved["sizes"])))]

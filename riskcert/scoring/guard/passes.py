@@ -41,15 +41,19 @@ class Passes:
                 self.visits.thin()
                 self.singles = sum(self.visits.values())
 
-    def interrupt(self, has_known_features: bool, labels_vary: bool) -> None:
+    def interrupt(self, has_known_features: bool, labels_are_noisy: bool) -> None:
         """A new row comes in a stretch. Known features speak for a cycle, such as a week."""
         if not self.is_open:
             return self.close(confirmed=False)
         is_long = 2 * self.stretch >= self.start - self.last_pass
-        is_certain = self.evidence >= _CERTAIN
-        if not has_known_features or (labels_vary and is_long and is_certain):
+        is_certain = self.is_certain
+        if not has_known_features or (labels_are_noisy and is_long and is_certain):
             return self.close(confirmed=is_long or is_certain)
         self.relabel(is_long)
+
+    @property
+    def is_certain(self) -> bool:
+        return self.evidence >= _CERTAIN
 
     def relabel(self, is_long: bool) -> None:
         self.relabelled += 1

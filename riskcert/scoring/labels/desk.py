@@ -14,6 +14,7 @@ from riskcert.scoring.budget import LabelBudget
 from riskcert.scoring.fingerprints import label_key
 from riskcert.scoring.labels.alarm import EarlyAlarm
 from riskcert.scoring.labels.queue import LateLabels
+from riskcert.scoring.new_row_alarm import unit_loss
 from riskcert.scoring.observation import Observation
 from riskcert.scoring.options import Options
 from riskcert.scoring.recorder import Recorder
@@ -81,13 +82,9 @@ class Desk:
         if self._alarm is not None and not row.is_cold:
             row.position = self._alarm.hold()
 
-    def _unit(self, raw: float) -> float:
-        low, high = self._range
-        return 0.0 if raw == UNKNOWN_LOSS else (raw - low) / (high - low) if raw < high else 1.0
-
     def _show_alarm(self, row: Observation) -> None:
         if self._alarm is not None and not (row.is_cold or row.is_rejected):
-            loss = 0.0 if row.loss is None else self._unit(row.loss) / (row.probability or 1.0)
+            loss = unit_loss(row.loss, self._range) / (row.probability or 1.0)
             self._alarm.settle(row.position, loss)
 
     def settle(self, held: Observation | None, row: Observation, was_learned: bool) -> None:
@@ -117,9 +114,12 @@ class Desk:
             held.is_rejected = not was_learned
             if held.is_rejected:
                 self._monitor.count("rejected")
+            elif guard is not None and not held.is_cold:
+                row_id = None if row.row_id is None else label_key(row.row_id)
+                held.arrival = guard.check_in(row.key, label_key(row.label), row_id)
         else:
             # Only labelled rows can be rejected or found out, so neither may drop a row here.
-            self.budget.observe(held.confidence, self._unit(held.loss))
+            self.budget.observe(held.confidence, unit_loss(held.loss, self._range))
             was_known = guard is not None and guard.note_label(row.key, label_key(row.label))
             if row.copy or (was_known and held.mark.first and held.mark.verdict.detailed):
                 held.loss = UNKNOWN_LOSS
@@ -153,7 +153,7 @@ class Desk:
             row.is_defaulted = True
             self._monitor.count("defaulted")
             if self.budget is not None:
-                self.budget.observe(row.confidence, self._unit(row.loss))
+                self.budget.observe(row.confidence, unit_loss(row.loss, self._range))
         else:
             row.label, row.loss = None, UNKNOWN_LOSS
             row.frozen_losses = dict.fromkeys(row.frozen or (), UNKNOWN_LOSS)
