@@ -447,3 +447,10 @@ def test_a_full_memory_is_no_cause_for_a_warning(monkeypatch):
         warnings.simplefilter("error")
         report = run("river", coin_flips(6000)).monitor.report()
     assert "over these 6,000 predictions" in report.claim
+
+
+def test_a_cycle_under_a_budget_is_no_second_pass():
+    monitor = evaluate(
+        replays.shifts(random.Random(0), 8000), Table(), label_budget=0.3, seed=0
+    ).monitor
+    assert monitor.upper <= 1.05 * monitor.unguarded_upper

@@ -149,7 +149,14 @@ def _guard(census: Any, rows: int) -> dict[str, Any]:
     scale, visits = census.mask + 1, census.table.values()
     empty = {"limit": 1 << 64, "entries": {}}
     passes = dict.fromkeys(("parity", "stretch", "relabelled", "checkpoints", "confirmed"), 0)
-    passes |= {"rows": rows, "last_pass": 0, "last_checkpoint": 0, "start": 0, "is_open": False}
+    passes |= {
+        "rows": rows,
+        "last_pass": 0,
+        "last_checkpoint": 0,
+        "start": 0,
+        "is_open": False,
+        "is_cycle": False,
+    }
     passes |= {"singles": scale * sum(seen >= 0 for seen in visits)}
     coarseness = {"rows": {}, "labels": [], "first_labels": empty, "columns": set()}
     return {

@@ -22,6 +22,7 @@ class Ids:
         self._reused, self._copies = 0, 0.0
 
     def has_come_before(self, row_id: int, features: int, label: int) -> bool:
+        row_id = row_id * row_id >> 32 & (1 << 64) - 1  # or else the id 1 would cancel the label 1
         if row_id < self._labels.limit:
             self._reused += self._labels.setdefault(row_id, label) != label
             if len(self._labels) > SAMPLE_SIZE:

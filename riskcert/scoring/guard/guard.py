@@ -151,9 +151,8 @@ class ReplayGuard:
         """For rows that were marked by their features alone. Say if it was learned before."""
         self.seen.add(features)
         is_known, is_new = self.coarseness.compare(features, label), self.seen.add(features ^ label)
-        # A row that is labelled for the first time in a later epoch looks relabelled too.
-        if self.passes.is_open and not self.passes.is_certain and is_known and is_new:
-            self.passes.relabel(is_long=True)
+        if self.passes.is_open and is_known and is_new:
+            self.passes.relabel_cycle()
             self._review(self.verdict.detailed)
         return is_new is False
 

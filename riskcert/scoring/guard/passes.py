@@ -8,7 +8,7 @@ from riskcert.scoring.guard.keys import SAMPLE_SIZE, Sample
 _SUSPICIOUS, _CERTAIN = 14.0, 100.0  # log odds against an honest stream
 _SAVED = (
     *("rows", "singles", "parity", "last_pass", "last_checkpoint", "start", "stretch"),
-    *("evidence", "surprise", "relabelled", "is_open", "checkpoints", "confirmed"),
+    *("evidence", "surprise", "relabelled", "is_open", "is_cycle", "checkpoints", "confirmed"),
 )
 
 
@@ -29,7 +29,7 @@ class Passes:
         """Rows outside open passes: now, and at the last pass, checkpoint and new row."""
         self.stretch = self.relabelled = 0
         self.evidence = self.surprise = 0.0
-        self.is_open = False
+        self.is_open = self.is_cycle = False
         self.checkpoints = self.confirmed = 0
 
     def new_row(self, key: int) -> None:
@@ -46,14 +46,19 @@ class Passes:
         if not self.is_open:
             return self.close(confirmed=False)
         is_long = 2 * self.stretch >= self.start - self.last_pass
-        is_certain = self.is_certain
+        is_certain = self.evidence >= _CERTAIN
         if not has_known_features or (labels_are_noisy and is_long and is_certain):
             return self.close(confirmed=is_long or is_certain)
         self.relabel(is_long)
 
-    @property
-    def is_certain(self) -> bool:
-        return self.evidence >= _CERTAIN
+    def relabel_cycle(self) -> None:
+        """`relabel` where rows are known by features alone, and only some are labelled.
+
+        A copy's label can then be new too, unless no two rows before the pass were alike.
+        """
+        self.is_cycle = self.is_cycle or len(self.visits) >= 0.98 * self.visits.share * self.start
+        if self.is_cycle:
+            self.relabel(is_long=True)
 
     def relabel(self, is_long: bool) -> None:
         self.relabelled += 1
