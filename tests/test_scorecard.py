@@ -357,9 +357,9 @@ def test_table_history_and_report():
     assert overall["step"][-1] == 3000
     for step, value in overall.select("step", "value").rows():
         assert value == pytest.approx(skm.recall_score(y[:step], pred[:step]))
-    first, second = repr(card).splitlines()[:2]
-    assert first.startswith("After 3,000 rows, recall is from 0.")
-    assert "75% of the served predictions; 1,000 are not covered" in second
+    opening = " ".join(repr(card).partition("\n\n")[0].split())
+    assert opening.startswith("After 3,000 rows, recall is from 0.")
+    assert "75% of the served predictions; 1,000 are not covered" in opening
     assert "A note." in card.report().caveats
     assert "&lt;b&gt;FR" in card._repr_html_()
     assert "<b>FR" not in card._repr_html_()
