@@ -108,7 +108,7 @@ def test_the_page_stands_alone_and_escapes_names(results):
     assert page.count('src="') == page.count('src="data:image/png') == 6
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
+@pytest.mark.skipif(not (shutil.which("chromium") or os.environ.get("CI")), reason="needs Chromium")
 def test_the_page_opens_in_a_browser(results, tmp_path):
     results.to_html(tmp_path / "report.html")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"

@@ -85,7 +85,7 @@ def test_each_kind_of_report_has_a_page(summary):
         sign_off(card, card)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
+@pytest.mark.skipif(not (shutil.which("chromium") or os.environ.get("CI")), reason="needs Chromium")
 def test_the_page_opens_in_a_browser(summary, tmp_path):
     sign_off(summary, path=tmp_path / "page.html")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
