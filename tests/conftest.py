@@ -1,4 +1,5 @@
 import json
+import os
 
 import matplotlib
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import settings
 
 from riskcert.cli import main
 
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -89,7 +89,8 @@ def test_the_wrapper_gives_the_bound_of_the_proof(habit):
     np.testing.assert_allclose(model.monitor.history()["anytime"], upper, rtol=1e-9)
     assert model.monitor.lower == pytest.approx(by_the_proof(budget.bound, known, *asked)[0][-1])
     assert model.monitor.counts["labelled"] == (asked[2] & (known == losses)).sum()
-    assert habit.get("lost") or asked[0].min() < 0.7 * SHARE, "the floor must have fallen"
+    if not habit.get("lost"):
+        assert asked[0].min() < 0.7 * SHARE, "the floor must have fallen"
 
 
 @pytest.mark.parametrize("one_by_one", [False, True])

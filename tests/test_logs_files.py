@@ -272,7 +272,7 @@ def test_flush_waits_for_the_lock():
 
 
 FORKS = """
-import multiprocessing, os, threading, time, riskcert
+import multiprocessing, os, threading, riskcert
 monitor = riskcert.RiskMonitor(log="run.csv")
 def work(_=None):
     for _ in range(3000):
@@ -280,10 +280,11 @@ def work(_=None):
 def hold():
     with monitor.lock:
         held.set()
-        time.sleep(0.2)
+        forking.wait()
 for _ in range(50):
     monitor.update(0)
-held, context = threading.Event(), multiprocessing.get_context("fork")
+held, forking, context = threading.Event(), threading.Event(), multiprocessing.get_context("fork")
+os.register_at_fork(before=forking.set)  # runs before riskcert's handler, which finds the lock held
 threading.Thread(target=hold).start()
 held.wait()
 {}

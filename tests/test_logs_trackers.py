@@ -26,7 +26,6 @@ from riskcert.monitor.logs import MlflowSink, TensorBoardSink, backlog, series
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 LOSSES = np.random.default_rng(0).random(20_000) ** 4
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["NO_PROXY"] = "127.0.0.1"
 
 
@@ -331,10 +330,12 @@ def test_a_resumed_run_has_its_last_record_when_the_program_ends(board, tmp_path
         (tmp_path / "saved").write_bytes(pickle.dumps(monitor))
     code = """
 import os, pickle, time
+from riskcert.monitor.logs.outbox import active
 monitor = pickle.load(open("saved", "rb"))
 monitor.update_many([0] * 15)
 while len(os.listdir("board")) < 2:  # until it has opened a writer of its own
     time.sleep(0.05)
-time.sleep(0.2)"""
+while any(box._backlog or box._in_flight for box in active):
+    time.sleep(0.05)"""
     run(code, tmp_path)
     assert board.series("n") == [(10, 10), (15, 15)]

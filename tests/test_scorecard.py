@@ -63,7 +63,7 @@ def test_multiclass_values_are_scikit_learns(listed):
     assert card["balanced_accuracy"].value == pytest.approx(skm.balanced_accuracy_score(y, pred))
     assert card["macro_f1"].value == pytest.approx(skm.f1_score(y, pred, average="macro"))
     assert f"4 classes {'listed' if listed else 'seen'}" in card["macro_f1"].covers
-    precision, recall, f1, _ = skm.precision_recall_fscore_support(y, pred)
+    precision, recall, f1, _ = skm.precision_recall_fscore_support(y, pred, average=None)
     assert [card["recall", name].value for name in names] == pytest.approx(recall)
     assert [card["f1", name].value for name in names] == pytest.approx(f1)
     if listed:
@@ -103,7 +103,8 @@ def test_a_constant_error_is_inside_its_quantiles_interval(error):
     card = Scorecard(["p90"])
     card.update_many(np.full(2000, error), np.zeros(2000))
     assert card["p90"].lower <= error <= card["p90"].upper
-    assert card["p90"].upper == error or error not in (0, 1, 3)
+    if error in (0, 1, 3):
+        assert card["p90"].upper == error
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -319,10 +319,12 @@ def test_a_log_has_the_table_at_each_step_due_and_goes_on_after_a_save(tmp_path)
 
 
 def test_readers_see_whole_rows_while_threads_update():
-    card, seen = Scorecard(["accuracy"]), []
+    card, seen, has_read = Scorecard(["accuracy"]), [], threading.Event()
 
     def write():
         for k in range(600):
+            if k == 300:
+                has_read.wait()  # or the writers could finish before the first read
             card.update(1, k % 2, segment=k % 3)
 
     writers = [threading.Thread(target=write) for _ in range(3)]
@@ -333,7 +335,9 @@ def test_readers_see_whole_rows_while_threads_update():
             writer.start()
         while any(writer.is_alive() for writer in writers):
             seen.append(card.table()["n"])
+            has_read.set()
     finally:
+        has_read.set()
         sys.setswitchinterval(interval)
     assert all(n[0] == n[1:].sum() for n in seen)
     assert (card.n, card["accuracy"].value) == (1800, 0.5)

@@ -121,7 +121,8 @@ def test_a_river_learner_in_batches(name):
     kind, params = LEARNERS[name]
     fresh = seeded_clone(kind(**params), 1)
     for_classes = isinstance(fresh, base.Classifier)
-    frame = pd.DataFrame(X[:ROWS], columns=list("abc"))
+    # pandas 2 would keep X's row order in memory, and a product's last bit depends on the layout.
+    frame = pd.DataFrame(X[:ROWS], columns=list("abc")).copy()
     labels = pd.Series((CLASS if for_classes else TARGET)[:ROWS])
     batches = [(frame[at : at + 10], labels[at : at + 10]) for at in range(0, ROWS, 10)]
     bare, expected = copy.deepcopy(fresh), []

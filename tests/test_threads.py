@@ -59,7 +59,11 @@ def test_each_threads_label_meets_its_own_prediction(options):
             x = {"guess": r.random() < 0.5, "v": r.random(), "w": r.random()}
             model.predict_one(x)
             model.learn_one(x, x["guess"] != (number == 0))
-            assert model.monitor.lower <= 1 >= model.monitor.upper
+            _ = model.monitor.lower, model.monitor.upper  # reading must not disturb the others
+            if (record := model.monitor.row())["n"]:
+                errors = record["n"] * record["empirical_risk"]
+                assert abs(errors - round(errors)) < 1e-6, "read halfway through an update"
+                assert record["empirical_risk"] <= record["anytime"]
             if step % 300 == 0:
                 model.monitor.history(), str(model.monitor.report()), model.monitor.to_dict()
 
