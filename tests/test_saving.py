@@ -11,6 +11,7 @@ import pytest
 from support import Either, coin_flips, logistic, same_tables
 
 from riskcert import RiskMonitor, bounds, certify
+from riskcert.scoring.fingerprints import row_key
 
 LOSSES = np.random.default_rng(0).beta(0.3, 1.5, 30_000)
 
@@ -185,3 +186,10 @@ def test_a_wrapper_resumes_exactly_and_its_pickle_names_only_public_classes(opti
     same_tables(resumed.monitor.history(), whole.monitor.history())
     assert str(resumed.monitor.report()) == str(whole.monitor.report())
     assert str(resumed.scorecard) == str(whole.scorecard)
+
+
+@pytest.mark.filterwarnings("ignore:Conversion of an array")
+@pytest.mark.parametrize("shape", [(), (1,), (1, 1)])
+def test_a_saved_fingerprint_does_not_depend_on_the_version_of_numpy(shape):
+    """NumPy 2.2 converts each of these cells to a float, and 2.4 only the first."""
+    assert row_key({"a": np.full(shape, 0.3), "b": 1}) == row_key({"a": 0.3, "b": 1})

@@ -90,7 +90,13 @@ def row_key(x: Any) -> int:
     if not isinstance(x, dict):
         return digest(_bytes(x))
     values, _, seed = _layout(tuple(x))
-    return digest(b"\1".join(map(_bytes, values(x))), seed)
+    cells = values(x)
+    if np.ndarray in map(type, cells):
+        # Older NumPy reads an array of one number as that number, and keys must outlive an upgrade.
+        plain = {k: v.item() if type(v) is np.ndarray and v.size == 1 else v for k, v in x.items()}
+        if (key := numeric_key(plain)) is not None:
+            return key
+    return digest(b"\1".join(map(_bytes, cells)), seed)
 
 
 @functools.lru_cache(maxsize=1024)
