@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from riskcert.hosts import certify
     from riskcert.logged import certify_log
     from riskcert.merging import merge
-    from riskcert.monitor import PairedMonitor, RiskAlarm, RiskMonitor, trajectory
+    from riskcert.monitor import PairedMonitor, RiskAlarm, RiskMonitor
+    from riskcert.monitor.trajectory import trajectory
     from riskcert.plots import plot
     from riskcert.scorecard import Scorecard
     from riskcert.scoring import Options, ReferenceSample
