@@ -44,7 +44,6 @@ USER_MODULES = [
     "riskcert.scorecard",
     "riskcert.sklearn",
 ]
-UNFINISHED = {"Certified", "LogWarning", "Metric", "ReplayWarning"}
 FOR_OTHER_LAYERS = {"Measure", "adapter_for", "is_classifier", "resolve", "wrap"}
 
 
@@ -73,6 +72,7 @@ def test_every_example_is_run():
     "page", [p for p in PAGES if not p.stem.startswith(FOR_LOOKING_UP)], ids=lambda p: p.stem
 )
 def test_page_prints_what_it_shows(page):
+    assert manual.blocks(page)[0]["shown"], "a page starts with an example and its output"
     for block, printed in manual.outputs(page):
         if not manual.agrees(block["shown"], printed):
             assert printed == block["shown"], f"python tests/manual.py {page} rewrites this"
