@@ -114,8 +114,6 @@ def section(text, title):
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_docstring_is_complete(name):
-    if name.rpartition(".")[2] in UNFINISHED:
-        pytest.xfail("its docstring is not finished")
     thing = resolve_name(name)
     text = inspect.cleandoc(thing.__doc__ or "")
     assert doctest.DocTestParser().get_examples(text.partition("Examples\n---")[2]), "no doctest"
