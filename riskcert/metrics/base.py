@@ -56,7 +56,22 @@ class Measure:
 class Metric(Measure, ABC):
     """The average of a bounded value over some of the rows. Subclass it and write `value`.
 
-    The value must depend on its own row alone. Set any of the attributes of `Measure` in the class.
+    The value must depend on its own row alone. Set any of these attributes in the class.
+
+    Attributes
+    ----------
+    name : str
+        Its name on the card; by default its class's name in lower case.
+    covers : str
+        What it is the average of, in words.
+    range : tuple of float
+        Its least and greatest value; by default 0 to 1.
+    higher_is_better : bool
+        Which end of the range a failed prediction does not get.
+    needs_scores : bool
+        Whether rows must come with ``score=``.
+    for_classes : bool or None
+        True if it is only for classifiers, False if only for regressors, and None if for either.
 
     Examples
     --------
