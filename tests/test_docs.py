@@ -98,6 +98,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\(docs/([\w-]+)\.md", (ROOT / "README.md").read_text("utf-8"))
+    assert {*linked, "README", "index"} == {page.stem for page in PAGES}
+
+
 @pytest.mark.parametrize("module", USER_MODULES)
 def test_the_reference_lists_every_public_name(module):
     listed, exported = list(map(resolve_name, PUBLIC)), import_module(module)
