@@ -8,7 +8,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from support import Echo, as_table, coin_flips, learn, logistic
 
-from riskcert import Comparison, PairedMonitor, ReplayWarning, evaluate, trajectory
+from riskcert import Comparison, PairedMonitor, ReplayWarning, adapt, evaluate, losses, trajectory
 from riskcert.experiments import GaussianClasses
 
 
@@ -143,3 +143,16 @@ def test_learners_that_share_a_step_do_not_leak_labels_to_each_other():
     race = evaluate(rows, learners).model
     assert race.monitor.verdict("a", "b") == "undecided"
     assert race.models["b"].monitor.upper > 0.5
+
+
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_a_cap_does_not_make_the_worse_model_win(batch_size):
+    X = np.random.default_rng(0).random((2000, 1))
+    wild, steady = adapt(lambda X: 1000.0 * (X[:, 0] < 0.1)), adapt(lambda X: X[:, 0] * 0 + 1)
+    race = Comparison({"wild": wild, "steady": steady}, losses.Absolute(2))
+    for rows in np.split(X, len(X) // batch_size):
+        race.partial_fit(rows, np.zeros(batch_size))
+    difference = race.monitor.difference("wild", "steady")
+    assert difference.upper < 0
+    assert difference.verdict == "undecided"
+    assert difference.empirical + difference.excess == pytest.approx(1000 * (X < 0.1).mean() - 1)

@@ -222,3 +222,12 @@ def test_rows_are_known_in_any_form():
     model = evaluate(list(zip(frame.to_dict("records"), y, strict=True)), SGDClassifier()).model
     with pytest.raises(ValueError, match="not held out"), pytest.warns(match="feature names"):
         holdout(model, frame, y)
+
+
+def test_training_rows_are_known_in_a_table_of_objects():
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame({"amount": generator.random(500), "flag": generator.random(500) < 0.5})
+    y = generator.integers(0, 2, 500)
+    model = certify(SGDClassifier()).partial_fit(X.to_numpy(float), y, classes=[0, 1])
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(model, X.to_numpy(), y)

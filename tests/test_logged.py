@@ -161,3 +161,11 @@ def test_dask_checks_the_whole_log_and_takes_empty_partitions(client):
     three = dd.from_pandas(pd.DataFrame({"y": ["a", "b", "a", "c"], "s": 0.5}), 2)
     with pytest.raises(ValueError, match="'c' is a second class"):
         certify_log(three, label="y", score="s", positive="a")
+
+
+def test_a_log_sorted_by_its_loss_is_still_covered():
+    for seed in range(30):
+        ordered = np.sort(np.random.default_rng(seed).random(5000) < 0.1) * 1.0
+        monitor = certify_log(pd.DataFrame({"loss": ordered}), column="loss").monitor
+        assert 0.1 < monitor.upper < 0.15
+        assert not monitor.gate(0.1)

@@ -436,3 +436,17 @@ def test_segments_keep_the_type_that_their_column_gives(segment):
     card.update(1, 1, segment=segment[0])
     card = pickle.loads(pickle.dumps(card))
     assert [card.line("accuracy", segment=segment[i]).n for i in (0, 1)] == [3, 1]
+
+
+@pytest.mark.parametrize("offset", [0, 1, -3, 1000])
+@pytest.mark.parametrize("drift", [0, 3, 10])
+def test_auc_keeps_its_bounds_unless_the_scores_drift(drift, offset):
+    generator = np.random.default_rng(0)
+    y = generator.random(20_000) < 0.3
+    score = 2 * y + generator.normal(size=len(y)) + np.linspace(-drift, drift, len(y))
+    score = offset + score * max(offset, 1)
+    card = Scorecard(["roc_auc"], frozen=True)
+    card.update_many(y, score=score)
+    line = card["roc_auc"]
+    assert line.lower <= skm.roc_auc_score(y, score) <= line.upper
+    assert (line.upper - line.lower > 0.02) == ("scores drift" in repr(card)) == (drift > 0)

@@ -1,6 +1,7 @@
 """Several learners on one stream, with intervals on their differences in risk."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -110,6 +111,7 @@ class Comparison:
         if isinstance(first.loss, NoLoss):
             raise ValueError("Models are compared by their loss, so a regression needs loss=.")
         self.monitor = PairedMonitor(list(models), delta, first.loss.range, log=log, every=every)
+        self.monitor.loss_name = first.loss.name
         self.monitor.notes["loss"] = f"The loss is the {first.loss.name}."
         self._connect([[] for _ in models])
 
@@ -146,7 +148,7 @@ class Comparison:
         )
         scored = (row for row in rows if all(raw is not None for raw, _ in row))
         for mark, run in itertools.groupby(scored, _strictest):
-            table = [[raw if raw <= high else high for raw, _ in row] for row in run]
+            table = [[high if math.isnan(raw) else raw for raw, _ in row] for row in run]
             if len(table) > 16 and not any(UNKNOWN_LOSS in losses for losses in table):
                 monitor.record_many(np.array(table), mark)
                 continue

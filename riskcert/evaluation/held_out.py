@@ -103,6 +103,7 @@ def _vouched(adapter: Adapter, parts: list[Any], X: Any, y: Any) -> dict[str, li
     for memory in lineage.memories(parts):
         guard.absorb(memory)
     keys, labels = adapter.key(X), list(map(label_key, y.tolist()))
+    guard.recognise(X, keys, y.tolist())
     positions, new = guard.rows_to_sample(len(keys)), 0
     for position, cells in zip(positions, adapter.rows(X, positions), strict=True):
         guard.coarseness.offer(keys[position], cells)

@@ -59,7 +59,7 @@ def try_call(model: Any, method: str, X: Any, kwargs: dict[str, Any], aside: boo
 class Rows(Adapter):
     """``predict_one`` and ``learn_one``."""
 
-    batched, counts_unmatched = False, True
+    batched = False
 
     def __init__(self, model: Any) -> None:
         super().__init__(kinds.is_classifier(model))
@@ -197,8 +197,6 @@ class Rows(Adapter):
 
 class Batched(Adapter):
     """Batches for the model whose single rows go through ``rows``."""
-
-    counts_unmatched = True
 
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows.is_classifier)

@@ -178,6 +178,15 @@ class Scores(Binned):
     def rows(self, query: Query, positives: bool) -> int:
         return int(self._cell(query, 2 * positives).counts.sum())
 
+    def pooled_auc(self, query: Query) -> tuple[float, float]:
+        """The least and the most that the AUC of all rows so far can be, given their bins."""
+        (negatives, counts), (negated, weights) = self._cell(query, 0), self._cell(query, 2)
+        scores, below = np.clip(-negated, -_HUGE, _HUGE), np.r_[0, counts.cumsum()]
+        slack = np.minimum(abs(scores), abs(scores - 1)) * 2.0 ** (4 - _BITS) + 2 * _TINY
+        ranks = negatives.searchsorted(scores), negatives.searchsorted(scores + slack, "right")
+        least, most = (weights @ below[rank] / (weights.sum() * below[-1]) for rank in ranks)
+        return float(least), float(most)
+
     def threshold(self, query: Query, rate: float, positives: bool) -> float:
         """The best threshold certified to get at most ``rate`` of a class wrong; NaN if none."""
         own, unknown = self._cell(query, 2 * positives), self._cell(query, 2 * positives + 1)

@@ -140,6 +140,11 @@ def _caveats(sheet: Sheet, twins: Mapping[str, Sheet]) -> Iterator[str]:
         yield f"Labels that never came, each taken at its worst for each bound: {counts.unknown:,}."
         if any(isinstance(entry.metric, RocAuc) for entry in entries):
             yield "ROC AUC needs every label, so it has no bounds where one is unknown."
+    if any(isinstance(e.metric, RocAuc) and sheet.scores_drift(e.gauge) for e in entries):
+        yield (
+            "The scores drift, so ROC AUC has no bounds. Its value is that among rows close in "
+            "time. Start a new card."
+        )
     if counts.no_prediction:
         yield f"Rows with no usable prediction, counted as wrong: {counts.no_prediction:,}."
     if settings.weighted:

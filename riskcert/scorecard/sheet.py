@@ -163,10 +163,19 @@ class Sheet:
             value, lower, upper = (low + (high - low) * mean for mean in (value, lower, upper))
         return Estimate(value, lower, upper, n), 0
 
+    def scores_drift(self, gauge: Ranking) -> bool:
+        """Whether the AUC of all rows is outside the interval, which pairs rows close in time."""
+        query, scores = self.query(ALL, ALL), self.layout.scores
+        _, lower, upper, _ = gauge.read(query)
+        if scores is None or self.settings.held_out or (lower, upper) == (0, 1):
+            return False
+        least, most = scores.pooled_auc(query)
+        return most < lower or upper < least
+
     def _unit(self, gauge: Any, query: Query) -> Estimate:
         if isinstance(gauge, Ranking):
             estimate = gauge.read(query)
-            is_blind = self.layout.gaps.count(query)
+            is_blind = self.layout.gaps.count(query) or self.scores_drift(gauge)
             return estimate._replace(lower=0.0, upper=1.0) if is_blind else estimate
         if self.settings.held_out:
             return Estimate(*self.state.get((gauge.slot, 0, query.label, query.segment), NOTHING))

@@ -1,5 +1,6 @@
 """The forms that scikit-learn takes ``X`` and ``y`` in, as plain arrays."""
 
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -26,13 +27,14 @@ def read_labels(y: Any, owner: str = "The wrapper") -> NDArray[Any]:
 
 
 def _numbers(X: Any, values: NDArray[Any]) -> NDArray[Any]:
-    """A frame of numbers of several types as floats, to match the same rows in a matrix."""
+    """A table of numbers of several types as floats, to match the same rows in a matrix."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        return values
-    if not all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values()):
-        return values
-    return np.column_stack([column.cast(nw.Float64).to_numpy() for column in frame.iter_columns()])
+    if isinstance(frame, nw.DataFrame) and all(
+        kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values()
+    ):
+        return np.column_stack([c.cast(nw.Float64).to_numpy() for c in frame.iter_columns()])
+    is_numeric = all(issubclass(kind, Real | np.bool_) for kind in set(map(type, values.flat)))
+    return values.astype(float) if is_numeric else values
 
 
 def cells_of(X: Any) -> Any:
