@@ -52,7 +52,8 @@ def one_sided_costs(kappa: Floats, top: float) -> Floats:
     """
 
     def ratio(y: Floats) -> Floats:
-        return (-y - np.log1p(-y)) / y**2
+        psi: Floats = -y - np.log1p(-y)
+        return psi / y**2
 
     # Near 0 the differences cancel. A higher crossing is valid too, and so are the usual costs.
     touch, cross = -np.maximum(kappa, 0.01), np.maximum(kappa * top, 0.01)

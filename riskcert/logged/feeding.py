@@ -187,7 +187,8 @@ class Feeder:
                 )
             if type(loss) is not ZeroOne:
                 raise ValueError(f"The {loss.name} needs --prediction, as it names both classes.")
-            return np.where(np.isnan(p), np.nan, truth != self._is_above(p))
+            errors: Floats = np.where(np.isnan(p), np.nan, truth != self._is_above(p))
+            return errors
         if type(loss) is not ZeroOne:
             return raw_losses(loss, predicted[at].objects(), labels.objects(), done)
         places = {label: place for place, label in enumerate(labels.values)}

@@ -34,7 +34,7 @@ def own_bounds(bounds: Mapping[str, Bound]) -> list[Bound]:
 def _plain(value: Any) -> Any:
     """Lists and numbers that JSON takes: NaN and infinity are spelt out."""
     if isinstance(value, np.generic | np.ndarray):
-        return value.tolist() if np.isfinite(value).all() else _plain(value.tolist())
+        return value.tolist() if np.isfinite(np.asarray(value)).all() else _plain(value.tolist())
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, Mapping):

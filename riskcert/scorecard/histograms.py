@@ -24,7 +24,7 @@ def rounded(values: Numeric) -> Floats:
     """Up to the grid of numbers with eight significant bits, which are at most 0.8% apart."""
     fraction, exponent = np.frexp(np.maximum(values, -_HUGE))
     with np.errstate(over="ignore"):
-        up = np.ldexp(np.ceil(fraction * 2**_BITS), exponent - _BITS)
+        up: Floats = np.ldexp(np.ceil(fraction * 2**_BITS), exponent - _BITS)
     return np.where(up > _HUGE, np.inf, np.where(np.abs(up) < _TINY, _TINY * (up > 0), up))
 
 

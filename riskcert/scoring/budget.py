@@ -51,7 +51,8 @@ def _rounded_up(probability: Any) -> Any:
 
 def _powers(variances: Floats, probabilities: ArrayLike) -> Floats:
     """Roughly what a row of each bin adds to V₂, V₃ and V₄."""
-    return variances / np.power(probabilities, [[1.0], [2.0], [3.0]])
+    powers: Floats = np.asarray(probabilities, float) ** np.array([[1.0], [2.0], [3.0]])
+    return variances / powers
 
 
 def _allocate(mix: Floats, spread: Floats, floor: float, rate: float) -> Floats:
