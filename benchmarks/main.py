@@ -9,7 +9,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
-PARTS = ("tightness", "deployment", "speed", "wide", "scorecard", "logs", "logged", "labels")
+PARTS = (
+    "validity",
+    "tightness",
+    "deployment",
+    "labels",
+    "scorecard",
+    "speed",
+    "wide",
+    "logs",
+    "logged",
+)
 
 
 def machine():
@@ -23,6 +33,7 @@ def machine():
         "sequential-analysis",
         "vw-estimators",
         "ville",
+        "fairlearn",
     )
     software = ", ".join(f"{name} {version(name)}" for name in packages)
     processor = names[0] if names else platform.processor()

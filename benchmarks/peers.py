@@ -39,10 +39,15 @@ def mapie_reaches(losses, target):
     return next((k for k in np.flatnonzero(floor <= target) + 1 if upper(k) <= target), None)
 
 
-def vw_estimators(losses, steps):
+def vw_estimators(losses, steps, chances=None):
+    """With each row's chance of a label, a loss of NaN is a row that drew none."""
     interval, wanted, uppers = cs.Interval(rmin=0, rmax=1), set(steps), []
     for n, loss in enumerate(losses, 1):
-        interval.add_example(p_log=1, r=loss, p_pred=1)
+        chance = 1 if chances is None else chances[n - 1]
+        if np.isnan(loss):
+            interval.add_example(p_log=1 - chance, r=0, p_pred=0)
+        else:
+            interval.add_example(p_log=chance, r=loss, p_pred=1)
         if n in wanted:
             uppers.append(interval.get(alpha=2 * DELTA)[1])
     return np.array(uppers)

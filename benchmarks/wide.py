@@ -5,6 +5,7 @@ import itertools
 import logging
 import pickle
 import tempfile
+import tracemalloc
 from fractions import Fraction
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from riskcert import RiskMonitor, certify, martingale
 from riskcert.processes import autoregressive
 
 RANDOM = np.random.default_rng(1)
+FOUR = ["recall", "precision", "f1", "accuracy"]
 
 
 def each_step(read=None, **options):
@@ -80,26 +82,55 @@ def river_rows(features=None, **options):
     return prepare
 
 
-def river_frames(backend):
+def budgeted(n):
+    rows = list(synth.SEA(seed=0).take(n))
+
+    def loop():
+        model = certify(logistic(), label_budget=0.05, seed=0)
+        for number, (x, y) in enumerate(rows):
+            model.predict_one(x, row_id=number)
+            if model.wants_label(number):
+                model.learn_one(x, y, row_id=number)
+
+    return loop, None
+
+
+def table(call):
+    """A call on a frame of labels, predictions and segments."""
+
     def prepare(n):
-        tables = RANDOM.random((n, 1000, 10))
-        batches = [
-            (
-                backend.DataFrame(dict(zip("abcdefghij", X.T, strict=True))),
-                backend.Series(X[:, 0] > 0.5),
-            )
-            for X in tables
-        ]
-
-        def loop(model, predicts):
-            for X, y in batches:
-                if predicts:
-                    model.predict_many(X)
-                model.learn_many(X, y)
-
-        return lambda: loop(certify(logistic()), False), lambda: loop(logistic(), True)
+        y, p = RANDOM.random((2, n)) < 0.3
+        return functools.partial(
+            call, pl.DataFrame({"y": y, "p": p, "by": RANDOM.integers(20, size=n)})
+        ), None
 
     return prepare
+
+
+def frozen(call):
+    def prepare(n):
+        X = RANDOM.normal(size=(n, 10))
+        return functools.partial(
+            call, riskcert.adapt(lambda X: X[:, 0] > 0), X, X[:, 0] + X[:, 1] > 0
+        ), None
+
+    return prepare
+
+
+def merged(n):
+    monitors = [RiskMonitor() for _ in range(n)]
+    for monitor in monitors:
+        monitor.update_many(RANDOM.random(1000))
+    return lambda: riskcert.merge(monitors), None
+
+
+def peak_memory(work):
+    """What Python and NumPy hold at most during ``work``, beyond its input."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def scikit_batches(make, **options):
@@ -250,8 +281,45 @@ def cases(folder):
         ("river, 10,000 features", "row", 10, river_rows(10_000)),
         ("river, `evaluate` with `stop_at=`", "row", 5000, in_one_call),
         ("river, two learners compared", "row", 5000, race),
-        ("river, pandas frames of 1,000 rows", "batch", 10, river_frames(pd)),
-        ("river, polars frames of 1,000 rows", "batch", 10, river_frames(pl)),
+        ("river, four metrics", "row", 5000, river_rows(metrics=FOUR)),
+        (
+            "river, four metrics by segment",
+            "row",
+            5000,
+            river_rows(metrics=FOUR, by=lambda x: int(x[0])),
+        ),
+        ("river, a label budget of 5%", "row", 5000, budgeted),
+        (
+            "SGD, 32 rows, four metrics",
+            "batch",
+            30,
+            scikit_batches(lambda: RANDOM.random((32, 10)), metrics=FOUR),
+        ),
+        (
+            "An adapted function, `evaluate` with four metrics",
+            "row",
+            20_000,
+            frozen(
+                lambda model, *data: riskcert.evaluate(data, model, batch_size=1000, metrics=FOUR)
+            ),
+        ),
+        (
+            "The same through `holdout`",
+            "row",
+            20_000,
+            frozen(functools.partial(riskcert.holdout, metrics=FOUR)),
+        ),
+        (
+            "`certify_log`, a frame, four metrics by segment",
+            "row",
+            10**5,
+            table(
+                functools.partial(
+                    riskcert.certify_log, label="y", prediction="p", by="by", metrics=FOUR
+                )
+            ),
+        ),
+        ("`merge`, monitors of 1,000 rows", "monitor", 100, merged),
         (
             "SGD, pandas frames of 32 rows",
             "batch",
@@ -287,6 +355,12 @@ def cases(folder):
         ("`riskcert bound`, Parquet", "run", 10**6, command("bound", "parquet")),
         ("`riskcert bound`, JSON Lines", "run", 10**5, command("bound", "jsonl")),
         ("`riskcert run`, CSV", "run", 10**4, command("run", "csv", "--target", "kind")),
+        (
+            "`riskcert run`, CSV, two metrics",
+            "run",
+            10**4,
+            command("run", "csv", "--target", "kind", "--metrics", "accuracy", "macro_f1"),
+        ),
     ]
 
 
@@ -304,18 +378,27 @@ def precision():
 
 
 def tables(images):
-    rows = [["Call", "Size", "Time", "At ten times the size", "Beside the bare learner"]]
+    rows = [
+        [
+            "Call",
+            "Size",
+            "Time",
+            "At ten times the size",
+            "Beside the bare learner",
+            "Peak MB, both sizes",
+        ]
+    ]
     with tempfile.TemporaryDirectory() as folder:
         for name, unit, size, prepare in cases(Path(folder)):
-            small, large = (
-                seconds(*filter(None, prepare(n)), repeats=3) for n in (size, 10 * size)
-            )
+            jobs = prepare(size), prepare(10 * size)
+            small, large = (seconds(*filter(None, job), repeats=3) for job in jobs)
+            # A command runs in a process of its own.
+            peaks = (f"{peak_memory(job[0]) / 1e6:.1f}" for job in jobs if "riskcert " not in name)
             counts = (1, 1) if unit == "run" else (size, 10 * size)
             times = (
                 f"{show(t[0] / count)} a {unit}"
                 for t, count in zip((small, large), counts, strict=True)
             )
-            rows.append(
-                [name, f"{size:,}", *times, f"{large[0] / large[1]:.2f}×" if large[1:] else ""]
-            )
+            ratio = f"{large[0] / large[1]:.2f}×" if large[1:] else ""
+            rows.append([name, f"{size:,}", *times, ratio, ", ".join(peaks)])
     return {"wide": rows, "precision": precision()}
