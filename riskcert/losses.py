@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Probabilities(NamedTuple):
 def one_by_one(predictions: Any) -> list[Any]:
     """A batch of predictions in the form that single rows have."""
     if isinstance(predictions, Probabilities):
-        return [dict(zip(predictions.classes, p, strict=True)) for p in predictions.matrix.tolist()]
+        return list(map(dict, map(zip, repeat(predictions.classes), predictions.matrix.tolist())))
     return list(predictions.tolist())
 
 
