@@ -242,3 +242,16 @@ def test_a_console_without_a_segments_letters(cli, monkeypatch):
     assert cli(line)[0] == 0
     console.flush()
     assert b"Zo\\xeb" in console.buffer.getvalue()
+
+
+@pytest.mark.parametrize("word", ["Total", "GRAND TOTAL", "average", "Sum:"])
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_a_summary_at_the_foot_is_refused_and_a_category_of_that_name_is_not(tmp_path, word, kind):
+    def read(*days):
+        frame, path = pd.DataFrame({"day": days, "loss": LOSSES}), tmp_path / f"log.{kind}"
+        (frame.to_csv if kind == "csv" else frame.to_excel)(path, index=False)
+        return rows_in(path, "loss")[0]
+
+    with pytest.raises(ValueError, match=f"Line 4 starts with '{word}'"):
+        read("Monday", "Tuesday", word)
+    assert read(word, "Tuesday", word) == [{"day": word}, {"day": "Tuesday"}, {"day": word}]

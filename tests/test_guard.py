@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from support import Echo, Sign, as_table, coin_flips, learn, same_tables
 
-from riskcert import ReplayWarning, certify, evaluate, holdout, trajectory
+from riskcert import ReplayWarning, adapt, certify, evaluate, holdout, trajectory
 from riskcert.scoring import fingerprints
 from riskcert.scoring.guard import guard
 
@@ -454,3 +454,48 @@ def test_a_cycle_under_a_budget_is_no_second_pass():
         replays.shifts(random.Random(0), 8000), Table(), label_budget=0.3, seed=0
     ).monitor
     assert monitor.upper <= 1.05 * monitor.unguarded_upper
+
+
+def altered_epochs(labels, epochs=5):
+    """What a scaler outside the wrapper does to a table that is read again and again."""
+    values = np.random.default_rng(1).random(len(labels))
+    return np.concatenate([values * (1 + e / 1e4) for e in range(epochs)]), np.tile(labels, epochs)
+
+
+@pytest.mark.parametrize("size", [1, 7, 100])
+@pytest.mark.parametrize("share", [0.5, 0.1])
+def test_altered_rows_are_found_by_the_order_of_their_labels(size, share):
+    labels = np.random.default_rng(0).random(2000) < share
+    values, y = altered_epochs(labels)
+    second_pass = np.arange(len(y)) >= len(labels)
+    X = np.column_stack([values, y & second_pass, values[::-1]])  # by then the labels are known
+    model = certify(adapt(lambda X: X[:, 1] > 0, lambda X, y: None))
+    with pytest.warns(ReplayWarning):  # noqa: PT031
+        for start in range(0, len(y), size):
+            model.partial_fit(X[start : start + size], y[start : start + size])
+    opening = np.flatnonzero(np.diff(labels))[11] + 2
+    assert model.monitor.row()["new_rows"] == len(labels) + opening
+    assert model.monitor.empirical_risk < share / 4 < share < model.monitor.upper
+
+
+def test_an_echo_is_followed_after_saving_and_ends_with_new_rows():
+    labels = np.random.default_rng(0).random(1000) < 0.5
+    values, y = altered_epochs(labels, 2)
+    model = certify(Table())
+    for at, (value, label) in enumerate(zip(values.tolist(), y.tolist(), strict=True)):
+        model = pickle.loads(pickle.dumps(model)) if at == 1500 else model
+        with warnings.catch_warnings(action="ignore", category=ReplayWarning):
+            model.learn_one({"u": value}, label)
+    before = model.monitor.row()["new_rows"]
+    assert before < 1050
+    learn(model, [({"u": 2 + x["u"]}, label) for x, label in coin_flips(500)])
+    assert model.monitor.row()["new_rows"] > before + 490
+
+
+@pytest.mark.parametrize("cycle", [[0, 1], list(range(30)), ([0] * 16 + [1] * 8) * 5 + [0] * 48])
+def test_a_natural_cycle_of_labels_is_no_echo(cycle):
+    values = np.random.default_rng(0).random(3000).tolist()
+    model = learn(
+        certify(Table()), [({"u": u}, cycle[t % len(cycle)]) for t, u in enumerate(values)]
+    )
+    assert model.monitor.row()["new_rows"] == 3000

@@ -166,6 +166,7 @@ def _guard(census: Any, rows: int) -> dict[str, Any]:
         "passes": passes | {"evidence": 0.0, "surprise": 0.0, "visits": empty},
         "counts": [0, 0, 0],
         "steps": [0, 0, 0, 0, []],
+        "echo": None,
         "is_own_pass": False,
         "owed": {},
         "verdict": {},

@@ -55,3 +55,15 @@ def header_merit(cells: Sequence[str], wanted: Sequence[str]) -> tuple[int, int]
 
 def too_long(line: int) -> ValueError:
     return ValueError(f"Line {line:,} is longer than the limit of {MAX_LINE:,} characters.")
+
+
+def is_summary(first_cell: str) -> bool:
+    """Whether a row is headed as spreadsheets head their totals."""
+    return bool(re.fullmatch(r"(?i)(grand )?(totals?|sum|mean|average):?", first_cell))
+
+
+def summary_row(line: int, first_cell: str) -> ValueError:
+    return ValueError(
+        f"Line {line:,} starts with {first_cell!r} and looks like a summary of the rows above. "
+        "Remove it or, if it is data, put another column first."
+    )

@@ -13,7 +13,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from riskcert.tables.cells import Chunk
-from riskcert.tables.columns import MAX_LINE, choose_columns, header_merit, too_long
+from riskcert.tables.columns import (
+    MAX_LINE,
+    choose_columns,
+    header_merit,
+    is_summary,
+    summary_row,
+    too_long,
+)
 
 _ONE_COLUMN = "\x1f"  # a delimiter that no file has, so that a lone "0,25" stays one cell
 _BLANK = re.compile(r'[\s,;|"]*')
@@ -123,6 +130,13 @@ def _parse_rows(
         raise
 
 
+def _check_last_row(block: str, first: int, delimiter: str) -> None:
+    above, newline, last = block.rstrip(" \t\r\n" + delimiter).rpartition("\n")
+    word = "".join(_cells(last, delimiter)[:1])
+    if is_summary(word) and word not in above:
+        raise summary_row(first + above.count("\n") + bool(newline), word)
+
+
 def read_delimited(
     head: list[str], skipped: int, text: TextIO, wanted: Sequence[str], others: bool
 ) -> Iterator[Chunk]:
@@ -145,6 +159,7 @@ def read_delimited(
                 gap = first + rows.count("\n") + bool(rows)
             block = rows
         if block:
+            _check_last_row(block, first, delimiter)
             columns = _parse_rows(block, first, delimiter, len(names), list(keep.values()))
             yield Chunk(
                 dict(zip(keep, columns, strict=True)),

@@ -8,7 +8,7 @@ from typing import Any
 
 from riskcert._extras import require_extra
 from riskcert.tables.cells import Chunk, column_of
-from riskcert.tables.columns import HEAD, choose_columns, header_merit
+from riskcert.tables.columns import HEAD, choose_columns, header_merit, is_summary, summary_row
 
 _CELLS = 200_000  # in a chunk
 # Excel shows these in place of a value that it could not work out.
@@ -58,6 +58,9 @@ def _read_sheet(
 
     rows = filled()
     while batch := list(itertools.islice(rows, 1 + _CELLS // len(names))):
+        *above, word = _names([_cell(row, 0) for _, row in batch])
+        if is_summary(word) and word not in above:
+            raise summary_row(batch[-1][0], word)
         columns = {key: column_of([_cell(row, at) for _, row in batch]) for key, at in keep.items()}
         yield Chunk(columns, [number for number, _ in batch].__getitem__)
 

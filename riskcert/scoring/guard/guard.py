@@ -11,6 +11,7 @@ from riskcert.monitor.views import Mark, Verdict, mark_of
 from riskcert.scoring.fingerprints import label_key
 from riskcert.scoring.guard.coarseness import Coarseness
 from riskcert.scoring.guard.copies import Ids, Steps
+from riskcert.scoring.guard.echo import Echo
 from riskcert.scoring.guard.keys import KeySet
 from riskcert.scoring.guard.passes import Passes
 from riskcert.storage.earlier_rows import EarlierRows
@@ -32,7 +33,7 @@ class ReplayGuard:
     def __init__(self) -> None:
         self.seen = KeySet(CAPACITY)
         self._ids: Ids | None = None
-        self.steps = Steps()
+        self.steps, self.echo = Steps(), Echo()
         self.coarseness, self.passes = Coarseness(), Passes()
         self._rows = self._doubted = self.until_sample = 0
         self._is_own_pass = self._has_peers = False
@@ -90,7 +91,7 @@ class ReplayGuard:
             steps.last = key  # all that `is_copy` would do, for the usual row
         elif steps.is_copy(key):
             copy = True
-        if copy:
+        if self.echo.hears(label, is_new is not False) or copy:
             return mark_of(False, True, self.verdict)
         self._rows += 1
         is_sampled = label and features < coarseness.first_labels.limit
@@ -114,7 +115,8 @@ class ReplayGuard:
             ids = map(label_key, ids) if ids else repeat(None)
             return list(map(self.see, features, labels, ids, copies or repeat(False)))
         keys = list(map(xor, features, labels))
-        if not all(are_new := list(map(self.seen.add, keys))):
+        are_new = list(map(self.seen.add, keys))
+        if not (all(are_new) and self.echo.passes_over(labels)):
             arrivals = zip(are_new, repeat(False))
             return list(map(self.see, features, labels, repeat(None), repeat(False), arrivals))
         # The usual batch, in which only the few sampled rows need more than counting.
@@ -224,6 +226,7 @@ class ReplayGuard:
             "passes": self.passes.to_state(),
             "counts": [self._rows, self._doubted, self.until_sample],
             "steps": self.steps.to_state(),
+            "echo": self.echo.to_state(),
             "is_own_pass": self._is_own_pass,
             "owed": dict(self._owed),
             "verdict": self.verdict._asdict(),
@@ -240,6 +243,7 @@ class ReplayGuard:
         self._rows, self._doubted, self.until_sample = saved["counts"]
         self._is_own_pass = saved["is_own_pass"]
         self.steps.restore(saved["steps"])
+        self.echo.restore(saved["echo"])
         self._owed = Counter(saved["owed"])
         self._has_peers = self._has_peers or bool(self._owed)
         self._adopt(Verdict(**saved["verdict"]))
