@@ -355,7 +355,11 @@ def test_snapshots_need_a_way_to_copy():
     with pytest.raises(TypeError, match="copy="):
         certify(adapt(SimpleNamespace(predict=functions[0]), learner.step), snapshots=True)
     with pytest.raises(ValueError, match="the model itself"):
-        evaluate((X + 1, y), adapt(learner, learner.step, copy=lambda: learner), snapshots=True)
+        evaluate(
+            (X[::-1] + 1, y[::-1]),
+            adapt(learner, learner.step, copy=lambda: learner),
+            snapshots=True,
+        )
     model = adapt(*functions, copy=lambda: pickle.loads(pickle.dumps(learner)))
     assert evaluate((X, y), model, snapshots=True).snapshot.upper < 0.25
 

@@ -74,7 +74,7 @@ DERIVED = {
     "a member of a race": lambda w: Comparison({"a": w.estimator_, "b": SGDClassifier()}).models[
         "a"
     ],
-    "evaluated frozen": lambda w: evaluate((OTHER, Y), FrozenEstimator(w.estimator_)).model,
+    "evaluated frozen": lambda w: evaluate((OTHER, Y[::-1]), FrozenEstimator(w.estimator_)).model,
 }
 
 
@@ -83,7 +83,9 @@ def test_learned_rows_are_not_held_out(kind):
     model = DERIVED[kind](trained())
     with pytest.raises(ValueError, match="not held out"):
         holdout(model, X, Y)
-    assert holdout(model, -X, Y).n == 300
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(model, X * 1.01, Y)
+    assert holdout(model, -X, ~Y).n == 300
 
 
 @pytest.mark.parametrize("kind", ["its estimator", "frozen", "a closure", "an attribute"])

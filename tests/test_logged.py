@@ -169,3 +169,11 @@ def test_a_log_sorted_by_its_loss_is_still_covered():
         monitor = certify_log(pd.DataFrame({"loss": ordered}), column="loss").monitor
         assert 0.1 < monitor.upper < 0.15
         assert not monitor.gate(0.1)
+
+
+def test_a_sorted_log_meets_no_condition():
+    frame = pd.DataFrame({"y": [0] * 900 + [1] * 100, "p": 0, "t": np.arange(1000) * 37 % 1000})
+    columns = {"label": "y", "prediction": "p", "metrics": ["accuracy"]}
+    verdict = certify_log(frame, **columns).scorecard.meets("accuracy >= 0.8")
+    assert (verdict.status, "sorted" in repr(verdict)) == ("undecided", True)
+    assert certify_log(frame.sort_values("t"), **columns).scorecard.meets("accuracy >= 0.8")

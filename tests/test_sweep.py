@@ -197,7 +197,7 @@ def test_a_frame_reaches_a_hasher_as_dicts():
     streams = (pd.DataFrame(DICTS), CLASS), list(zip(DICTS, CLASS, strict=True))
     first, second = (riskcert.evaluate(stream, pipeline).model for stream in streams)
     np.testing.assert_array_equal(first.estimator_[-1].coef_, second.estimator_[-1].coef_)
-    assert riskcert.holdout(first, streams[0][0] + 1, CLASS).n == len(CLASS)
+    assert riskcert.holdout(first, streams[0][0] + 1, CLASS[::-1]).n == len(CLASS)
 
 
 def scikit_learners():

@@ -1,7 +1,6 @@
 """How ``run``, ``bound`` and ``merge`` end: the report, the files asked for, and the gate."""
 
 import json
-import math
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -12,7 +11,6 @@ import orjson
 from riskcert._numeric import check_target
 from riskcert.cli.shared import check_destination, respelt
 from riskcert.logged import Summary
-from riskcert.monitor import Gate
 from riskcert.scorecard import Verdict
 
 
@@ -46,9 +44,6 @@ def _verdicts(summary: Summary, args: Namespace) -> list[Any]:
         # The gate on the risk would have failed on an alarm; without it, this must.
         if monitor is not None and args.max_risk is None and _has_fired(monitor):
             verdicts.append(_FiredAlarm())
-        # A monitor's bound allows for a sorted log, and a scorecard's cannot.
-        if finding := summary.parts[0].notes.get("!order"):
-            verdicts.append(Gate(math.nan, math.nan, [finding.rstrip(".")]))
     return verdicts
 
 

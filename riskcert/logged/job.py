@@ -13,6 +13,7 @@ from riskcert.logged.joining import arranged
 from riskcert.logged.order import Order, doubt
 from riskcert.logged.plan import Plan
 from riskcert.logged.summary import Summary
+from riskcert.scorecard.view import SORTED
 from riskcert.tables import Chunk, File, read_files
 from riskcert.tables.columns import plain_name
 from riskcert.tables.frames import read_frame
@@ -102,7 +103,8 @@ def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> S
     if warning:
         summary.note("!classes", warning)
     if finding := doubt(part.orders, by_time=bool(plan.time)):
-        summary.note("!order", finding)
+        for each in summary.parts:
+            each.notes[SORTED] = finding
         if monitor is not None:
             monitor.doubt_order()
     summary.flush()

@@ -77,7 +77,12 @@ def _within(sheet: Sheet, name: str, text: str) -> list[tuple[Hashable, Hashable
 
 
 def checks(
-    sheet: Sheet, twins: Sequence[Sheet], condition: Condition, every_segment: bool, pending: int
+    sheet: Sheet,
+    twins: Sequence[Sheet],
+    condition: Condition,
+    every_segment: bool,
+    pending: int,
+    doubt: str,
 ) -> Iterator[Check]:
     layout, name = sheet.layout, condition.metric
     asked = [(None, None)] if condition.within is None else _within(sheet, name, condition.within)
@@ -91,7 +96,8 @@ def checks(
             for place in (None, *sheet.segments()) if spread else (segment,):
                 read = functools.partial(lines.read, sheet, twins, entry, label, place)
                 check = judge(condition, read(), pending, functools.partial(read, pending))
-                if spread and place is None and check.status == MET and (caveat := _unseen(sheet)):
+                caveat = doubt or (_unseen(sheet) if spread and place is None else "")
+                if caveat and check.status == MET:
                     check = check._replace(status=UNDECIDED, caveat=caveat)
                 yield check
 

@@ -17,6 +17,9 @@ from riskcert.scorecard.settings import FOR_FROZEN, NEEDS_ALL_LABELS, Settings
 from riskcert.scorecard.sheet import Sheet
 from riskcert.scorecard.verdict import Condition, Verdict
 
+SORTED = "!order"
+"""The topic of a note that the rows look sorted, which keeps every condition undecided."""
+
 
 class View(LoggedTable):
     """Everything that a `Scorecard` can be asked. Reading changes nothing."""
@@ -209,11 +212,12 @@ class View(LoggedTable):
         """
         with self.lock:
             sheet, twins, waiting = self._sheet, list(self._twins.values()), self.pending * pending
+            doubt = "the rows may be sorted by their outcomes" * (SORTED in self.notes)
             return Verdict(
                 tuple(
                     check
                     for condition in gate.conditions(sheet.layout, conditions)
-                    for check in gate.checks(sheet, twins, condition, every_segment, waiting)
+                    for check in gate.checks(sheet, twins, condition, every_segment, waiting, doubt)
                 )
             )
 
