@@ -9,6 +9,7 @@ from riskcert.scorecard.batches import Batch
 from riskcert.scorecard.rows import Rows
 from riskcert.scorecard.view import View
 
+_FEW = 128  # rows, up to which a batch joins the backlog
 _BACKLOG = 2048  # single rows that are added to the sums together
 _CHUNK = 32768  # rows of a batch that are, so that the arrays stay in the cache
 _RECORDS_A_BATCH = 16  # a record costs as much as thousands of a batch's rows
@@ -179,6 +180,11 @@ class Feed(View):
 
     def _extend(self, rows: Rows) -> None:
         start, size = self._sheet.n, len(rows.truth)
+        if size <= _FEW:
+            columns = (column.tolist() for column in (*rows[:5], *rows.values))
+            for step, row in enumerate(zip(*columns, strict=True), start):
+                self._append(row, step)
+            return
         earliest = step = start
         while step < start + size:
             due = max(self._record_due(), earliest)

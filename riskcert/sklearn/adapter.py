@@ -114,7 +114,8 @@ class Batches(Adapter):
         cells = cells_of(X)
         if type(cells) is list:
             return [copy.copy(cells[at]) for at in positions]
-        return list(cells[list(positions)].tolist())
+        some = cells[list(positions)]
+        return list(some if some.shape[-1] > 64 else some.tolist())
 
     def feature(self, X: Any, by: Any) -> Any:
         if not callable(by) and by in self._withheld:

@@ -1,6 +1,7 @@
 """Whether exact repeats are natural in this data. A wrong "yes" is the costly mistake."""
 
 from collections import Counter, deque
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -85,11 +86,13 @@ class Coarseness:
         if self._columns is not None:
             self._columns = _simple_columns(row, self._columns)
         self._rows.pop(key, None)
-        if isinstance(row, dict | list | tuple) and len(row) > 64:
+        if isinstance(row, np.ndarray) and row.size > 64 and row.dtype.kind in "biuf":
+            is_wide = int(np.count_nonzero(row)) > _WIDEST
+            self._rows[key] = [key] if is_wide else cell_keys(row.ravel().tolist())
+        elif isinstance(row, dict | list | tuple) and len(row) > 64:
             values = row.values() if isinstance(row, dict) else row
-            is_wide = (
-                sum(type(cell) not in (int, float, bool) or cell != 0 for cell in values) > _WIDEST
-            )
+            filled = (type(cell) not in (int, float, bool) or cell != 0 for cell in values)
+            is_wide = any(islice(filter(None, filled), _WIDEST, None))
             self._rows[key] = [key] if is_wide else cell_keys(row)
         else:
             self._rows[key] = (row,)
