@@ -13,6 +13,7 @@ from scipy.stats import binom
 from riskcert import RiskMonitor, bounds, trajectory
 from riskcert.bounds.frozen import Wager, betting_bound, clopper_pearson
 from riskcert.bounds.planes import bets
+from riskcert.monitor.views import Verdict, mark_of
 
 RUNS, STEPS, DELTA = 600, 3000, 0.05
 RISKS = {
@@ -58,9 +59,21 @@ def test_every_certificate_covers(name, continuous):
         assert shrunk > DELTA * RUNS, "a margin cut by a third must fail this test"
 
 
-def mixture_log_wealth(errors, deviation):
+def guess_errors(losses):
+    """The guess, written out from docs/proofs.md; each entry uses earlier losses only."""
+    errors, weighted, weight, last, agreement, ridge = [], 3.0, 6.0, 0.5, 0.0, 0.25
+    for k, loss in enumerate(losses, 4):
+        slow = weighted / weight
+        errors.append(loss - slow - min(max(agreement / ridge, 0), 1) * (last - slow))
+        agreement, ridge = agreement + (last - slow) * (loss - slow), ridge + (last - slow) ** 2
+        weighted, weight, last = weighted + k * loss, weight + k, loss
+    return errors
+
+
+def mixture_log_wealth(errors, deviation, heaviest=1):
     """The mixture of the proof, with the exact ψ in place of its polynomial bound."""
     kappa, log_prior, _ = bets()
+    kappa, log_prior = kappa[kappa * heaviest < 1], log_prior[kappa * heaviest < 1]
     y = np.outer(kappa, errors)
     return logsumexp(log_prior + kappa * deviation + (y + np.log1p(-y)).sum(axis=1))
 
@@ -70,13 +83,7 @@ def mixture_log_wealth(errors, deviation):
 )
 def test_anytime_margin_is_just_above_the_exact_mixtures(seed, n, mean, spread):
     losses = np.random.default_rng(seed).beta(spread * mean, spread * (1 - mean), n)
-    # The guess, written out from docs/proofs.md; each entry uses earlier losses only.
-    errors, weighted, weight, last, agreement, ridge = [], 3.0, 6.0, 0.5, 0.0, 0.25
-    for k, loss in enumerate(losses, 4):
-        slow = weighted / weight
-        errors.append(loss - slow - min(max(agreement / ridge, 0), 1) * (last - slow))
-        agreement, ridge = agreement + (last - slow) * (loss - slow), ridge + (last - slow) ** 2
-        weighted, weight, last = weighted + k * loss, weight + k, loss
+    errors = guess_errors(losses)
     bound = bounds.Anytime()
     stats = bounds.Stats(n, 0.0, state=bound.scan(bound.start(), losses)[0])
     for sign, margin in ((1, bound.upper(stats, 0.05)), (-1, -bound.lower(stats, 0.05))):
@@ -161,6 +168,34 @@ def test_recent_margin_is_just_above_the_exact_mixtures(n):
     assert (
         mixture_log_wealth(errors, 0.7 * deviation) < level <= mixture_log_wealth(errors, deviation)
     )
+
+
+@pytest.mark.parametrize("halvings", [1, 3])
+def test_the_margin_past_the_guards_capacity_is_just_above_the_exact_mixtures(halvings):
+    stages = np.repeat(np.arange(halvings + 1), 500)
+    losses, monitor = (np.random.default_rng(0).random(len(stages)) < 0.2) * 1.0, RiskMonitor()
+    for loss, stage in zip(losses.tolist(), stages.tolist(), strict=True):
+        verdict = Verdict(detailed=True, halvings=stage)
+        monitor.record(loss, mark_of(True, False, verdict))
+        for _ in range(2**stage - 1):  # the rows that are not tracked, made easy so as not to bind
+            monitor.record(0.0, mark_of(False, False, verdict))
+    weights = 2.0**stages
+    errors, deviation = weights * guess_errors(losses), weights @ (monitor.upper - losses)
+    less, whole = (mixture_log_wealth(errors, k * deviation, 2**halvings) for k in (0.7, 1))
+    assert less < math.log(20) <= whole
+
+
+@pytest.mark.parametrize("risk", [0.02, 0.3])
+def test_the_margin_for_any_order_is_just_above_the_exact_mixtures(risk):
+    losses, monitor = np.sort(np.random.default_rng(0).random(3000) < risk) * 1.0, RiskMonitor()
+    monitor.update_many(losses)
+    monitor.doubt_order()
+    # The guesses are 0 for the upper bound and 1/2 for the lower, whose worst losses are all 0.
+    above, below = monitor.upper - losses.mean(), losses.mean() - monitor.lower
+    sides = [(losses, above)] + [(np.full(3000, 0.5), below)] * (monitor.lower > 0)
+    for errors, margin in sides:
+        less, whole = (mixture_log_wealth(errors, k * 3000 * margin) for k in (0.7, 1))
+        assert less < math.log(20) <= whole
 
 
 def recent_uppers(losses, window, delta=DELTA):
