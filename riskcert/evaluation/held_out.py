@@ -104,9 +104,8 @@ def _vouched(adapter: Adapter, parts: list[Any], X: Any, y: Any) -> dict[str, li
         guard.absorb(memory)
     keys, labels = adapter.key(X), list(map(label_key, y.tolist()))
     guard.recognise(X, keys, y.tolist())
-    positions, new = guard.rows_to_sample(len(keys)), 0
-    for position, cells in zip(positions, adapter.rows(X, positions), strict=True):
-        guard.coarseness.offer(keys[position], cells)
+    guard.sample(keys, X, adapter.rows)
+    new = 0
     for position, mark in enumerate(map(guard.see, keys, labels)):
         new += mark.first or mark.verdict.halvings > 0
         for chosen in (*views.route(whole, mark), whole):

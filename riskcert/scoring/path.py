@@ -192,10 +192,7 @@ class Scorer:
         return row
 
     def _sample(self, guard: ReplayGuard, adapter: Adapter, X: Any, key: Any) -> None:
-        keys = key if adapter.batched else (key,)
-        if positions := guard.rows_to_sample(len(keys)):
-            for position, cells in zip(positions, adapter.rows(X, positions), strict=True):
-                guard.coarseness.offer(keys[position], cells)
+        guard.sample(key if adapter.batched else (key,), X, adapter.rows)
 
     def _describe(self, row: Observation, adapter: Adapter, X: Any, kwargs: dict[str, Any]) -> None:
         """Note what must be read before the model can edit the row."""
@@ -237,8 +234,7 @@ class Scorer:
         """Give a row or a batch its label and its losses, or refuse it."""
         is_batch, loss = row.is_batch, self.loss
         judge: Any = raw_losses if is_batch else raw_loss
-        scored = row.scores if loss.needs_probabilities else row.prediction
-        row.loss, row.label = judge(loss, scored, label, self.rows), label
+        row.loss, row.label = judge(loss, self._scored(row), label, self.rows), label
         if row.frozen:
             row.frozen_losses = {n: judge(loss, p, label, self.rows) for n, p in row.frozen.items()}
         if self.card is not None:

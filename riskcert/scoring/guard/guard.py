@@ -1,6 +1,7 @@
 """One learner's memory of its rows, and the verdict on their repeats."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from copy import copy as shallow_copy
 from itertools import compress, repeat
 from operator import xor
@@ -49,15 +50,16 @@ class ReplayGuard:
         self._new, self._repeat = mark_of(True, False, verdict), mark_of(False, False, verdict)
         self.verdict = verdict
 
-    def rows_to_sample(self, rows: int) -> range:
-        """Which of the next ``rows`` rows the coarseness test should be offered."""
-        start = self.until_sample
-        if start >= rows:
-            self.until_sample = start - rows
-            return range(0)
-        stride = max(self._rows >> 8, rows >> 7, 1)
-        self.until_sample = (start - rows) % stride
-        return range(start, rows, stride)
+    def sample(self, keys: Sequence[int], X: Any, rows: Callable[[Any, range], list[Any]]) -> None:
+        """Offer the coarseness test its share of ``X``, from which ``rows`` picks by position."""
+        start, size = self.until_sample, len(keys)
+        if start >= size:
+            self.until_sample = start - size
+            return
+        stride = max(self._rows >> 8, size >> 7, 1)
+        self.until_sample, positions = (start - size) % stride, range(start, size, stride)
+        for position, cells in zip(positions, rows(X, positions), strict=True):
+            self.coarseness.offer(keys[position], cells)
 
     def check_in(self, features: int, label: int, row_id: int | None) -> Arrival:
         """As a row is learned: whether it is new, and whether its id shows it to be a copy."""
