@@ -19,9 +19,10 @@ LAYERS = [
     {"scorecard"},
     {"losses", "metrics"},
     {"monitor"},
+    {"judging"},
     {"bounds", "processes"},
     {"martingale"},
-    {"_extras", "_numeric", "_warnings", "storage"},
+    {"_extras", "_numeric", "_time", "_warnings", "storage"},
 ]
 BESIDE = {"pages", "plots", "tables"}
 """These read the layers through public names, and a layer may call them only inside a function."""

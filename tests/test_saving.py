@@ -90,7 +90,7 @@ def test_own_bounds_travel_in_a_pickle_and_are_handed_back_to_json():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "Upgrade riskcert"),
+        ({"version": 4}, "Upgrade riskcert"),
         ({"anytime_version": 2}, "Upgrade riskcert"),
         ({"format": "other"}, "not a saved monitor"),
         ({"sums": {}}, "damaged"),
@@ -135,7 +135,7 @@ def test_inconsistent_state_is_refused_by_name(path, value, message):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("version", 3, "Upgrade riskcert"),
+        ("version", 4, "Upgrade riskcert"),
         ("scorer.guard.seen.tags", b"", "lost fingerprints"),
         ("scorer.guard.seen.sizes", b"junk", "damaged"),
         ("scorer.monitor", RiskMonitor(loss_range=(0, 2)), "another loss"),

@@ -3,9 +3,10 @@
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
-VERSION = 2
+VERSION = 3
 
 
 class _Inconsistent(Exception):
@@ -32,17 +33,17 @@ def opened(kind: str, saved: Any, *, pickled: bool = False) -> Iterator[Mapping[
     is_sealed = isinstance(saved, Mapping) and "format" in saved
     if not (is_sealed and saved["format"] == f"riskcert.{kind}") and (is_sealed or not pickled):
         raise ValueError(f"This is not a saved {kind}; expected the result of to_dict().")
-    version = saved.get("version") if is_sealed else 1
-    if version not in (1, VERSION):
+    version: Any = saved.get("version") if is_sealed else 1
+    if version not in range(1, VERSION + 1):
         raise ValueError(
             f"This {kind} was saved in format version {version!r}; this riskcert reads up to "
             f"{VERSION}. Upgrade riskcert."
         )
     try:
-        if version == 1:
-            from riskcert.storage.version_1 import MIGRATIONS
-
-            saved = MIGRATIONS[kind](saved)
+        for earlier in range(version, VERSION):
+            migrations = import_module(f"riskcert.storage.version_{earlier}").MIGRATIONS
+            if kind in migrations:
+                saved = migrations[kind](saved)
         yield saved
     except _Inconsistent as error:
         raise ValueError(f"This saved {kind} is damaged: {error}.") from None

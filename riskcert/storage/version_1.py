@@ -1,4 +1,4 @@
-"""From what version 1 stored to today's plain data."""
+"""From what version 1 stored to version 2."""
 
 import math
 import zlib

@@ -1,0 +1,132 @@
+"""The account of the rows.
+
+Each row that is served or handed over is in one state. A monitor or a scorecard holds the rows
+that were scored; the account holds the rest, and the caveats. A wrapper's monitor and scorecard
+share one account, so that every verdict allows for the same rows.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
+
+from riskcert.judging.caveats import Caveat, Kind
+from riskcert.storage import require
+
+
+class LeftOut(NamedTuple):
+    """The predictions that a bound does not speak for, which a verdict takes at their worst."""
+
+    uncovered: int = 0
+    """Served, and not among the scored rows."""
+    overturned: float = 0.0
+    """Scored by a label that has changed since. Each weighs 1/π if it was drawn with chance π."""
+    unserved: int = 0
+    """Scored rows that were predicted afresh. They must not dilute the others."""
+
+
+class Account:
+    """Counts and caveats.
+
+    Attributes
+    ----------
+    pending : int
+        Served predictions that are not scored yet.
+    counts : Counter
+        Rows that are ``rejected`` or ``unscored``; and, among the scored, those that are
+        ``unmatched``, ``defaulted``, ``corrected`` or ``overturned``. Others are only reported.
+    overturned_weight : float
+        The number of rows that the overturned ones stand for.
+    next_pending : tuple or None
+        Under few labels, the probability and the guess of the first pending row.
+    seeds : set of int
+        The seeds that chose the labels, which merged parts must not share.
+    """
+
+    def __init__(self) -> None:
+        self.pending = 0
+        self.counts: Counter[str] = Counter()
+        self.overturned_weight = 0.0
+        self.next_pending: tuple[float, float] | None = None
+        self.seeds: set[int] = set()
+        self._caveats: dict[tuple[Kind, str], Caveat] = {}
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        return list(self._caveats.values())
+
+    def note(self, caveat: Caveat) -> None:
+        """Add a caveat, in place of any with the same kind and subject."""
+        self._caveats[caveat.kind, caveat.subject] = caveat
+
+    def withdraw(self, kind: Kind, subject: str = "") -> None:
+        self._caveats.pop((kind, subject), None)
+
+    def has(self, kind: Kind) -> bool:
+        return any(caveat.kind is kind for caveat in self._caveats.values())
+
+    def overturn(self, rows: int, weight: float) -> None:
+        """Labels have changed on scored rows that can no longer be corrected."""
+        self.counts["overturned"] += rows
+        self.overturned_weight += weight
+
+    def left_out(self, pending: bool = True) -> LeftOut:
+        """What a verdict allows for. ``pending=False`` asks only about rows that are settled."""
+        uncovered = self.counts["rejected"]
+        if pending:
+            uncovered += self.pending
+        return LeftOut(uncovered, self.overturned_weight, self.counts["unmatched"])
+
+    def states(self, scored: int, failed: int, unknown: int, unlabelled: int) -> dict[str, int]:
+        """The rows in each state. The last three arguments are parts of ``scored``."""
+        return {
+            "covered": scored - failed - unknown - unlabelled,
+            "pending": self.pending,
+            "failed": failed,
+            "rejected": self.counts["rejected"],
+            "unknown": unknown,
+            "unlabelled": unlabelled,
+            "unscored": self.counts["unscored"],
+        }
+
+    @classmethod
+    def merged(cls, parts: Iterable["Account"]) -> Self:
+        """The account of all the parts' rows. A caveat of any part stands."""
+        whole = cls()
+        for part in parts:
+            for seed in whole.seeds & part.seeds:
+                raise ValueError(
+                    f"Two parts chose their labels with the same seed, {seed}; give each its own, "
+                    "or none."
+                )
+            whole.seeds |= part.seeds
+            whole.pending += part.pending
+            whole.counts.update(part.counts)
+            whole.overturned_weight += part.overturned_weight
+            whole._caveats |= part._caveats
+        return whole
+
+    def to_state(self) -> dict[str, Any]:
+        """Plain data, which JSON can hold."""
+        return {
+            "pending": int(self.pending),
+            "counts": dict(self.counts),
+            "overturned_weight": self.overturned_weight,
+            "next_pending": self.next_pending and list(self.next_pending),
+            "seeds": sorted(self.seeds),
+            "caveats": [[kind.value, text, subject] for kind, text, subject in self.caveats],
+        }
+
+    @classmethod
+    def from_state(cls, saved: Mapping[str, Any]) -> Self:
+        account = cls()
+        account.pending = saved["pending"]
+        account.counts.update(saved["counts"])
+        account.overturned_weight = float(saved["overturned_weight"])
+        account.next_pending = saved["next_pending"] and tuple(saved["next_pending"])
+        account.seeds = set(saved["seeds"])
+        for kind, text, subject in saved["caveats"]:
+            account.note(Caveat(Kind(kind), text, subject))
+        require(type(account.pending) is int, "pending is not a count")
+        figures = account.pending, account.overturned_weight, *account.counts.values()
+        require(min(figures) >= 0, "a count is negative")
+        return account
