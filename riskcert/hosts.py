@@ -4,8 +4,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from riskcert.monitor.logs import Destinations
 from riskcert.scoring.options import Options, check_names, takes
+from riskcert.sinks import Destinations
 
 
 def host_of(model: Any) -> str:

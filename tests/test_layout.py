@@ -19,7 +19,7 @@ LAYERS = [
     {"scorecard"},
     {"losses", "metrics"},
     {"monitor"},
-    {"judging"},
+    {"judging", "sinks"},
     {"bounds", "processes"},
     {"martingale"},
     {"_extras", "_numeric", "_time", "_warnings", "storage"},

@@ -20,8 +20,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from riskcert import LogWarning, RiskMonitor
-from riskcert.monitor.logs import Destinations, Logged, backlog, book
-from riskcert.monitor.logs.formats import original_text, spreadsheet_text
+from riskcert.sinks import Destinations, Logged, backlog, book
+from riskcert.sinks.formats import original_text, spreadsheet_text
 
 FILES = pytest.mark.parametrize("name", ["run.csv", "run.jsonl"])
 VERSION_1 = Path(__file__).parent / "data" / "version_1_logs"
@@ -338,7 +338,7 @@ def test_a_log_of_version_1_goes_on(tmp_path, monkeypatch, name):
 
 def test_pickled_destinations_name_no_class(tmp_path):
     saved = pickle.dumps(Destinations.of([tmp_path / "run.csv", print, logging.getLogger("run")]))
-    assert saved.count(b"riskcert.monitor") == 1
+    assert saved.count(b"riskcert.sinks") == 1
     assert b"Sink" not in saved
     assert repr(pickle.loads(saved)) == str(
         [f"{tmp_path}/run.csv", "print", "<Logger run (WARNING)>"]

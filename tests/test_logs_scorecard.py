@@ -17,7 +17,7 @@ from test_prometheus import scraped
 
 import riskcert
 from riskcert import LogWarning, RiskMonitor, Scorecard
-from riskcert.monitor.logs import Destinations
+from riskcert.sinks import Destinations
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 SEGMENTS = ["FR", "=1+1", "007", "", 'a,"b"\n9,', "NA", "a/b", "a b", "$x$", "../é", 1, "1"]

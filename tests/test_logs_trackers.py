@@ -22,7 +22,7 @@ from tensorboardX import SummaryWriter
 from test_logs_files import VERSION_1, Counter, run
 
 from riskcert import LogWarning, PairedMonitor, RiskMonitor, trajectory
-from riskcert.monitor.logs import MlflowSink, TensorBoardSink, backlog, series
+from riskcert.sinks import MlflowSink, TensorBoardSink, backlog, series
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 LOSSES = np.random.default_rng(0).random(20_000) ** 4
@@ -330,7 +330,7 @@ def test_a_resumed_run_has_its_last_record_when_the_program_ends(board, tmp_path
         (tmp_path / "saved").write_bytes(pickle.dumps(monitor))
     code = """
 import os, pickle, time
-from riskcert.monitor.logs.outbox import active
+from riskcert.sinks.outbox import active
 monitor = pickle.load(open("saved", "rb"))
 monitor.update_many([0] * 15)
 while len(os.listdir("board")) < 2:  # until it has opened a writer of its own

@@ -20,9 +20,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from test_logs_trackers import eventually, free_port, serving
 
 from riskcert import LogWarning, PairedMonitor, RiskMonitor
-from riskcert.monitor.logs import PrometheusSink
+from riskcert.sinks import PrometheusSink
 
-RULES = str(files("riskcert.monitor.logs") / "alerts.yml")
+RULES = str(files("riskcert") / "monitor/logs/alerts.yml")
 LOSSES = np.random.default_rng(0).random(2000) < 0.1
 needs_prometheus = pytest.mark.skipif(
     not (shutil.which("prometheus") or os.environ.get("CI")), reason="apt-get install prometheus"

@@ -13,10 +13,10 @@ from riskcert.logged.order import Order
 from riskcert.logged.plan import Plan
 from riskcert.losses import Probabilities, ZeroOne
 from riskcert.monitor import UNKNOWN_LOSS, RiskMonitor
-from riskcert.monitor.logs import Destinations
 from riskcert.scorecard import MISSING, Scorecard
 from riskcert.scoring.baselines import Baselines
 from riskcert.scoring.raw import raw_losses
+from riskcert.sinks import Destinations
 from riskcert.tables.classes import codes
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")

@@ -3,11 +3,11 @@
 from riskcert.monitor.alarm import RiskAlarm
 from riskcert.monitor.entries import UNKNOWN_LOSS
 from riskcert.monitor.gate import Gate
-from riskcert.monitor.logs import MlflowSink, PrometheusSink, TensorBoardSink
 from riskcert.monitor.paired import PairedMonitor
 from riskcert.monitor.report import Certificate, Report
 from riskcert.monitor.risk_monitor import RiskMonitor
 from riskcert.monitor.trajectory import trajectory
+from riskcert.sinks import MlflowSink, PrometheusSink, TensorBoardSink
 
 __all__ = [
     "UNKNOWN_LOSS",

@@ -16,10 +16,10 @@ from riskcert.monitor import notes
 from riskcert.monitor.columns import Columns, Table
 from riskcert.monitor.entries import UNKNOWN_LOSS
 from riskcert.monitor.ledger import BLOCK
-from riskcert.monitor.logs import Destinations, Logged
 from riskcert.monitor.report import Printable, rounded_down, rounded_up
 from riskcert.monitor.risk_monitor import RiskMonitor
 from riskcert.monitor.views import Mark
+from riskcert.sinks import Destinations, Logged
 from riskcert.storage import opened, require, seal
 
 UNDECIDED = "undecided"

@@ -20,9 +20,9 @@ from riskcert.monitor.entries import UNKNOWN_LOSS, BoundedLoss
 from riskcert.monitor.gate import Gate
 from riskcert.monitor.history import History, Length
 from riskcert.monitor.ledger import Checkpoint, Ledger
-from riskcert.monitor.logs import Destinations, Logged
 from riskcert.monitor.report import Certificate, Report, rounded_up
 from riskcert.monitor.views import FIRST, Mark, Views
+from riskcert.sinks import Destinations, Logged
 
 
 class RiskMonitor(Logged):

@@ -13,9 +13,9 @@ from riskcert.bounds.catalogue import BUILT_IN
 from riskcert.bounds.weighted import Weighted
 from riskcert.monitor.columns import Columns
 from riskcert.monitor.ledger import Checkpoint, Ledger
-from riskcert.monitor.logs import Destinations
 from riskcert.monitor.report import Certificate
 from riskcert.monitor.views import Views
+from riskcert.sinks import Destinations
 from riskcert.storage import opened, require, seal
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from riskcert.monitor.columns import Table, pick
-from riskcert.monitor.logs.formats import original_text
-from riskcert.monitor.logs.names import TEXT, as_text
+from riskcert.sinks.formats import original_text
+from riskcert.sinks.names import TEXT, as_text
 from riskcert.tables import read_table
 
 _JSON_CHUNK = 50_000

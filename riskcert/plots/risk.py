@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from riskcert.bounds.catalogue import BUILT_IN
 from riskcert.monitor.columns import Table
-from riskcert.monitor.logs.names import is_bound, pairs_in
 from riskcert.plots.style import COLOURS, RED, finish, line_style, literal, over_the_run, settled
+from riskcert.sinks.names import is_bound, pairs_in
 
 _RISKS: dict[str, dict[str, Any]] = {
     "empirical_risk": {"label": "empirical risk", "color": "black", "linewidth": 1.2},

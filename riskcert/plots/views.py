@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from riskcert.monitor.columns import Table, pick
-from riskcert.monitor.logs.names import pairs_in
 from riskcert.plots import reading, risk, scorecard
+from riskcert.sinks.names import pairs_in
 
 View = Literal["risk", "margin", "scorecard", "segments"]
 _SCORECARD_VIEWS = ("scorecard", "segments")

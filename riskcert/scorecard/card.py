@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Literal, Self
 
 from riskcert.metrics import Measure, resolve
-from riskcert.monitor.logs import Destinations
 from riskcert.scorecard import merging, plain, saving
 from riskcert.scorecard.feed import Feed
 from riskcert.scorecard.history import History
 from riskcert.scorecard.layout import Layout
 from riskcert.scorecard.settings import Settings
 from riskcert.scorecard.sheet import Sheet
+from riskcert.sinks import Destinations
 from riskcert.storage import require, seal
 
 

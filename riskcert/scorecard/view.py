@@ -6,7 +6,6 @@ from typing import Any
 
 from riskcert._numeric import checked
 from riskcert.metrics import Measure
-from riskcert.monitor.logs import LoggedTable
 from riskcert.scorecard import gate, lines
 from riskcert.scorecard.gauge import Query
 from riskcert.scorecard.history import History
@@ -16,6 +15,7 @@ from riskcert.scorecard.rows import ALL
 from riskcert.scorecard.settings import FOR_FROZEN, NEEDS_ALL_LABELS, Settings
 from riskcert.scorecard.sheet import Sheet
 from riskcert.scorecard.verdict import Condition, Verdict
+from riskcert.sinks import LoggedTable
 
 SORTED = "!order"
 """The topic of a note that the rows look sorted, which keeps every condition undecided."""

@@ -5,12 +5,12 @@ from typing import Any
 from riskcert import losses, metrics
 from riskcert.monitor import RiskMonitor
 from riskcert.monitor.columns import Truth
-from riskcert.monitor.logs import Destinations
 from riskcert.scorecard import Scorecard
 from riskcert.scoring.adapter import Adapter, Needs
 from riskcert.scoring.budget import LabelBudget
 from riskcert.scoring.options import Options
 from riskcert.scoring.oracles import Oracle
+from riskcert.sinks import Destinations
 
 _COLUMNS = ("new_rows", "new_risk", "unscored", "rejected", "unmatched")
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from riskcert.monitor import RiskMonitor
-from riskcert.monitor.logs import Destinations
 from riskcert.scorecard import Scorecard
 from riskcert.scoring import saving
 from riskcert.scoring.adapter import Adapter
@@ -16,6 +15,7 @@ from riskcert.scoring.frozen import Snapshot
 from riskcert.scoring.guard import lineage
 from riskcert.scoring.options import DEFAULTS, Options, check_names
 from riskcert.scoring.path import UNSCORED, Scorer
+from riskcert.sinks import Destinations
 from riskcert.storage import opened, seal
 
 

@@ -1,4 +1,4 @@
-"""The modules that version 1 pickles name, and that are gone.
+"""The modules that older pickles name, and that are gone.
 
 An import of one is answered here. A class that has moved leads to its new home, and any other to
 `Record`, which only holds its attributes for the migrations to read.
@@ -12,6 +12,13 @@ from typing import Any, Self
 
 _RETIRED: dict[str, dict[str, str | None]] = {
     "riskcert.comparison": {"Comparison": "riskcert.evaluation"},
+    "riskcert.monitor.logs.destinations": dict.fromkeys(
+        ["Destinations", "restore"], "riskcert.sinks.destinations"
+    ),
+    "riskcert.monitor.logs.prometheus": {"PrometheusSink": "riskcert.sinks"},
+    "riskcert.monitor.logs.trackers": dict.fromkeys(
+        ["CallableSink", "LoggerSink", "MlflowSink", "TensorBoardSink"], "riskcert.sinks.trackers"
+    ),
     "riskcert.river.conventions": {"sample_losses": None},
     "riskcert.sklearn.conventions": {"sample_losses": None},
     "riskcert.scoring.census": {"Census": None},

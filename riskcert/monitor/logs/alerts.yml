@@ -1,4 +1,5 @@
 # Prometheus alerting rules for riskcert's gauges. Add this file to rule_files.
+# Servers name it by this path, so it must not move.
 groups:
   - name: riskcert
     rules:

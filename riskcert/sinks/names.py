@@ -7,7 +7,7 @@ from typing import Any
 
 import xxhash
 
-from riskcert.monitor.columns import Table
+from riskcert.sinks.records import Table
 
 RISKS = ("empirical_risk", "true_risk", "estimated_risk", "new_risk", "uncapped_mean")
 COUNTS = (

@@ -10,9 +10,9 @@ from typing import Any
 import orjson
 
 from riskcert._extras import require_extra
-from riskcert.monitor.logs.outbox import REQUEST
-from riskcert.monitor.logs.series import Point, SeriesWriter
-from riskcert.monitor.logs.sink import Start
+from riskcert.sinks.outbox import REQUEST
+from riskcert.sinks.series import Point, SeriesWriter
+from riskcert.sinks.sink import Start
 
 _Metric = dict[str, Any]
 _LONGEST_PARAMETER = 500

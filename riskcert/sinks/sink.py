@@ -2,25 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from riskcert.monitor.columns import Table, one_row
+from riskcert.sinks.records import Table, as_table
 from riskcert.storage import seal
 from riskcert.storage.logs import sink_settings
 
 Mark = Mapping[str, Any]
-
-
-def each_record(table: Table) -> Iterator[dict[str, Any]]:
-    for values in zip(*(column.tolist() for column in table.values()), strict=True):
-        yield dict(zip(table, values, strict=True))
-
-
-def steps_of(table: Table) -> Any:
-    """The first column: ``n`` for a monitor, and ``step`` for a scorecard."""
-    return next(iter(table.values()))
 
 
 @dataclass(frozen=True)
@@ -57,7 +47,7 @@ class Writer(ABC):
         """Records that were dropped, or that are still held after a failure."""
 
     def write_record(self, record: dict[str, Any]) -> None:
-        self.write(one_row(record))
+        self.write(as_table(record))
 
     def describe(self, parameters: Mapping[str, Any]) -> None:  # noqa: B027
         """Take the run's parameters, which come before its first record."""

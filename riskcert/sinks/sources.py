@@ -8,11 +8,11 @@ from time import monotonic
 from typing import Any, Self
 
 from riskcert._numeric import whole
-from riskcert.monitor.columns import Table
-from riskcert.monitor.logs import process
-from riskcert.monitor.logs.book import Book, RowBook, TableBook
-from riskcert.monitor.logs.destinations import Destinations
-from riskcert.monitor.logs.sink import Mark, Start, Writer
+from riskcert.sinks import process
+from riskcert.sinks.book import Book, RowBook, TableBook
+from riskcert.sinks.destinations import Destinations
+from riskcert.sinks.records import Table
+from riskcert.sinks.sink import Mark, Start, Writer
 
 
 class _Source(ABC):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, Generic
 
-from riskcert.monitor.logs.backlog import Backlog, Parcel, T
+from riskcert.sinks.backlog import Backlog, Parcel, T
 
 REQUEST = 1000  # values in one request, which is MLflow's limit
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0  # seconds between tries

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from riskcert.monitor.columns import Table
-from riskcert.monitor.logs.sink import Writer, each_record
+from riskcert.sinks.records import Table, each_record
+from riskcert.sinks.sink import Writer
 
 
 class CallWriter(Writer):

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from riskcert._warnings import LogWarning
-from riskcert.monitor.columns import Table, pick
-from riskcert.monitor.ledger import BLOCK
-from riskcert.monitor.logs import process
-from riskcert.monitor.logs.names import TEXT
-from riskcert.monitor.logs.sink import Writer
+from riskcert.sinks import process
+from riskcert.sinks.names import TEXT
+from riskcert.sinks.records import Table
+from riskcert.sinks.sink import Writer
 
+BLOCK = 4096  # steps in one batch of records; a source can read back twice as many
 _PATIENCE = 1.0  # seconds that a batch waits, on a stream too slow to fill a block
 _WIDEST_GAP = 100_000
 _FIRST_WAIT = 100  # calls without a new step before a record is repeated
@@ -154,7 +154,7 @@ class RowBook(Book):
                     first = min(other.due for other in feeds)
                     table = source.rows(first - 1)
                 steps = feed.steps(n)
-                records = pick(table, steps - first)
+                records = {name: values[steps - first] for name, values in table.items()}
                 feed.due, feed.written = feed.after(n), int(steps[-1])
                 feed.last = {name: values[-1] for name, values in records.items()}
                 feed.writer.write(records)

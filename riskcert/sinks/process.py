@@ -11,7 +11,7 @@ from time import monotonic
 from typing import Any
 
 from riskcert._warnings import LogWarning
-from riskcert.monitor.logs import outbox, series
+from riskcert.sinks import outbox, series
 
 _LOCK_PATIENCE = 2.0  # seconds to wait for another thread's update, at a fork or at the end
 

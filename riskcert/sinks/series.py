@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskcert.monitor.columns import Table
-from riskcert.monitor.logs.backlog import Parcel
-from riskcert.monitor.logs.names import column_names, line_figures
-from riskcert.monitor.logs.outbox import REQUEST, Outbox
-from riskcert.monitor.logs.sink import Mark, Start, Writer, steps_of
+from riskcert.sinks.backlog import Parcel
+from riskcert.sinks.names import column_names, line_figures
+from riskcert.sinks.outbox import REQUEST, Outbox
+from riskcert.sinks.records import Table, steps_of
+from riskcert.sinks.sink import Mark, Start, Writer
 
 
 class Point(NamedTuple):

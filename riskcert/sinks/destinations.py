@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from riskcert._warnings import LogWarning
-from riskcert.monitor.logs.files import SUFFIXES, FileWriter, is_taken
-from riskcert.monitor.logs.prometheus import PrometheusSink
-from riskcert.monitor.logs.sink import Sink, Start, Writer
-from riskcert.monitor.logs.trackers import CallableSink, LoggerSink, MlflowSink, TensorBoardSink
+from riskcert.sinks.files import SUFFIXES, FileWriter, is_taken
+from riskcert.sinks.prometheus import PrometheusSink
+from riskcert.sinks.sink import Sink, Start, Writer
+from riskcert.sinks.trackers import CallableSink, LoggerSink, MlflowSink, TensorBoardSink
 from riskcert.storage import opened, seal
 
 _SINKS: tuple[type[Sink], ...] = (

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from riskcert._extras import require_extra
 from riskcert._warnings import LogWarning
-from riskcert.monitor.logs.names import COUNTS, RISKS, is_bound, lines_of, pairs_in
-from riskcert.monitor.logs.sink import Sink, Start
+from riskcert.sinks.names import COUNTS, RISKS, is_bound, lines_of, pairs_in
+from riskcert.sinks.sink import Sink, Start
 
 _HELP = {
     "n": "Rows scored.",

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from riskcert._extras import require_extra
-from riskcert.monitor.logs.process import flush_at_exit
-from riskcert.monitor.logs.series import Point, SeriesWriter
-from riskcert.monitor.logs.sink import Start
+from riskcert.sinks.process import flush_at_exit
+from riskcert.sinks.series import Point, SeriesWriter
+from riskcert.sinks.sink import Start
 
 _LARGEST = 3.4e38  # of the 32-bit floats that TensorBoard keeps
 

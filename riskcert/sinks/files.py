@@ -12,11 +12,11 @@ from pathlib import Path
 from time import monotonic
 from typing import BinaryIO
 
-from riskcert.monitor.columns import Table
-from riskcert.monitor.logs.backlog import Backlog, Parcel
-from riskcert.monitor.logs.formats import csv_header, csv_lines, json_lines, original_text
-from riskcert.monitor.logs.formats import spreadsheet_text as spreadsheet_text
-from riskcert.monitor.logs.sink import Mark, Start, Writer, steps_of
+from riskcert.sinks.backlog import Backlog, Parcel
+from riskcert.sinks.formats import csv_header, csv_lines, json_lines, original_text
+from riskcert.sinks.formats import spreadsheet_text as spreadsheet_text
+from riskcert.sinks.records import Table, steps_of
+from riskcert.sinks.sink import Mark, Start, Writer
 
 SUFFIXES = (".csv", ".jsonl")
 _STEP = re.compile(rb'(?:\{"\w+":)?(\d+),')

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from riskcert.monitor.columns import Table
-from riskcert.monitor.logs.names import as_text
-from riskcert.monitor.logs.sink import steps_of
+from riskcert.sinks.names import as_text
+from riskcert.sinks.records import Table, steps_of
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 # For NaN, inf and -inf. JSON has no infinity, and the largest float keeps its place in any order.

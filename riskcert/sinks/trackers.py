@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from riskcert._extras import require_extra
-from riskcert.monitor.logs.calls import CallWriter, LoggerWriter
-from riskcert.monitor.logs.mlflow_writer import MlflowWriter
-from riskcert.monitor.logs.sink import Sink, Start, Writer
-from riskcert.monitor.logs.tensorboard_writer import TensorBoardWriter
+from riskcert.sinks.calls import CallWriter, LoggerWriter
+from riskcert.sinks.mlflow_writer import MlflowWriter
+from riskcert.sinks.sink import Sink, Start, Writer
+from riskcert.sinks.tensorboard_writer import TensorBoardWriter
 
 _PREFIX = re.compile(r"(\w[\w.-]*/)*(\w[\w.-]*)?")
 _LONGEST_PREFIX = 60
