@@ -108,7 +108,7 @@ def _vouched(adapter: Adapter, parts: list[Any], X: Any, y: Any) -> dict[str, li
     new = 0
     for position, mark in enumerate(map(guard.see, keys, labels)):
         new += mark.first or mark.verdict.halvings > 0
-        for chosen in (*views.route(whole, mark), whole):
+        for chosen in (*views.route_one(whole, mark), whole):
             chosen.append(position)
     vouched = min(map(len, views.in_play.values()), default=len(keys))
     if (

@@ -31,7 +31,7 @@ def repeats_matter(monitor: "RiskMonitor") -> bool:
     upper, unguarded, views = monitor.upper, monitor.unguarded_upper, monitor._views
     if 3 * min(view.rows for view in views.in_play.values()) < 2 * monitor.n:
         return True
-    if views.verdict.halvings:  # a sample's margin is wider with no repeat at all
+    if views.findings.halvings:  # a sample's margin is wider with no repeat at all
         new_risk = monitor.row().get("new_risk", monitor.empirical_risk)
         return bool(new_risk - monitor.empirical_risk > upper - new_risk)
     return upper - unguarded > (unguarded - monitor.empirical_risk) / 2
@@ -45,7 +45,7 @@ def rests_on(monitor: "RiskMonitor", subject: str) -> str:
     in_play = monitor._views.in_play
     name = FIRST if FIRST in in_play else OUTSIDE
     rows = "first visits" if name == FIRST else "rows outside a second pass"
-    if name == FIRST and monitor._views.verdict.halvings:
+    if name == FIRST and monitor._views.findings.halvings:
         rows += " that the guard tracks (past 1.5 million, a random sample)"
     return (
         f"Rows have come again, as in a second epoch, so {subject} rests on the "
@@ -65,7 +65,7 @@ def replay(monitor: "RiskMonitor") -> str | None:
 
 def _coarse(monitor: "RiskMonitor", upper: float) -> Iterator[str]:
     first, n = monitor._views.first, monitor.n
-    if first is None or monitor._views.verdict.halvings or not 0 < first.n < 0.95 * n:
+    if first is None or monitor._views.findings.halvings or not 0 < first.n < 0.95 * n:
         return
     frame = first.now()
     own = monitor._columns.upper(frame, monitor.delta, monitor._ledger.block.levels.get(LEAST))
@@ -97,7 +97,7 @@ def report(monitor: "RiskMonitor") -> Report:
     if doubt := replay(monitor):
         caveats.insert(0, doubt)
         vouched = views.in_play.get(FIRST, views.in_play.get(OUTSIDE))
-    elif FIRST in views.in_play and views.verdict.halvings:
+    elif FIRST in views.in_play and views.findings.halvings:
         notes.append("The guard tracks a sample of so many rows, which widens the bound a little.")
     elif FIRST not in views.in_play:
         notes += _coarse(monitor, upper)

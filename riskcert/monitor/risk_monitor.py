@@ -201,7 +201,7 @@ class RiskMonitor(Logged):
             if self.pending != self._noted_pending or not self.runs:
                 self._begin()
             if mark is not None or views.in_play:
-                for view in views.route(ledger, mark):
+                for view in views.route_one(ledger, mark):
                     view.append(value, amounts)
             ledger.append(value, amounts)
             if views.in_play:
@@ -228,7 +228,7 @@ class RiskMonitor(Logged):
             )
             while start < len(values):
                 self._begin()
-                takers = views.route(ledger, mark)
+                takers = views.route_one(ledger, mark)
                 size = min(len(values) - start, *(each.room for each in (ledger, *takers)))
                 piece = slice(start, start := start + size)
                 if chances is not None:

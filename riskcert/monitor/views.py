@@ -1,19 +1,26 @@
 """Further sets of sums, over the rows that the replay guard vouches for.
 
-Whatever keeps sums over all rows keeps these beside them, and shows the least favourable of those
-in play. docs/replay.md has the rule.
+A model may have memorised a repeated row. So whatever keeps sums over all rows keeps twins of them
+too, over the first visits and over the rows outside a second pass, and shows the least favourable
+of those in play. docs/replay.md has the rule.
 """
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
-FIRST, OUTSIDE = "first", "outside"
+import numpy as np
+from numpy.typing import NDArray
+
+Column: TypeAlias = list[Any] | NDArray[Any]
+
+FIRST = "first"
+OUTSIDE = "outside"
 ROWS = {FIRST: "the first visits", OUTSIDE: "the rows outside a second pass"}
 
 
-class Verdict(NamedTuple):
+class Findings(NamedTuple):
     """What the guard makes of the stream so far. A rise in a count is a step for the views."""
 
     detailed: bool = True
@@ -27,6 +34,24 @@ class Verdict(NamedTuple):
     """Times that detailed rows with many repeats gave way to coarse ones."""
     halvings: int = 0
     """Times that the guard's memory was full, and it went on with half of the rows."""
+    grouped: bool = False
+    """Whether a first visit is a group's first row. Every claim is then about such rows."""
+    frozen: bool = False
+    """Whether the model cannot memorise, so that new rows need no alarm of their own."""
+
+
+class Marks(NamedTuple):
+    """The guard's word on consecutive rows that share their findings."""
+
+    size: int
+    first: Column | None
+    """Which rows are first visits; ``None`` if all are."""
+    copy: Column | None
+    """Which rows are known to be repeats, however coarse the data; ``None`` if none is."""
+    findings: Findings
+
+
+Verdict = Findings
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +59,25 @@ class Mark:
     """The guard's word on one row."""
 
     first: bool
-    """Whether it is known to be a first visit."""
     copy: bool
-    """Whether it is known to be a repeat, however coarse the data."""
-    verdict: Verdict
+    verdict: Findings
+
+    def of(self, size: int) -> Marks:
+        first = None if self.first else [False] * size
+        return Marks(size, first, [True] * size if self.copy else None, self.verdict)
 
 
 mark_of = functools.lru_cache(maxsize=256)(Mark)
+
+
+def _has(mask: Column | None, flag: bool) -> bool:
+    return mask is not None and flag in mask
+
+
+def _negated(mask: Column | None) -> Column | None:
+    if isinstance(mask, list):
+        return [not flag for flag in mask]
+    return None if mask is None else np.logical_not(mask)
 
 
 class Sums(Protocol):
@@ -53,62 +90,100 @@ T = TypeVar("T", bound=Sums)
 
 
 class Views(Generic[T]):
-    """The twins of one set of sums. Each is made only when it would first differ from the whole."""
+    """The twins of one set of sums. Each is made only when it would first differ from the whole.
+
+    Attributes
+    ----------
+    first, outside : sums or None
+        Over the first visits, and over the rows that are neither copies nor in a second pass.
+    checkpoint : sums or None
+        ``outside`` as it was when a second pass may have begun.
+    in_play : dict
+        The twins that the bounds must also hold for, by the name of their view.
+    """
 
     def __init__(self) -> None:
-        self.verdict = Verdict()
+        self.findings = Findings()
         self.first: T | None = None
         self.outside: T | None = None
         self.checkpoint: T | None = None
         self.in_play: dict[str, T] = {}
-        self._routes: dict[Mark | None, list[T]] = {}
 
-    def route(self, whole: T, mark: Mark | None) -> list[T]:
-        """The twins that must take this row too. Call it before ``whole`` takes the row."""
-        takers = self._routes.get(mark)
-        if takers is None:
-            self._routes = {} if mark is None or self._follow(whole, mark) else self._routes
-            first, copy = (True, False) if mark is None else (mark.first, mark.copy)
-            chosen = self.first if first else None, None if copy else self.outside
-            takers = self._routes[mark] = [twin for twin in chosen if twin is not None]
+    def route(self, whole: T, marks: Marks | None) -> list[tuple[T, Column | None]]:
+        """Each twin that must take some of these rows too, with a mask of them (``None``: all).
+
+        Call it before ``whole`` takes the rows. Without a guard, ``marks`` is ``None``.
+        """
+        if marks is None:
+            return self._takers(None, None)
+        _, first, copy, findings = marks
+        needs_first = self.first is None and _has(first, False)
+        needs_outside = self.outside is None and _has(copy, True)
+        if needs_first or needs_outside or findings != self.findings:
+            self._follow(whole, marks)
+        return self._takers(first, copy)
+
+    def route_one(self, whole: T, mark: Mark | None) -> list[T]:
+        return [twin for twin, _ in self.route(whole, mark and mark.of(1))]
+
+    def holders(self, marks: Marks | None) -> list[tuple[T, Column | None]] | None:
+        """`route` for rows that once had these marks, or ``None`` if that is no longer known."""
+        _, first, copy, then = marks or Marks(0, None, None, Findings())
+        now = self.findings
+        if (then.passes, then.turns, then.halvings) != (now.passes, now.turns, now.halvings):
+            return None
+        holders = self._takers(first, copy)
+        is_earlier = then.checkpoints < now.checkpoints
+        if self.checkpoint is not None and is_earlier and (copy is None or False in copy):
+            holders.append((self.checkpoint, _negated(copy)))
+        return holders
+
+    def _takers(self, first: Column | None, copy: Column | None) -> list[tuple[T, Column | None]]:
+        takers = []
+        if self.first is not None and (first is None or True in first):
+            takers.append((self.first, first))
+        if self.outside is not None and (copy is None or False in copy):
+            takers.append((self.outside, _negated(copy)))
         return takers
 
-    def _follow(self, whole: T, mark: Mark) -> bool:
-        """Make the twins that ``mark`` calls for, and say if anything changed."""
-        old, new, before = self.verdict, mark.verdict, (self.first, self.outside)
-        if self.first is None and (not mark.first or new.halvings):
+    def _follow(self, whole: T, marks: Marks) -> None:
+        """Make the twins that ``marks`` call for."""
+        old = self.findings
+        new = marks.findings
+        if self.first is None and (_has(marks.first, False) or new.halvings):
             self.first = whole.twin()
         if old.in_pass and new.passes > old.passes and self.checkpoint is not None:
             self.outside = self.checkpoint.twin()
         if new.turns > old.turns and self.first is not None:
             self.outside = self.first.twin()
-        if self.outside is None and mark.copy:
+        if self.outside is None and _has(marks.copy, True):
             self.outside = whole.twin()
         if new.checkpoints != old.checkpoints:
             self.checkpoint = (whole if self.outside is None else self.outside).twin()
-        for _ in range(old.halvings, new.halvings):
-            self.first.halve()  # type: ignore[union-attr]
-        self.verdict = new
+        if self.first is not None:
+            for _ in range(old.halvings, new.halvings):
+                self.first.halve()
+        self.findings = new
         self._choose()
-        return new != old or before[0] is not self.first or before[1] is not self.outside
 
     def _choose(self) -> None:
+        findings = self.findings
         chosen = {
-            OUTSIDE: self.checkpoint if self.verdict.in_pass else self.outside,
-            FIRST: self.first if self.verdict.detailed else None,
+            OUTSIDE: self.checkpoint if findings.in_pass else self.outside,
+            FIRST: self.first if findings.detailed or findings.grouped else None,
         }
         self.in_play = {name: twin for name, twin in chosen.items() if twin is not None}
 
     def to_state(self, dump: Callable[[T], Any]) -> dict[str, Any]:
         twins = {"first": self.first, "outside": self.outside, "checkpoint": self.checkpoint}
         saved = {name: None if twin is None else dump(twin) for name, twin in twins.items()}
-        return saved | {"verdict": self.verdict._asdict()}
+        return saved | {"verdict": self.findings._asdict()}
 
     @classmethod
     def from_state(cls, saved: dict[str, Any] | None, load: Callable[[Any], T]) -> Self:
         views = cls()
         if saved is not None:
-            views.verdict = Verdict(**saved["verdict"])
+            views.findings = Findings(**saved["verdict"])
             views.first, views.outside, views.checkpoint = (
                 None if saved[name] is None else load(saved[name])
                 for name in ("first", "outside", "checkpoint")

@@ -102,7 +102,7 @@ class Recorder:
 
     def _cards(self, card: Scorecard, mark: Mark | None) -> list[Scorecard]:
         views = self.card_views
-        before, twins = views.in_play, views.route(card, mark)
+        before, twins = views.in_play, views.route_one(card, mark)
         if views.in_play is not before:
             self.hold_card()
         return [*twins, card]

@@ -81,7 +81,7 @@ class Trial:
         return max(bet.excess / max(bet.wager.n, 1) for bet in bets)
 
     def add(self, raw: float, live: float, mark: Mark | None) -> None:
-        for bet in (*self._views.route(self._whole, mark), self._whole):
+        for bet in (*self._views.route_one(self._whole, mark), self._whole):
             bet.waiting.append(raw)
         is_doubted = mark is not None and not mark.first and bool(self._views.in_play)
         self.unread.append((raw, live, not is_doubted))
