@@ -15,8 +15,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from riskcert import __version__
+from riskcert._printing import holds, html_table, rounded_up
 from riskcert.monitor.paired import PairedReport
-from riskcert.monitor.report import Report, holds, html_table, rounded_up
+from riskcert.monitor.report import Report
 from riskcert.plots import plot
 from riskcert.scorecard import ScorecardReport
 from riskcert.scorecard.lines import as_table

@@ -9,8 +9,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from riskcert._printing import html_table
 from riskcert.experiments.results import Results, records
-from riskcert.monitor.report import html_table
 from riskcert.plots import finish, line_style, literal
 
 _STYLE = """

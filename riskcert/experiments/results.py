@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from riskcert._numeric import Floats
+from riskcert._printing import Printable
 from riskcert.bounds.frozen import clopper_pearson
-from riskcert.monitor.report import Printable
 
 Tidy = dict[str, list[Any]]
 

@@ -1,65 +1,18 @@
 """Certificates with their meaning attached, as text and as HTML."""
 
-import decimal
-import html
 import math
 import os
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
+from riskcert._printing import Printable as Printable
+from riskcert._printing import holds
+from riskcert._printing import rounded_down as rounded_down
+from riskcert._printing import rounded_up as rounded_up
 from riskcert.bounds.base import Bound
 from riskcert.storage import opened, seal
-
-
-def rounded_up(value: float, *, digits: int = 4) -> str:
-    """Four digits, never below the value, so that a printed bound is still a bound."""
-    up = decimal.Context(prec=digits, rounding=decimal.ROUND_CEILING)
-    return f"{float(up.create_decimal(repr(float(value)))):.{digits}g}"
-
-
-def rounded_down(value: float) -> str:
-    return f"{0.0 - float(rounded_up(-value)):.4g}"
-
-
-def holds(anytime: bool) -> str:
-    return "at all steps at once" if anytime else "at one n fixed in advance"
-
-
-def text_table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def html_table(rows: Sequence[Sequence[str]]) -> str:
-    lines = (
-        "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-        for index, row in enumerate(rows)
-        for tag in ["td" if index else "th"]
-    )
-    return f"<table>{''.join(lines)}</table>"
-
-
-class Printable:
-    """A heading, a table and remarks, shown alike in a terminal and in a notebook."""
-
-    def _parts(self) -> tuple[str, list[list[str]], list[str]]:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        heading, rows, remarks = self._parts()
-        lines = [textwrap.fill(r, 88, initial_indent="- ", subsequent_indent="  ") for r in remarks]
-        opening = "\n".join(textwrap.fill(line, 88) for line in heading.split("\n"))
-        return "\n\n".join(filter(None, [opening, text_table(rows), "\n".join(lines)]))
-
-    def _repr_html_(self) -> str:
-        heading, rows, remarks = self._parts()
-        items = "".join(f"<li>{html.escape(remark)}</li>" for remark in remarks)
-        first, *rest = map(html.escape, heading.split("\n"))
-        opening = "".join(f"<p>{line}</p>" for line in (f"<b>{first}</b>", *rest) if line)
-        return f"{opening}{html_table(rows)}<ul>{items}</ul>"
 
 
 @dataclass(frozen=True, repr=False)
