@@ -9,6 +9,8 @@ from riskcert.bounds.anytime import Anytime
 from riskcert.bounds.base import Bound
 from riskcert.bounds.baselines import CesaBianchi2004, CesaBianchi2008, Hoeffding
 from riskcert.bounds.bercu_touati import BercuTouati31, BercuTouati32, Choice
+from riskcert.bounds.bernoulli import Bernoulli
+from riskcert.bounds.empirical_bernstein import EmpiricalBernstein
 from riskcert.bounds.recent import Recent
 
 Selection: TypeAlias = Iterable[Bound | str] | Bound | str | None
@@ -21,8 +23,17 @@ BUILT_IN: dict[str, Any] = {
     "cesa_bianchi_2008": CesaBianchi2008,
     "hoeffding": Hoeffding,
     "recent": Recent,
+    "empirical_bernstein": EmpiricalBernstein,
+    "bernoulli": Bernoulli,
 }
-DEFAULT = tuple(name for name in BUILT_IN if name != "recent")
+DEFAULT = (
+    "anytime",
+    "bercu_touati_31",
+    "bercu_touati_32",
+    "cesa_bianchi_2004",
+    "cesa_bianchi_2008",
+    "hoeffding",
+)
 
 
 def _build(entry: Bound | str, a: Choice) -> Bound:
