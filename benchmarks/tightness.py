@@ -141,7 +141,7 @@ def picture(halves, path):
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_formatter("" if key == PAPER else "{x:g}")
     figure.axes[0].set_ylabel("its margin / ours (above 1, we win)")
-    figure.axes[0].legend()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(path, dpi=100)
 
 

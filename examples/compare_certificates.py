@@ -15,7 +15,8 @@ class Wald(Bound):
         return stats.mean + norm.isf(delta) * np.sqrt(variance / stats.n)
 
 
-bounds = ["anytime", "bercu_touati_32", "hoeffding", Wald()]
+bounds = ["anytime", "empirical_bernstein", "bercu_touati_32", "hoeffding", Wald()]
 results = compare(streams=["steady", "rare_errors"], bounds=bounds, seeds=200, n=2000)
 print(results)
-results.to_html("certificates.html")
+results.plot().savefig("certificates.pdf")
+results.to_latex("certificates.tex")

@@ -19,5 +19,5 @@ for ax, p, title in zip(axes, (None, 1 / 3), ("Gaussian", "two-point, p = 1/3"),
         errors = np.abs(ar.simulate_error(theta, n, 50_000, p=p, seed=0))
         ax.semilogy(x, (errors >= x[:, None]).mean(axis=1), label=f"simulated, θ = {theta}")
     ax.set(title=title, xlabel="x", ylabel="P(|error| ≥ x)", ylim=(1e-5, 1.5))
-    ax.legend()
-figure.savefig("autoregressive.png")
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
+figure.savefig("autoregressive.png", bbox_inches="tight")

@@ -23,5 +23,5 @@ curves = {
 for label, values in curves.items():
     pyplot.semilogy(k, values, label=label)
 pyplot.gca().set(xlabel="k", ylabel=f"P(|X_{n}| ≥ k)")
-pyplot.legend()
-pyplot.savefig("idla.png")
+pyplot.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+pyplot.savefig("idla.png", bbox_inches="tight")

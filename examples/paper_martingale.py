@@ -30,5 +30,5 @@ curves = {
 for label, values in curves.items():
     pyplot.semilogy(x, values, label=label)
 pyplot.gca().set(xlabel="x", ylabel=f"P(|M_n| ≥ x and [M]_n ≤ {limit})")
-pyplot.legend()
-pyplot.savefig("martingale.png")
+pyplot.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+pyplot.savefig("martingale.png", bbox_inches="tight")

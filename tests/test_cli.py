@@ -184,9 +184,24 @@ def test_compare_writes_a_report(cli, tmp_path):
     assert (tmp_path / "r.html").read_text().count("<img") == 3
 
 
+def test_compare_loads_a_users_bound(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [path for path in sys.path if path])
+    (tmp_path / "my_bounds.py").write_text(
+        "from riskcert.bounds import Bound\n"
+        "class Wide(Bound):\n"
+        "    def upper(self, stats, delta):\n"
+        "        return stats.mean + 0.321\n"
+    )
+    status, output = cli("compare --streams steady --bounds my_bounds:Wide --seeds 2 --rows 99")
+    assert status == 0
+    assert "wide one n 0.321" in " ".join(output.split())
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("compare --bounds absent:Wide", "No module named 'absent'"),
+        ("compare --bounds math:pi", "not a subclass"),
         ("run nothing", "neither a file nor a bundled dataset"),
         ("run yeast", "--target: Class1"),
         ("run data", "--target COLUMN"),

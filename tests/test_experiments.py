@@ -1,3 +1,4 @@
+import io
 import os
 import shutil
 import subprocess
@@ -6,11 +7,13 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from river import datasets, forest, linear_model, preprocessing
 from scipy.stats import binomtest
 from sklearn.linear_model import SGDClassifier
 
 from riskcert import bounds, losses, trajectory
+from riskcert.bounds.catalogue import BUILT_IN
 from riskcert.experiments import SCENARIOS, Stream, compare
 
 NASTY = "<script>document.title='run'</script>$x^$"
@@ -101,6 +104,78 @@ def test_a_dask_cluster_gives_the_same_tables(results):
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
 
 
+def catoni_like(rate):
+    class Own(bounds.Bound):
+        name = f"own {rate}"
+
+        def upper(self, stats, delta):
+            return stats.mean + rate / stats.n
+
+    return Own()
+
+
+def test_a_figure_shows_margins_and_their_ratios():
+    chosen = ["hoeffding", "cesa_bianchi_2004"]
+    results = compare(streams=["rare_errors", "steady"], bounds=chosen, seeds=2, n=1000)
+    figure = results.plot()
+    margin, ratio, _ = figure.axes[3:]
+    assert margin.get_title("left") == "steady"
+    assert margin.lines[0].get_xydata()[-1] == pytest.approx([1000, np.sqrt(np.log(20) / 2000)])
+    assert [line.get_ydata()[-1] for line in ratio.lines] == pytest.approx([1, 2])
+    [ratio] = results.plot("ratio", stream="steady", baseline="cesa_bianchi_2004").axes
+    assert [line.get_ydata()[-1] for line in ratio.lines] == pytest.approx([0.5, 1])
+    for kind, start in ("pdf", b"%PDF"), ("svg", b"<?xml"):
+        file = io.BytesIO()
+        ratio.figure.savefig(file, format=kind)
+        assert file.getvalue().startswith(start)
+    pyplot.close("all")
+    for options, message in [
+        ({"stream": "drift"}, "has rare_errors; steady"),
+        ({"baseline": "anytime"}, "one of hoeffding"),
+        ({"view": "risk"}, "view must be"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            results.plot(**options)
+    assert not pyplot.get_fignums()
+
+
+def test_each_bound_has_its_own_colour_and_dashes_and_the_legend_hides_none():
+    chosen = [*BUILT_IN, *map(catoni_like, range(1, 12))]
+    figure = compare(streams="steady", bounds=chosen, seeds=1, n=100).plot("margin")
+    figure.draw_without_rendering()
+    [ax] = figure.axes
+    assert len({line.get_color() for line in ax.lines}) == len(chosen)
+    assert len({str(line._unscaled_dash_pattern) for line in ax.lines}) == len(chosen)
+    assert not figure.legends[0].get_window_extent().overlaps(ax.get_tightbbox())
+    pyplot.close(figure)
+
+
+def test_the_latex_table_has_the_figures_and_keeps_names_as_text(tmp_path):
+    streams = {"[a]_b\n\\input{x} & 5% $é$ λ--数": "steady"}
+    chosen = ["cesa_bianchi_2004", "hoeffding", Reckless()]
+    results = compare(streams=streams, bounds=chosen, seeds=4, n=1000, target=0.01)
+    text = results.to_latex(tmp_path / "table.tex")
+    assert text == (tmp_path / "table.tex").read_text("ascii")
+    assert r"hoeffding$^\dagger$ & $0.0387$ & $0.500$ & 0/4 & 0/4 & $>$1,000 \\" in text
+    assert r"{[}a]\_b \textbackslash{}input\{x\} \& 5\% \$\'{e}\$ $\lambda$-{}-(U+6570)" in text
+    assert r"\textless{}script\textgreater{}" in text
+
+
+def test_streams_have_the_shells_names_and_datasets_their_own():
+    def noise(seed):
+        return [({"x": k}, k % 2 == 0) for k in range(20)]
+
+    streams = ["Phishing", datasets.Phishing(), Stream(datasets.Bananas()), noise, noise(0)]
+    streams += ["yeast:Class1", "trump_approval"]
+    learners = {"c": linear_model.LogisticRegression(), "r": linear_model.LinearRegression()}
+    results = compare(learners, streams, "anytime", seeds=1, n=20)
+    assert results.misses["stream"] == [
+        *("Phishing", "Phishing 2", "Bananas", "noise", "stream"),
+        *("yeast:Class1", "trump_approval"),
+    ]
+    assert results.margins["margin"][:2] == results.margins["margin"][2:4]
+
+
 def test_the_page_stands_alone_and_escapes_names(results):
     page = results.to_html()
     assert "<script" not in page
@@ -126,6 +201,8 @@ def test_the_page_opens_in_a_browser(results, tmp_path):
     ("call", "message"),
     [
         (lambda: compare(streams=["calm"]), "choose from steady"),
+        (lambda: compare(streams=["yeast"]), "choose from yeast:Class1"),
+        (lambda: compare(seeds=1, n=9) + compare(seeds=1, n=9), "Both experiments have"),
         (lambda: compare(streams=["gaussian_classes"]), "No learner suits"),
         (lambda: compare({"sgd": SGDClassifier()}), "No stream has rows for sgd"),
         (lambda: Stream(iter([]), losses.Brier()), "only once"),

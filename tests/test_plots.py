@@ -102,6 +102,24 @@ def test_thinning_keeps_a_narrow_peak_and_the_alarm():
     assert drawn["alarm"].get_xdata()[0] == 1_500_001
 
 
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_no_legend_hides_a_line_or_leaves_the_figure(layout):
+    monitor = RiskMonitor(window=100, tolerance=0.1)
+    monitor.update_many(LOSSES)
+    paired = PairedMonitor(list("abc"))
+    paired.update_many(LOSSES.reshape(-1, 3))
+    card = riskcert.Scorecard(["recall", "precision"])
+    card.update_many(LOSSES, LOSSES[::-1])
+    figure = Figure(figsize=(24, 4), layout=layout)
+    views = (monitor, "risk"), (monitor, "margin"), (paired, None), (card, None)
+    for ax, (source, view) in zip(figure.subplots(1, 4), views, strict=True):
+        riskcert.plot(source, ax, view=view)
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        legend = ax.get_legend().get_window_extent()
+        assert 0 <= legend.y0 < legend.y1 <= ax.xaxis.label.get_window_extent().y0
+
+
 def test_the_axis_names_the_loss_and_its_cap():
     model = riskcert.certify(LinearRegression(), riskcert.losses.Absolute(20))
     for i in range(20):

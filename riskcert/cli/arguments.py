@@ -14,11 +14,11 @@ def number_or_best(text: str) -> float | str:
     return text if text == "best" else float(top) / (float(bottom or 1) or float("nan"))
 
 
-def _add_bound_options(command: Any) -> None:
+def _add_bound_options(command: Any, own: str = "") -> None:
     add = command.add_argument_group("certificates").add_argument
     add("--delta", type=float, default=0.05, help="chance that a bound is wrong (default 0.05)")
     add("--a", type=number_or_best, default=1 / 3, help="the paper's a, or best (default 1/3)")
-    add("--bounds", nargs="+", metavar="NAME", help="which to show (default: all six)")
+    add("--bounds", nargs="+", metavar="NAME", help=f"which to show{own} (default: the usual six)")
 
 
 def _add_outcome_options(command: Any) -> None:
@@ -188,5 +188,5 @@ def parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="default: %(default)s",
     )
-    _add_bound_options(compare)
+    _add_bound_options(compare, ", or module:Class for your own")
     return top

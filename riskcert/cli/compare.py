@@ -1,24 +1,36 @@
 """``riskcert compare``: an experiment, printed and written as a page."""
 
+import inspect
+import os
+import pkgutil
+import sys
 from argparse import Namespace
 from typing import Any
 
+from riskcert.bounds import Bound
 from riskcert.cli.shared import check_destination
 from riskcert.experiments import SCENARIOS, Stream, compare
-from riskcert.experiments.harness import BUILT_IN
-from riskcert.losses import Absolute
+from riskcert.experiments.naming import BUILT_IN, named_streams
 
 
-def _stream(name: str) -> Any:
-    if name in BUILT_IN:
-        return BUILT_IN[name]
-    from riskcert.cli import datasets
-
-    if (known := datasets.find(name)) is None:
-        choices = ", ".join([*BUILT_IN, *map(str.lower, datasets.NAMES)])
-        raise ValueError(f"There is no stream {name!r}; choose from {choices}.")
-    data = datasets.Dataset(known)
-    return Stream(list(data), Absolute(data.cap) if data.cap else None)
+def _bound(name: str) -> Bound | str:
+    """A built-in bound's name as it is, or the user's own bound from ``module:Class``."""
+    if ":" not in name:
+        return name
+    # As under `python -m`, a module in the present folder can be imported.
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        found = pkgutil.resolve_name(name)
+        bound = found() if inspect.isclass(found) and issubclass(found, Bound) else found
+    except Exception as error:  # the user's module may raise anything
+        raise ValueError(
+            f"Cannot load the bound {name!r} ({type(error).__name__}: {error}). Write it as "
+            "module:Class, such as my_bounds:Catoni for a class in my_bounds.py."
+        ) from error
+    if not isinstance(bound, Bound):
+        raise TypeError(f"{name} is not a subclass or an instance of riskcert.bounds.Bound.")
+    return bound
 
 
 def _learners(names: list[str], streams: dict[str, Any]) -> dict[str, Any]:
@@ -43,11 +55,14 @@ def _learners(names: list[str], streams: dict[str, Any]) -> dict[str, Any]:
 
 def main(args: Namespace) -> int:
     check_destination(args.output, (".html", ".htm"))
-    streams = {name: _stream(name) for name in args.streams or SCENARIOS}
+    bounds = args.bounds and [_bound(name) for name in args.bounds]
+    streams = named_streams(args.streams)
     learners = {} if streams.keys() <= SCENARIOS.keys() else _learners(args.learners, streams)
-    options = {name: getattr(args, name) for name in ("bounds", "seeds", "delta", "a", "target")}
+    options = {name: getattr(args, name) for name in ("seeds", "delta", "a", "target")}
     first, *rest = (
-        compare(learners.get(name), {name: stream}, n=args.rows, n_jobs=args.jobs, **options)
+        compare(
+            learners.get(name), {name: stream}, bounds, n=args.rows, n_jobs=args.jobs, **options
+        )
         for name, stream in streams.items()
     )
     results = sum(rest, first)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from riskcert.cli import datasets, learners
+from riskcert.cli import learners
 from riskcert.cli.outcome import check_gates, check_outputs, conclude
 from riskcert.cli.rows import TableRows, segment_of
 from riskcert.cli.shared import check_destination, loss_and_metrics, monitor_options
@@ -15,6 +15,7 @@ from riskcert.evaluation import Comparison, evaluate
 from riskcert.hosts import certify
 from riskcert.logged import Summary
 from riskcert.scoring import Options
+from riskcert.tables import datasets
 from riskcert.tables.columns import plain_name
 from riskcert.tables.identity import Identity
 from riskcert.tables.order import shuffled

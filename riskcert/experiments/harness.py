@@ -15,19 +15,15 @@ from riskcert.bounds import Bound, Recent
 from riskcert.bounds.bercu_touati import Choice
 from riskcert.bounds.catalogue import Selection, select
 from riskcert.evaluation import evaluate
-from riskcert.experiments.linear import GaussianClasses, LinearGaussian
-from riskcert.experiments.results import Outcome, Results, Run
-from riskcert.experiments.scenarios import SCENARIOS, LossScenario, Stream
+from riskcert.experiments.naming import named_streams
+from riskcert.experiments.results import Results
+from riskcert.experiments.runs import Outcome, Run, summarise
+from riskcert.experiments.scenarios import LossScenario, Stream
+from riskcert.experiments.tables import NO_LEARNER
 from riskcert.hosts import as_learner, certify, host, host_of
 from riskcert.monitor import trajectory
 from riskcert.scoring.guard import lineage
 
-NO_LEARNER = "(simulated)"
-BUILT_IN: dict[str, LossScenario | Stream] = {
-    **SCENARIOS,
-    "gaussian_classes": GaussianClasses(),
-    "linear_gaussian": LinearGaussian(),
-}
 _STEPS = np.array([m * 10**k for k in range(1, 13) for m in (1, 2, 5)])
 
 
@@ -120,25 +116,6 @@ def _run(
     return Run(at, outcomes)
 
 
-def _named_streams(streams: Any) -> dict[str, LossScenario | Stream]:
-    if not isinstance(streams, Mapping):
-        names = (
-            list(SCENARIOS)
-            if streams is None
-            else [streams]
-            if isinstance(streams, str)
-            else streams
-        )
-        streams = dict(zip(map(str, names), names, strict=True))
-    named = {}
-    for name, stream in streams.items():
-        if isinstance(stream, str) and stream not in BUILT_IN:
-            raise ValueError(f"There is no scenario {stream!r}; choose from {', '.join(BUILT_IN)}.")
-        stream = BUILT_IN[stream] if isinstance(stream, str) else stream
-        named[str(name)] = stream if isinstance(stream, LossScenario | Stream) else Stream(stream)
-    return named
-
-
 def _suits(learner: Any, stream: Stream) -> bool:
     model = _instance(learner, 0)
     is_classifier = host(model).adapter_for(model, {"loss": stream.loss}).is_classifier
@@ -150,7 +127,7 @@ def _suits(learner: Any, stream: Stream) -> bool:
 
 def compare(
     learners: Mapping[str, Any] | None = None,
-    streams: Mapping[str, Any] | Iterable[str] | None = None,
+    streams: Any = None,
     bounds: Selection = None,
     *,
     seeds: int | Iterable[int] = 20,
@@ -168,8 +145,9 @@ def compare(
     learners
         By name: unfitted models of either host, or functions from a seed to one.
     streams
-        Names of built-in scenarios (by default the five simulated ones) or, by name, a
-        `LossScenario`, a `Stream`, or what `Stream` takes as a source.
+        A list, or a dict by name. Each is the name of a scenario or of one of river's bundled
+        datasets, a `LossScenario`, a `Stream`, or what `Stream` takes as a source. By default, the
+        five simulated scenarios.
     bounds, delta, a
         As for `RiskMonitor`.
     seeds
@@ -196,7 +174,7 @@ def compare(
     chosen, n, delta = select(bounds, a), whole("n", n), check_delta(delta)
     seeds = list(seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds)))
     cases: dict[tuple[str, str], tuple[Any, Any, float | None]] = {}
-    for name, stream in _named_streams(streams).items():
+    for name, stream in named_streams(streams).items():
         goal = stream.target if target is None else finite("target", target)
         if isinstance(stream, LossScenario):
             cases[name, NO_LEARNER] = stream, None, goal
@@ -225,4 +203,4 @@ def compare(
     )
     grouped = {key: runs[i * len(seeds) : (i + 1) * len(seeds)] for i, key in enumerate(cases)}
     targets = {key: case[2] for key, case in cases.items()}
-    return Results.summarise(grouped, targets, {c: b.anytime for c, b in chosen.items()}, delta)
+    return summarise(grouped, targets, {c: b.anytime for c, b in chosen.items()}, delta)

@@ -1,61 +1,68 @@
-"""An experiment's tidy tables."""
+"""What an experiment returns: its tables, and their forms as text, figures, LaTeX and HTML."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
-import numpy as np
-
-from riskcert._numeric import Floats
 from riskcert._printing import Printable
-from riskcert.bounds.frozen import clopper_pearson
+from riskcert.experiments.latex import tabular
+from riskcert.experiments.tables import (
+    Case,
+    Record,
+    Tidy,
+    baseline_among,
+    by_case,
+    records,
+    tidy,
+    title,
+)
 
-Tidy = dict[str, list[Any]]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
+View = Literal["margin", "ratio", "misses"]
 
-class Outcome(NamedTuple):
-    """One certificate on one run."""
-
-    margins: Floats
-    missed_last: bool | None
-    missed_any: bool | None
-    rows_needed: float
-    seconds: float
-
-
-class Run(NamedTuple):
-    steps: Any
-    """Where the margins were read."""
-    outcomes: dict[str, Outcome]
-
-
-def _tidy(rows: list[dict[str, Any]]) -> Tidy:
-    return {name: [row[name] for row in rows] for name in rows[0]}
-
-
-def records(table: Tidy) -> list[dict[str, Any]]:
-    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+_TABLES = ("margins", "misses", "rows_to_target", "cost")
+_HEADER = [
+    *("stream", "learner", "certificate", "holds at", "final margin"),
+    *("missed at final n", "missed at any step", "rows to target", "us a row"),
+]
 
 
-def _rate(name: str, misses: list[bool | None]) -> dict[str, float]:
-    """The share of runs that missed, with an exact 95% interval."""
-    figures = (math.nan,) * 3
-    if None not in misses:
-        count, runs = misses.count(True), len(misses)
-        low, high = (
-            1 - clopper_pearson(runs - count, runs, 0.025),
-            clopper_pearson(count, runs, 0.025),
-        )
-        figures = count / runs, low, high
-    return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
-
-
-def _percent(row: dict[str, Any], name: str) -> str:
+def _percent(row: Record, name: str) -> str:
     if math.isnan(row[name]):
         return "unknown"
     return f"{row[name]:.1%} ({row[name + '_low']:.1%} to {row[name + '_high']:.1%})"
+
+
+def _rows_needed(row: Record) -> str:
+    if math.isnan(row["target"]):
+        return "no target"
+    count = f"{row['rows']:,.0f}" if math.isfinite(row["rows"]) else "not reached"
+    return f"{count} ({row['target']:g})"
+
+
+def _cells(row: Record) -> list[str]:
+    return [
+        *_key(row),
+        "all steps" if row["anytime"] else "one n",
+        f"{row['margin']:.3g}",
+        _percent(row, "miss_final"),
+        _percent(row, "miss_any"),
+        _rows_needed(row),
+        f"{row['microseconds_per_row']:.2f}",
+    ]
+
+
+def _key(row: Record) -> tuple[str, str, str]:
+    return row["stream"], row["learner"], row["certificate"]
+
+
+def _written(text: str, path: str | Path | None) -> str:
+    if path is not None:
+        Path(path).write_text(text, encoding="utf-8")
+    return text
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,97 +97,111 @@ class Results(Printable):
     """Microseconds a row for the whole trajectory. Only this table differs between reruns."""
     delta: float
 
-    @classmethod
-    def summarise(
-        cls,
-        runs: dict[tuple[str, str], list[Run]],
-        targets: dict[tuple[str, str], float | None],
-        anytime: dict[str, bool],
-        delta: float,
-    ) -> Self:
-        margins, misses, needed, cost = [], [], [], []
-        for (stream, learner), group in runs.items():
-            for name, kind in anytime.items():
-                key = {"stream": stream, "learner": learner, "certificate": name, "anytime": kind}
-                outcomes = [run.outcomes[name] for run in group]
-                by_step = defaultdict(list)
-                for run, outcome in zip(group, outcomes, strict=True):
-                    for step, margin in zip(run.steps.tolist(), outcome.margins, strict=True):
-                        by_step[step].append(margin)
-                for step, values in sorted(by_step.items()):
-                    low, high = np.quantile(values, [0.1, 0.9]).tolist()
-                    figures = {
-                        "margin": float(np.mean(values)),
-                        "margin_q10": low,
-                        "margin_q90": high,
-                    }
-                    margins.append(key | {"n": step} | figures)
-                rates = _rate("miss_final", [o.missed_last for o in outcomes])
-                rates |= _rate("miss_any", [o.missed_any for o in outcomes])
-                misses.append(key | {"runs": len(group)} | rates)
-                rows, target = np.sort([o.rows_needed for o in outcomes]), targets[stream, learner]
-                goal = {
-                    "target": target,
-                    "rows": float(rows[len(rows) // 2]),
-                    "reached": float(np.isfinite(rows).mean()),
-                }
-                needed.append(key | (dict.fromkeys(goal, math.nan) if target is None else goal))
-                times = [o.seconds / run.steps[-1] for run, o in zip(group, outcomes, strict=True)]
-                cost.append(key | {"microseconds_per_row": 1e6 * float(np.median(times))})
-        return cls(_tidy(margins), _tidy(misses), _tidy(needed), _tidy(cost), delta)
-
     def __add__(self, other: Self) -> Self:
         """The rows of two experiments together."""
         if other.delta != self.delta:
             raise ValueError("Only experiments with the same delta can be joined.")
-        names = ("margins", "misses", "rows_to_target", "cost")
-        tables = {n: _tidy(records(getattr(self, n)) + records(getattr(other, n))) for n in names}
+        for stream, _, certificate in self._summary().keys() & other._summary().keys():
+            raise ValueError(
+                f"Both experiments have {certificate} on {stream!r}. Give one stream another name."
+            )
+        tables = {
+            name: tidy(records(getattr(self, name)) + records(getattr(other, name)))
+            for name in _TABLES
+        }
         return type(self)(**tables, delta=self.delta)
 
+    def _summary(self) -> dict[tuple[str, str, str], Record]:
+        """One record for each certificate in each case, from all four tables, at the final n."""
+        summary: dict[tuple[str, str, str], Record] = {}
+        for name in _TABLES:
+            for row in records(getattr(self, name)):
+                summary.setdefault(_key(row), {}).update(row)
+        return summary
+
     def _parts(self) -> tuple[str, list[list[str]], list[str]]:
-        last = {(r["stream"], r["learner"], r["certificate"]): r for r in records(self.margins)}
-        rows = [
-            [
-                "stream",
-                "learner",
-                "certificate",
-                "holds at",
-                "final margin",
-                "missed at final n",
-                "missed at any step",
-                "rows to target",
-                "us a row",
-            ]
-        ]
-        tables = map(records, (self.misses, self.rows_to_target, self.cost))
-        for (key, margin), miss, needed, cost in zip(last.items(), *tables, strict=True):
-            count = f"{needed['rows']:,.0f}" if math.isfinite(needed["rows"]) else "not reached"
-            rows.append(
-                [
-                    *key,
-                    "all steps" if miss["anytime"] else "one n",
-                    f"{margin['margin']:.3g}",
-                    _percent(miss, "miss_final"),
-                    _percent(miss, "miss_any"),
-                    "no target"
-                    if math.isnan(needed["target"])
-                    else f"{count} ({needed['target']:g})",
-                    f"{cost['microseconds_per_row']:.2f}",
-                ]
-            )
+        runs = " or ".join(f"{count:,}" for count in dict.fromkeys(self.misses["runs"]))
+        rows = [_HEADER, *map(_cells, self._summary().values())]
         remarks = [
             "A margin is the bound minus the empirical risk. A miss is a bound below the true "
             "average risk; its rate comes with an exact 95% interval, and needs a known risk.",
             "A certificate that holds at one n promises nothing about misses at any step, and "
             "stopping when it reaches the target is not valid. Those figures are for comparison.",
         ]
-        return f"{self.misses['runs'][0]:,} runs each, at delta = {self.delta:g}", rows, remarks
+        return f"{runs} runs each, at delta = {self.delta:g}", rows, remarks
+
+    def _cases(self, stream: str | None = None, learner: str | None = None) -> list[Case]:
+        every = by_case(records(self.misses))
+        cases = [case for case in every if stream in (None, case[0]) and learner in (None, case[1])]
+        if not cases:
+            raise ValueError(f"No such run; this experiment has {'; '.join(map(title, every))}.")
+        return cases
+
+    def plot(
+        self,
+        view: View | None = None,
+        *,
+        stream: str | None = None,
+        learner: str | None = None,
+        baseline: str | None = None,
+    ) -> "Figure":
+        """A figure with a row of panels for each stream and learner.
+
+        Parameters
+        ----------
+        view
+            ``"margin"`` shows each mean margin by n, ``"ratio"`` each as a multiple of the
+            baseline's, and ``"misses"`` the share of runs that ever missed. By default, all three.
+        stream, learner
+            The only one to draw.
+        baseline
+            The certificate that ratios are to; by default the first.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            Its ``savefig`` writes PDF, SVG or PNG.
+        """
+        from matplotlib import pyplot
+
+        from riskcert.experiments.figures import draw
+
+        if view not in (None, *get_args(View)):
+            raise ValueError(f"view must be one of {', '.join(get_args(View))}; got {view!r}.")
+        views = get_args(View) if view is None else [view]
+        cases = self._cases(stream, learner)
+        misses = records(self.misses)
+        for case in cases:  # so that a mistake leaves no empty figure open
+            baseline_among(by_case(misses)[case], baseline)
+        figure = pyplot.figure()
+        draw(figure, cases, views, records(self.margins), misses, self.delta, baseline)
+        return figure
+
+    def to_latex(self, path: str | Path | None = None, *, baseline: str | None = None) -> str:
+        """The summary as a ``tabular``, which needs no package.
+
+        Parameters
+        ----------
+        path
+            Where to write it, if anywhere.
+        baseline
+            The certificate that ratios are to; by default the first.
+
+        Returns
+        -------
+        str
+        """
+        return _written(tabular(list(self._summary().values()), self.delta, baseline), path)
 
     def to_html(self, path: str | Path | None = None) -> str:
         """One self-contained page with the tables and plots; also written to ``path`` if given."""
+        from matplotlib.figure import Figure
+
+        from riskcert.experiments.figures import draw
         from riskcert.experiments.page import render
 
-        page = render(self)
-        if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
-        return page
+        figures = {case: Figure() for case in self._cases()}
+        margins = records(self.margins)
+        for case, figure in figures.items():
+            draw(figure, [case], get_args(View), margins, records(self.misses), self.delta)
+        return _written(render(*self._parts(), figures), path)

@@ -91,13 +91,16 @@ class Stream:
             raise TypeError(
                 "An iterator can be read only once. Pass a list, or a function from a seed to rows."
             )
-        self._source, self._oracle, self._shuffle = source, oracle, shuffle
-        self.loss, self.target = loss, target
+        self.source = source
+        self.loss = loss
+        self.target = target
+        self._oracle = oracle
+        self._shuffle = shuffle
 
     def rows(self, n: int, seed: int) -> Any:
         """At most ``n`` rows, as a list or, for a table, as ``(X, y)``."""
-        data: Iterable[Any] = self._source(seed) if callable(self._source) else self._source
-        finite = streams.length(data) and not callable(self._source)
+        data: Iterable[Any] = self.source(seed) if callable(self.source) else self.source
+        finite = streams.length(data) and not callable(self.source)
         if streams.is_table(data):
             table = streams.Batch(*data)
             size, random = len(table.y), np.random.default_rng(seed)

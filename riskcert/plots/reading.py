@@ -11,9 +11,9 @@ import orjson
 import pyarrow as pa
 import pyarrow.csv
 
-from riskcert.monitor.columns import Table, pick
 from riskcert.sinks.formats import original_text
 from riskcert.sinks.names import TEXT, as_text
+from riskcert.sinks.records import Table, pick
 from riskcert.tables import read_table
 
 _JSON_CHUNK = 50_000

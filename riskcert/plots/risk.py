@@ -7,38 +7,52 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from riskcert.bounds.catalogue import BUILT_IN
-from riskcert.monitor.columns import Table
-from riskcert.plots.style import COLOURS, RED, finish, line_style, literal, over_the_run, settled
+from riskcert.plots.style import (
+    RED,
+    add_legend,
+    bound_styles,
+    colour,
+    label_axes,
+    literal,
+    settled,
+    span_the_run,
+)
 from riskcert.sinks.names import is_bound, pairs_in
+from riskcert.sinks.records import Table
 
 _RISKS: dict[str, dict[str, Any]] = {
     "empirical_risk": {"label": "empirical risk", "color": "black", "linewidth": 1.2},
     "true_risk": {"label": "true risk", "color": RED, "linewidth": 1.6, "linestyle": ":"},
     "estimated_risk": {"label": "risk, estimated", "color": RED, "linestyle": ":"},
 }
+# These bound another risk than the average over all rows, so they have no margin over it.
 _OTHER_TARGETS = ("recent", "snapshot")
-_STRETCHES, _SHORTEST_STRETCH = 150, 50
+# Bars enough to place an incident, each of rows enough not to be mere noise.
+_MOST_STRETCHES = 150
+_SHORTEST_STRETCH = 50
+_MOST_NAMED_PAIRS = 8
+_LONGEST_LOSS_NAME = 90
 
 
-def _known_anytime(name: str) -> bool:
-    anytime = [known for known, bound in BUILT_IN.items() if bound.anytime]
-    return any(name == known or name.startswith(f"{known}_") for known in [*anytime, "snapshot"])
+def _is_known_anytime(column: str) -> bool:
+    """Whether the column is named after a built-in bound that holds at all steps."""
+    names = [name for name, bound in BUILT_IN.items() if bound.anytime] + ["snapshot"]
+    return any(column == name or column.startswith(f"{name}_") for name in names)
 
 
-def _styles(table: Table, anytime: Mapping[str, bool]) -> dict[str, dict[str, Any]]:
-    """How to draw each bound. ``anytime`` has those that a live monitor knows."""
-    names = [
-        name
-        for name in table
-        if name in anytime or (name == "snapshot" if anytime else is_bound(name))
-    ]
-    own = [name for name in names if name not in BUILT_IN]
-    return {
-        name: line_style(
-            name, anytime.get(name, _known_anytime(name)), own.index(name) if name in own else 0
-        )
-        for name in names
-    }
+def _styles(table: Table, known: Mapping[str, bool]) -> dict[str, dict[str, Any]]:
+    """How to draw each bound. A live monitor has ``known`` ones; a log has only their names."""
+    anytime = {}
+    for column in table:
+        if column in known:
+            anytime[column] = known[column]
+        elif column == "snapshot" or (not known and is_bound(column)):
+            anytime[column] = _is_known_anytime(column)
+    styles = bound_styles(anytime)
+    # A reader follows these lines through the run, and only a solid one may be read so.
+    for column in filter(anytime.get, anytime):
+        styles[column]["linestyle"] = "-"
+    return styles
 
 
 def _stretches(n: Any, empirical: Any) -> tuple[Any, Any]:
@@ -47,63 +61,86 @@ def _stretches(n: Any, empirical: Any) -> tuple[Any, Any]:
     Late in a long run an incident hardly moves the mean of all rows, but stands out here.
     """
     totals = n * empirical
-    if n[0] <= n[-1] / _STRETCHES or n[0] <= _SHORTEST_STRETCH:
-        n, totals = np.append(0, n), np.append(0, totals)
-    count = int(min((n[-1] - n[0]) // _SHORTEST_STRETCH, _STRETCHES))
+    if n[0] <= max(n[-1] / _MOST_STRETCHES, _SHORTEST_STRETCH):
+        n = np.append(0, n)
+        totals = np.append(0, totals)
+    count = int(min((n[-1] - n[0]) // _SHORTEST_STRETCH, _MOST_STRETCHES))
     at = np.unique(np.searchsorted(n, np.linspace(n[0], n[-1], count + 1), "right") - 1)
     return n[at], np.diff(totals[at]) / np.diff(n[at])
 
 
+def _risk_limits(table: Table, bounds: list[str], means: Any) -> tuple[float, float]:
+    """A range for the risks, the bars and the tightest bound. Looser bounds may run past it."""
+    curves = [table[name] for name in table if name in _RISKS or name.startswith("recent")]
+    if bounds:
+        curves.append(np.fmin.reduce([table[name] for name in bounds]))
+    is_settled = settled(table["n"])
+    values = np.concatenate([*(curve[is_settled] for curve in curves), means, [0.0]])
+    values = values[np.isfinite(values)]
+    return values.min(), values.min() + 1.25 * (np.ptp(values) or 1)
+
+
 def draw_risk(
     ax: Axes, table: Table, anytime: Mapping[str, bool], loss: str, alarm_at: int | None
-) -> Axes:
-    n, empirical, styles = table["n"], table["empirical_risk"], _styles(table, anytime)
+) -> None:
+    n = table["n"]
+    styles = _styles(table, anytime)
     marker = "o" if n[0] == n[-1] else None
     for name, style in (styles | _RISKS).items():
         if name in table:
             ax.plot(n, table[name], marker=marker, **style)
-    tightest = np.fmin.reduce([table[name] for name in styles] or [empirical])
-    curves = [tightest, *(table[c] for c in table if c in _RISKS or c.startswith("recent"))]
-    edges, means = _stretches(n, empirical)
-    framed = np.concatenate([*(curve[settled(n)] for curve in curves), means, [0.0]])
-    floor, top = framed[np.isfinite(framed)].min(), framed[np.isfinite(framed)].max()
+
+    edges, means = _stretches(n, table["empirical_risk"])
+    floor, top = _risk_limits(table, list(styles), means)
     if len(means) > 1:
-        label = f"mean of each {float(f'{np.diff(edges).mean():.2g}'):,.0f} rows"
+        about = float(f"{np.diff(edges).mean():.2g}")
+        label = f"mean of each {about:,.0f} rows"
         ax.stairs(means, edges, baseline=floor, fill=True, color="0.78", label=label, zorder=0.5)
-    if "alarm" in table and (fired := table["alarm"] > 0).any():
-        alarm_at = alarm_at or int(n[fired.argmax()])
+
+    if not alarm_at and "alarm" in table and np.any(table["alarm"] > 0):
+        alarm_at = int(n[np.argmax(table["alarm"] > 0)])
     if alarm_at:
         label = f"alarm (row {alarm_at:,})"
         ax.axvline(alarm_at, color=RED, linewidth=1, linestyle="-.", label=label, zorder=1)
-    ax.set_ylim(floor, floor + 1.4 * (top - floor or 1))  # with room for the legend
-    over_the_run(ax, n)
-    return finish(ax, f"risk: average {literal(loss, 90)}", "linear", columns=2, at="upper center")
+
+    ax.set_ylim(floor, top)
+    span_the_run(ax, n)
+    label_axes(ax, f"risk: average {literal(loss, _LONGEST_LOSS_NAME)}")
+    add_legend(ax)
 
 
-def draw_margins(ax: Axes, table: Table, anytime: Mapping[str, bool], loss: str) -> Axes:
+def draw_margins(ax: Axes, table: Table, anytime: Mapping[str, bool], loss: str) -> None:
     for name, style in _styles(table, anytime).items():
         if not name.startswith(_OTHER_TARGETS):
             margin = table[name] - table["empirical_risk"]
             ax.plot(table["n"], np.where(margin > 0, margin, np.nan), **style)
     ax.set_yscale("log")
-    return finish(ax, f"margin: bound minus average {literal(loss, 90)}")
+    label_axes(ax, f"margin: bound minus average {literal(loss, _LONGEST_LOSS_NAME)}", "log")
+    add_legend(ax)
 
 
-def draw_pairs(ax: Axes, table: Table, loss: str) -> Axes:
-    n, pairs = table["n"], pairs_in(table)
-    named = sorted(pairs, key=lambda pair: -abs(table[pair][-1]))[: len(COLOURS)]
-    for pair, colour in zip(sorted(named, key=pairs.index), COLOURS, strict=False):
-        ends = table[f"{pair} lower"], table[f"{pair} upper"]
-        ax.plot(n, table[pair], color=colour, label=f"{literal(pair)} (all steps)")
-        ax.fill_between(n, *ends, color=colour, alpha=0.2, linewidth=0)
-    if others := [table[pair] for pair in pairs if pair not in named]:
+def draw_pairs(ax: Axes, table: Table, loss: str) -> None:
+    """The largest differences with their intervals, and the others as thin grey lines."""
+    n = table["n"]
+    pairs = pairs_in(table)
+    largest = sorted(pairs, key=lambda pair: -abs(table[pair][-1]))[:_MOST_NAMED_PAIRS]
+    named = [pair for pair in pairs if pair in largest]
+    reach = 0.0
+    for index, pair in enumerate(named):
+        lower = table[f"{pair} lower"]
+        upper = table[f"{pair} upper"]
+        ax.plot(n, table[pair], color=colour(index), label=f"{literal(pair)} (all steps)")
+        ax.fill_between(n, lower, upper, color=colour(index), alpha=0.2, linewidth=0)
+        # Wide enough to show the interval closing in, and all of the settled difference.
+        reach = max(reach, 2.5 * abs(lower[-1]), 2.5 * abs(upper[-1]))
+        reach = max(reach, 1.2 * np.abs(table[pair][settled(n)]).max())
+    others = [table[pair] for pair in pairs if pair not in named]
+    if others:
         lines = ax.plot(n, np.transpose(others), color="0.7", linewidth=0.6, zorder=1)
         lines[0].set_label(f"{len(others):,} smaller differences")
-    ends_now = [table[f"{pair} {end}"][-1] for pair in named for end in ("lower", "upper")]
-    widest = max(np.abs(table[pair][settled(n)]).max() for pair in named)
-    reach = max(2.5 * np.abs(ends_now).max(), 1.2 * widest)
-    ax.set_ylim(-reach, reach)
+
     ax.axhline(0, color="black", linewidth=0.8)
-    over_the_run(ax, n)
-    ylabel = f"difference in average {literal(loss, 90)}"
-    return finish(ax, ylabel, "linear", columns=1 + (len(pairs) > 4))
+    ax.set_ylim(-reach, reach)
+    span_the_run(ax, n)
+    label_axes(ax, f"difference in average {literal(loss, _LONGEST_LOSS_NAME)}")
+    add_legend(ax)

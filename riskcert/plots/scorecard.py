@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from riskcert.monitor.columns import Table, pick
-from riskcert.plots.style import COLOURS, finish, frame, literal, over_the_run, settled
+from riskcert.plots.style import (
+    COLOURS,
+    add_legend,
+    frame,
+    label_axes,
+    literal,
+    settled,
+    span_the_run,
+)
+from riskcert.sinks.records import Table, pick
 
 MOST_LINES = 31
 """In one panel of a forest plot."""
@@ -68,7 +76,7 @@ def draw_over_time(ax: Axes, table: Table) -> None:
     keys, metrics = list(places), list(dict.fromkeys(table["metric"]))
     latest = pick(table, [places[key][-1] for key in keys])
     latest["segment"] = np.full(len(keys), None)  # here, the segment is the whole
-    shown = [keys[at] for at in sorted(_outliers(latest, max(len(COLOURS), len(metrics))))]
+    shown = [keys[at] for at in sorted(_outliers(latest, max(8, len(metrics))))]
     drawn = pick(table, np.sort(np.concatenate([places[key] for key in shown])))
     low, high = _limits(pick(drawn, settled(drawn["step"])))
     far = 1000 * (high - low)
@@ -84,8 +92,9 @@ def draw_over_time(ax: Axes, table: Table) -> None:
         notes.append(f"the {len(shown)} of {len(keys):,} lines that stand out most")
     ax.set_title("; ".join(notes), loc="left", fontsize="small")
     ax.set_ylim(low, high)
-    over_the_run(ax, table["step"])
-    finish(ax, _axis_label(metrics), "linear")
+    span_the_run(ax, table["step"])
+    label_axes(ax, _axis_label(metrics))
+    add_legend(ax)
 
 
 def draw_forest(ax: Axes, table: Table) -> None:

@@ -7,9 +7,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 from matplotlib.axes import Axes
 
-from riskcert.monitor.columns import Table, pick
 from riskcert.plots import reading, risk, scorecard
 from riskcert.sinks.names import pairs_in
+from riskcert.sinks.records import Table, pick
 
 View = Literal["risk", "margin", "scorecard", "segments"]
 _SCORECARD_VIEWS = ("scorecard", "segments")
@@ -84,11 +84,14 @@ def _plot_monitor(table: Table, source: Any, ax: Axes | None, view: View | None)
     if "capped" not in loss and getattr(source, "loss_range", (0, 1)) != (0, 1):
         loss += " (from {:g} to {:g})".format(*source.loss_range)
     if is_paired:
-        return risk.draw_pairs(ax, table, loss)
+        risk.draw_pairs(ax, table, loss)
+        return ax
     anytime = {name: bound.anytime for name, bound in getattr(source, "bounds", {}).items()}
     if view == "margin":
-        return risk.draw_margins(ax, table, anytime, loss)
-    return risk.draw_risk(ax, table, anytime, loss, getattr(source, "alarm_at", None))
+        risk.draw_margins(ax, table, anytime, loss)
+    else:
+        risk.draw_risk(ax, table, anytime, loss, getattr(source, "alarm_at", None))
+    return ax
 
 
 def plot(

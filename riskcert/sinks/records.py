@@ -21,3 +21,8 @@ def each_record(table: Table) -> Iterator[dict[str, Any]]:
 def steps_of(table: Table) -> NDArray[Any]:
     """The first column: ``n`` for a monitor, and ``step`` for a scorecard."""
     return next(iter(table.values()))
+
+
+def pick(table: Table, index: Any) -> Table:
+    """The records at these positions, or under this mask."""
+    return {name: values[index] for name, values in table.items()}

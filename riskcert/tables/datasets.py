@@ -26,6 +26,12 @@ def find(name: str) -> str | None:
     return next((known for known in NAMES if known.casefold() == bare), None)
 
 
+def targets(name: str) -> list[str]:
+    """The targets of a multi-output dataset; none for one with a single target."""
+    _, first = next(iter(getattr(datasets, name)()))
+    return list(first) if isinstance(first, dict) else []
+
+
 def _number(value: Any) -> Any:
     if isinstance(value, datetime.datetime):
         return value.toordinal() + value.hour / 24
