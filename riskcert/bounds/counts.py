@@ -31,7 +31,7 @@ _NEWTON_STEPS = 2
 
 
 @functools.lru_cache(maxsize=32)
-def _bets(halvings: int) -> tuple[Floats, Floats, Floats]:
+def prior(halvings: int = 0) -> tuple[Floats, Floats, Floats]:
     """The bets λ, their log prior weights, and 1 - exp(-λ). Each halving doubles every bet."""
     bets = np.exp(_LOG_BETS) * 2.0**halvings
     kept = bets < _LARGEST_BET
@@ -50,10 +50,15 @@ def upper(n: Numeric, total: Numeric, delta: Numeric, halvings: int = 0) -> Nume
     >>> round(upper(1000, 100, 0.05), 3)
     0.132
     """
-    bets, log_prior, stakes = _bets(halvings)
+    bets, log_prior, stakes = prior(halvings)
     rows = np.maximum(_beside_bets(n), 1e-9)
     # What each bet must still earn for the mixture to reach 1/δ by it alone.
     debts = bets * _beside_bets(total) - log_prior - np.log(_beside_bets(delta))
+    return root(rows, debts, stakes)
+
+
+def root(rows: Floats, debts: Floats, stakes: Floats) -> Numeric:
+    """The rate at which exp(-debt)/(1 - stake·rate)^rows, summed over the last axis, reaches 1."""
     rate = (-np.expm1(-debts / rows) / stakes).min(axis=-1, keepdims=True, initial=1.0)
 
     # The mixture's log is convex and rises with the rate, so Newton's steps stay above its root.
@@ -75,7 +80,7 @@ def is_below(
     n: Numeric, total: Numeric, target: Numeric, delta: Numeric, halvings: int = 0
 ) -> Numeric:
     """Whether the rows show that the rate is below ``target``: one evaluation, and no root."""
-    bets, log_prior, stakes = _bets(halvings)
+    bets, log_prior, stakes = prior(halvings)
     earned = -_beside_bets(n) * np.log1p(-_beside_bets(target) * stakes)
     log_wealth = log_prior + earned - bets * _beside_bets(total) + np.log(_beside_bets(delta))
     # One bet that reaches 1/δ settles it, so capping each there only averts an overflow.

@@ -23,6 +23,11 @@ _KNOTS = (
 _LOOSE = 0.25
 _FLOORS_PER_OCTAVE = 4
 
+# Bets that labels are fewer, or more, than stated: from a few labels missing to one in a thousand.
+_SURPLUS_BETS = 2.0 ** np.arange(-10, 2)
+# Of δ. A false finding takes a pass away, as other tests can, so it must be rare beside them.
+_SURPLUS_SHARE = 0.1
+
 
 def weighted_loss(loss: Numeric, probability: Numeric, guess: Numeric = 0.0) -> Numeric:
     """The value that a labelled row gives to `Weighted`. A row with no label gives ``guess``.
@@ -47,6 +52,29 @@ def weighted_loss(loss: Numeric, probability: Numeric, guess: Numeric = 0.0) -> 
     2.5
     """
     return guess + (loss - guess) / probability
+
+
+def contradiction(surplus: float, variance: float, delta: float) -> str | None:
+    """If the number of labels contradicts their stated probabilities, a sentence that says so.
+
+    ``surplus`` is Σ(b - π) and ``variance`` is Σπ(1 - π), over all rows, where b is 1 if a row
+    drew a label. If the probabilities are true, the chance of ever a sentence is below ``delta``.
+    """
+    bets = _SURPLUS_BETS
+    log_wealth = bets * abs(surplus) - (np.expm1(bets) - bets) * variance
+    goal = 2 * len(bets) / (_SURPLUS_SHARE * delta)  # each bet is made on both sides
+    if np.logaddexp.reduce(log_wealth) < math.log(goal):
+        return None
+    if surplus > 0:
+        return (
+            f"The labels contradict their probabilities: there are {surplus:,.0f} more than those "
+            "would give, so the bounds may be wrong. Leave out labels that were not drawn."
+        )
+    return (
+        f"The labels contradict their probabilities: there are {-surplus:,.0f} fewer than those "
+        "would give, so the bounds may be too low. Record each label that was drawn and never "
+        "entered as unknown."
+    )
 
 
 @dataclass(frozen=True)
