@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from riskcert import LogWarning, RiskMonitor
-from riskcert.sinks import Destinations, Logged, backlog, book
+from riskcert.sinks import Destinations, Logged, backlog, schedule
 from riskcert.sinks.formats import original_text, spreadsheet_text
 
 FILES = pytest.mark.parametrize("name", ["run.csv", "run.jsonl"])
@@ -75,7 +75,7 @@ class Counter(Logged):
 @pytest.fixture
 def clock(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(book, "monotonic", lambda: now[0])
+    monkeypatch.setattr(schedule, "monotonic", lambda: now[0])
     return now
 
 

@@ -35,7 +35,9 @@ class _LinearStream(Stream):
     read_only = True
 
     def __init__(self, features: int, loss: Any, target: float) -> None:
-        self._features, self.loss, self.target = whole("features", features), loss, target
+        self._features = whole("features", features)
+        self.loss = loss
+        self.target = target
         self._direction = np.full(features, features**-0.5)
 
     def sample(self, n: int, seed: int) -> tuple[Floats, Any]:
@@ -103,7 +105,8 @@ class GaussianClasses(_LinearStream):
 
     def __call__(self, model: Any) -> tuple[float, float]:
         weights, intercept = self._coefficients(model)
-        spread, margin = math.hypot(*weights), self._separation * float(weights @ self._direction)
+        spread = math.hypot(*weights)
+        margin = self._separation * float(weights @ self._direction)
         if not spread:
             return 0.5, 0.5
         risk = sum(_normal_cdf((side * intercept - margin) / spread) for side in (1, -1)) / 2
@@ -151,14 +154,16 @@ class LinearGaussian(_LinearStream):
 
     def __call__(self, model: Any) -> tuple[float, float]:
         weights, mean = self._coefficients(model)
-        spread, cap = math.hypot(self._noise, *(weights - self._direction)), self.loss.cap
+        spread = math.hypot(self._noise, *(weights - self._direction))
+        cap = self.loss.cap
         if not math.isfinite(spread + mean):
             return cap, cap * cap
         # The error Z is N(mean, spread²), and the loss falls short of the cap only on |Z| < edge.
         edge = math.sqrt(cap)
         if spread > edge or abs(mean) > 3 * edge:
             # There the recursion below would cancel, but a Gauss rule is exact to rounding.
-            low, high = max(-edge, mean - 10 * spread), min(edge, mean + 10 * spread)
+            low = max(-edge, mean - 10 * spread)
+            high = min(edge, mean + 10 * spread)
             z = (high + low + (high - low) * _NODES) / 2
             density = np.exp(-0.5 * ((z - mean) / spread) ** 2) / (spread * math.sqrt(2 * math.pi))
             mass = density * _WEIGHTS * max(high - low, 0) / 2

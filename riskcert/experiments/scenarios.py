@@ -103,7 +103,8 @@ class Stream:
         finite = streams.length(data) and not callable(self.source)
         if streams.is_table(data):
             table = streams.Batch(*data)
-            size, random = len(table.y), np.random.default_rng(seed)
+            size = len(table.y)
+            random = np.random.default_rng(seed)
             order = random.permutation(size) if finite and self._shuffle else np.arange(size)
             return table.take(order[:n].tolist())[:2]
         if not (finite and self._shuffle):

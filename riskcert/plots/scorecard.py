@@ -19,7 +19,9 @@ from riskcert.sinks.records import Table, pick
 
 MOST_LINES = 31
 """In one panel of a forest plot."""
-_BELOW, _ABOVE, _UNDECIDED = COLOURS[0], COLOURS[1], "0.5"
+_BELOW = COLOURS[0]
+_ABOVE = COLOURS[1]
+_UNDECIDED = "0.5"
 _Key = tuple[str, str | None, str | None]
 
 
@@ -73,7 +75,8 @@ def draw_over_time(ax: Axes, table: Table) -> None:
     places: dict[_Key, list[int]] = {}
     for at, key in enumerate(_keys(table)):
         places.setdefault(key, []).append(at)
-    keys, metrics = list(places), list(dict.fromkeys(table["metric"]))
+    keys = list(places)
+    metrics = list(dict.fromkeys(table["metric"]))
     latest = pick(table, [places[key][-1] for key in keys])
     latest["segment"] = np.full(len(keys), None)  # here, the segment is the whole
     shown = [keys[at] for at in sorted(_outliers(latest, max(8, len(metrics))))]
@@ -81,9 +84,11 @@ def draw_over_time(ax: Axes, table: Table) -> None:
     low, high = _limits(pick(drawn, settled(drawn["step"])))
     far = 1000 * (high - low)
     for position, key in enumerate(shown):
-        line, colour = pick(table, places[key]), COLOURS[position % len(COLOURS)]
+        line = pick(table, places[key])
+        colour = COLOURS[position % len(COLOURS)]
         name = ", ".join(_name(*key[:2], len(metrics) > 1 or key[1] is None))
-        steps, is_lone = line["step"], len(places[key]) == 1
+        steps = line["step"]
+        is_lone = len(places[key]) == 1
         lower, upper = (line[end].clip(low - far, high + far) for end in ("lower", "upper"))
         ax.plot(steps, line["value"], color=colour, label=name, marker="o" * is_lone)
         ax.fill_between(steps, lower, upper, color=colour, alpha=0.2, linewidth=2 * is_lone)
@@ -99,7 +104,9 @@ def draw_over_time(ax: Axes, table: Table) -> None:
 
 def draw_forest(ax: Axes, table: Table) -> None:
     """Each line's interval at one step, coloured if it lies to one side of the overall value."""
-    keys, metrics, overall = _keys(table), list(dict.fromkeys(table["metric"])), _overall(table)
+    keys = _keys(table)
+    metrics = list(dict.fromkeys(table["metric"]))
+    overall = _overall(table)
     groups = {group: at for at, group in enumerate(dict.fromkeys(key[:2] for key in keys))}
     values = np.nan_to_num(table["value"], nan=math.inf)
 
@@ -109,7 +116,8 @@ def draw_forest(ax: Axes, table: Table) -> None:
 
     order = sorted(_outliers(table, MOST_LINES), key=place)
     low, high = _limits(pick(table, order))
-    names, colours = [], set()
+    names = []
+    colours = set()
     for y, at in enumerate(order):
         metric, label, segment = keys[at]
         ends = np.clip([table["lower"][at], table["upper"][at]], low, high)

@@ -145,7 +145,8 @@ def plot(
         raise ValueError('view="segments" draws every segment; segment= goes with "scorecard".')
     if view is None and (metric is not None or segment is not None):
         view = "scorecard"
-    source, segment = _part_of(source, view), None if segment is None else str(segment)
+    source = _part_of(source, view)
+    segment = None if segment is None else str(segment)
     table = _records(source, segment)
     if table and "metric" not in table:
         table = pick(table, table["n"] > 0)  # records written before the first label came

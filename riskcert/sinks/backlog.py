@@ -9,7 +9,9 @@ _COLUMN = 25  # what an array and its name take before any number, in numbers
 T = TypeVar("T")
 
 
-class Parcel(NamedTuple, Generic[T]):
+class Queued(NamedTuple, Generic[T]):
+    """Some records in a writer's own form, and how many records, columns and values they are."""
+
     content: T
     records: int
     columns: int
@@ -24,36 +26,41 @@ class Backlog(Generic[T]):
     """A queue that drops its oldest records when full, since the newest say the most."""
 
     def __init__(self) -> None:
-        self._parcels: deque[Parcel[T]] = deque()
-        self._size = self.held = self.dropped = 0
+        self.held = 0
+        self.dropped = 0
+        self._queue: deque[Queued[T]] = deque()
+        self._size = 0
 
     def __bool__(self) -> bool:
-        return bool(self._parcels)
+        return bool(self._queue)
 
-    def _count(self, parcel: Parcel[T], sign: int) -> None:
-        self._size += sign * parcel.size
-        self.held += sign * parcel.records
-
-    def _trim(self) -> None:
-        while self._size > CAPACITY and len(self._parcels) > 1:
-            self._count(parcel := self._parcels.popleft(), -1)
-            self.dropped += parcel.records
-
-    def put(self, parcel: Parcel[T]) -> None:
-        self._parcels.append(parcel)
-        self._count(parcel, 1)
+    def put(self, item: Queued[T]) -> None:
+        self._queue.append(item)
+        self._size += item.size
+        self.held += item.records
         self._trim()
 
-    def take(self, values: int = 0) -> list[Parcel[T]]:
-        """The oldest parcel, if any, and those after it that fit in this many values."""
-        taken: list[Parcel[T]] = []
-        while self._parcels and ((values := values - self._parcels[0].values) >= 0 or not taken):
-            taken.append(self._parcels.popleft())
-            self._count(taken[-1], -1)
+    def put_back(self, items: list[Queued[T]]) -> None:
+        """Return what was taken and could not be delivered."""
+        self._queue.extendleft(reversed(items))
+        self._size += sum(item.size for item in items)
+        self.held += sum(item.records for item in items)
+        self._trim()
+
+    def take(self, values: int = 0) -> list[Queued[T]]:
+        """The oldest item, if any, and those after it that fit in this many values."""
+        taken: list[Queued[T]] = []
+        while self._queue and (not taken or self._queue[0].values <= values):
+            taken.append(self._pop())
+            values -= taken[-1].values
         return taken
 
-    def put_back(self, parcels: list[Parcel[T]]) -> None:
-        for parcel in reversed(parcels):
-            self._parcels.appendleft(parcel)
-            self._count(parcel, 1)
-        self._trim()
+    def _pop(self) -> Queued[T]:
+        item = self._queue.popleft()
+        self._size -= item.size
+        self.held -= item.records
+        return item
+
+    def _trim(self) -> None:
+        while self._size > CAPACITY and len(self._queue) > 1:
+            self.dropped += self._pop().records

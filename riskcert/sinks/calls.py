@@ -8,6 +8,10 @@ from typing import Any
 from riskcert.sinks.records import Table, each_record
 from riskcert.sinks.sink import Writer
 
+# A function that fails slowly, on a server that is down, gets only a share of the time.
+_SLOW_FAILURE = 0.01  # seconds
+_SHARE_OF_TIME = 0.05
+
 
 class CallWriter(Writer):
     """Calls a function with each record, as a dict of its own."""
@@ -16,8 +20,10 @@ class CallWriter(Writer):
 
     def __init__(self, function: Callable[[dict[str, Any]], Any], name: str) -> None:
         super().__init__()
-        self._function, self._name = function, name
-        self._unsent, self._retry_at = 0, 0.0
+        self._function = function
+        self._name = name
+        self._unsent = 0
+        self._retry_at = 0.0
 
     @property
     def unsent(self) -> int:
@@ -28,15 +34,16 @@ class CallWriter(Writer):
             self.write_record(record)
 
     def write_record(self, record: dict[str, Any]) -> None:
-        if (began := monotonic()) < self._retry_at:
+        began = monotonic()
+        if began < self._retry_at:
             self._unsent += 1
             return
         try:
             self._function(record.copy())
         except Exception as error:
-            # One that fails slowly, on a server that is down, gets a twentieth of the time.
-            if (spent := monotonic() - began) > 0.01:
-                self._retry_at = began + 20 * spent
+            spent = monotonic() - began
+            if spent > _SLOW_FAILURE:
+                self._retry_at = began + spent / _SHARE_OF_TIME
             self._unsent += 1
             self.failed(error)
 

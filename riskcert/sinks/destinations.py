@@ -86,7 +86,8 @@ class Destinations:
     """
 
     def __init__(self, targets: Sequence[Path | Sink], is_copy: bool = False) -> None:
-        self.targets, self._is_copy = list(targets), is_copy
+        self.targets = list(targets)
+        self._is_copy = is_copy
 
     @classmethod
     def of(cls, log: Any) -> "Destinations":
@@ -99,8 +100,10 @@ class Destinations:
     @classmethod
     def checked(cls, log: Any) -> "Destinations":
         """`of`, refusing a file that the user has just named and that already holds something."""
+        if isinstance(log, Destinations):
+            return log
         destinations = cls.of(log)
-        for target in () if log is destinations else destinations.targets:
+        for target in destinations.targets:
             if isinstance(target, Path) and is_taken(target):
                 raise FileExistsError(
                     f"{target} already exists, and a log never overwrites a file. Choose another "
@@ -133,9 +136,8 @@ class Destinations:
         kept = []
         for target in self.targets:
             try:
-                pickle.dumps(
-                    plain := str(target) if isinstance(target, Path) else target.__getstate__()
-                )
+                plain = str(target) if isinstance(target, Path) else target.__getstate__()
+                pickle.dumps(plain)
                 kept.append(plain)
             except Exception as error:
                 message = f"The log {target!r} is left out of the pickle: {error}"

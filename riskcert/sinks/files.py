@@ -1,4 +1,9 @@
-"""CSV and JSON Lines logs that outlast a restart, a rotation and a full disk."""
+"""CSV and JSON Lines logs that outlast a restart, a rotation and a full disk.
+
+The writer remembers the size at which it left its file, and checks it before each append. An empty
+file is new or rotated. Any other size is another writer's doing, so the log moves to a numbered
+file. A resumed run finds its place by the last line that it wrote before it was saved.
+"""
 
 import csv
 import itertools
@@ -12,11 +17,10 @@ from pathlib import Path
 from time import monotonic
 from typing import BinaryIO
 
-from riskcert.sinks.backlog import Backlog, Parcel
+from riskcert.sinks.backlog import Backlog, Queued
 from riskcert.sinks.formats import csv_header, csv_lines, json_lines, original_text
-from riskcert.sinks.formats import spreadsheet_text as spreadsheet_text
 from riskcert.sinks.records import Table, steps_of
-from riskcert.sinks.sink import Mark, Start, Writer
+from riskcert.sinks.sink import Bookmark, Start, Writer
 
 SUFFIXES = (".csv", ".jsonl")
 _STEP = re.compile(rb'(?:\{"\w+":)?(\d+),')
@@ -49,7 +53,8 @@ class FileWriter(Writer):
 
     def __init__(self, path: Path, start: Start) -> None:
         super().__init__()
-        self._asked, self._start = path, start
+        self._asked = path
+        self._start = start
         self._marks = [mark for mark in start.marks if mark["asked"] is not None]
         self._mark = next((mark for mark in self._marks if mark["asked"] == str(path)), None)
         self.path = Path(self._mark["path"]) if self._mark else path
@@ -64,24 +69,26 @@ class FileWriter(Writer):
     def unsent(self) -> int:
         return self._backlog.held + self._backlog.dropped
 
-    def mark(self) -> Mark:
+    def mark(self) -> Bookmark:
         if self._size is None and self._mark:
             return dict(self._mark)
-        asked, path, line = str(self._asked), str(self.path), self._last_line.decode()
+        asked = str(self._asked)
+        path = str(self.path)
+        line = self._last_line.decode()
         return {"asked": asked, "path": path, "size": self._size or 0, "line": line}
 
     def write(self, table: Table) -> None:
         records = len(steps_of(table))
-        self._backlog.put(Parcel(table, records, len(table), records * len(table)))
+        self._backlog.put(Queued(table, records, len(table), records * len(table)))
         if monotonic() >= self._retry_at:
             self.flush()
 
     def flush(self) -> None:
-        while parcels := self._backlog.take():
+        while items := self._backlog.take():
             try:
-                self._append(parcels[0].content)
+                self._append(items[0].content)
             except Exception as error:
-                self._backlog.put_back(parcels)
+                self._backlog.put_back(items)
                 self._retry_at = monotonic() + _PAUSE
                 return self.failed(error)
 
@@ -97,7 +104,8 @@ class FileWriter(Writer):
             self._header = list(table)
             text = csv_header(table) + csv_lines(table, self._header)
         with self.path.open("ab", buffering=0) as file:
-            before, rest = file.tell(), memoryview(text)
+            before = file.tell()
+            rest = memoryview(text)
             try:
                 while rest:
                     rest = rest[file.write(rest) :]
@@ -113,14 +121,16 @@ class FileWriter(Writer):
 
     def _claim(self) -> None:
         """Make ``path`` a file that ends where this run last left off, or an empty one."""
-        is_first, size = self._size is None, _size_of(self.path)
+        is_first = self._size is None
+        size = _size_of(self.path)
         if size and size == self._size:
             return
         if is_first and self._start.is_fork:
             self._move(f"{self.path} belongs to the process that this one was forked from")
         elif not size:  # new, or rotated away
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._size, self._last_line = 0, b""
+            self._size = 0
+            self._last_line = b""
         elif not is_first:
             self._move(f"{self.path} was changed by another writer")
         elif end := max(map(self._end_of, self._marks), default=0):
@@ -129,10 +139,12 @@ class FileWriter(Writer):
             self._move(f"{self.path} holds another run")
 
     def _move(self, reason: str) -> None:
-        self.path, self._size, self._last_line = _new_file(self._asked), 0, b""
+        self.path = _new_file(self._asked)
+        self._size = 0
+        self._last_line = b""
         self.notices.append(f"{reason}, so this run is logged to {self.path}.")
 
-    def _end_of(self, mark: Mark) -> int:
+    def _end_of(self, mark: Bookmark) -> int:
         """Where the marked line ends, or 0 if this file does not have it."""
         if not (line := mark["line"].encode()):
             return 0
@@ -174,7 +186,8 @@ class FileWriter(Writer):
 
     def _widen(self, added: list[str]) -> None:
         """Rewrite the file with more columns, which are empty in the records that it has."""
-        target, padding = self.path.resolve(), b"," * len(added) + b"\n"
+        target = self.path.resolve()
+        padding = b"," * len(added) + b"\n"
         draft = _new_file(target, "widening-")
         try:
             with target.open("rb") as old, draft.open("wb") as new:
@@ -187,7 +200,8 @@ class FileWriter(Writer):
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-        self._header, self._size = self._header + added, _size_of(target)
+        self._header = self._header + added
+        self._size = _size_of(target)
         self._last_line = self._last_line and self._last_line[:-1] + padding
 
     def __repr__(self) -> str:

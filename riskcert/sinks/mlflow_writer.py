@@ -23,7 +23,8 @@ class _Store:
 
     def __init__(self, uri: str, run_id: str) -> None:
         self._mlflow = require_extra("mlflow", "mlflow")
-        self._client, self._run_id = self._mlflow.MlflowClient(uri), run_id
+        self._client = self._mlflow.MlflowClient(uri)
+        self._run_id = run_id
 
     def read(self) -> tuple[dict[str, Any], dict[str, str]]:
         """The latest metrics, and the parameters."""
@@ -50,7 +51,8 @@ class _Server:
     def __init__(self, uri: str, run_id: str) -> None:
         self._rest = require_extra("mlflow.utils.rest_utils", "mlflow")
         self._credentials = require_extra("mlflow.utils.credentials", "mlflow")
-        self._uri, self._run_id = uri, run_id
+        self._uri = uri
+        self._run_id = run_id
 
     def _call(self, method: str, name: str, **request: Any) -> Any:
         host = self._credentials.get_default_host_creds(self._uri)
@@ -89,7 +91,8 @@ class MlflowWriter(SeriesWriter):
     illegal = re.compile(r"[^\w. -]")
 
     def __init__(self, uri: str, run_id: str, prefix: str, timeout: float, start: Start) -> None:
-        self._uri, self._run_id = uri, run_id
+        self._uri = uri
+        self._run_id = run_id
         super().__init__(run_id, prefix, timeout, start)
 
     @cached_property

@@ -18,7 +18,8 @@ TEXT = ("metric", "class", "segment", "covers")
 """The columns of a scorecard that are not numbers."""
 _FIGURES = ("value", "lower", "upper", "n")
 _ORACLE = ("second_moment", "martingale", "_variation")
-_LONGEST_NAME, _LONGEST_PART = 150, 40  # MLflow takes 250 characters, prefix included
+_LONGEST_NAME = 150  # MLflow takes 250 characters, prefix included
+_LONGEST_PART = 40  # MLflow takes 250 characters, prefix included
 
 
 def is_bound(column: str) -> bool:
@@ -34,7 +35,8 @@ def pairs_in(columns: Collection[str]) -> list[str]:
 def as_text(names: Iterable[Any]) -> list[str | None]:
     """Classes or segments as text. Of two that read alike, as 1 and "1", the later has its type."""
     texts: dict[Any, str | None] = {None: None}
-    used, names = set(), list(names)
+    used = set()
+    names = list(names)
     for name in names:
         if name not in texts:
             text = str(name)

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, Generic
 
-from riskcert.sinks.backlog import Backlog, Parcel, T
+from riskcert.sinks.backlog import Backlog, Queued, T
 
 REQUEST = 1000  # values in one request, which is MLflow's limit
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0  # seconds between tries
+_FIRST_PAUSE = 0.1  # seconds between tries
+_LONGEST_PAUSE = 2.0  # seconds between tries
 _CLOSED_PAUSE = 60.0  # once the run is gone, and nobody is waiting
 
 active: "set[Outbox[Any]]" = set()
@@ -29,11 +30,19 @@ class Outbox(Generic[T]):
         failed: Callable[[object], None],
         timeout: float,
     ) -> None:
-        self._send, self._settle, self._failed, self._timeout = send, settle, failed, timeout
+        self._send = send
+        self._settle = settle
+        self._failed = failed
+        self._timeout = timeout
         self._backlog: Backlog[T] = Backlog()
         self._changed = threading.Condition()
-        self._in_flight, self._flushed_at, self._failed_at = 0, -math.inf, -math.inf
-        self._is_flushing = self._is_closed = self._is_failing = self._is_overdue = False
+        self._in_flight = 0
+        self._flushed_at = -math.inf
+        self._failed_at = -math.inf
+        self._is_flushing = False
+        self._is_closed = False
+        self._is_failing = False
+        self._is_overdue = False
 
     def start(self) -> None:
         active.add(self)
@@ -43,23 +52,25 @@ class Outbox(Generic[T]):
     def unsent(self) -> int:
         with self._changed:
             is_stuck = self._is_failing or self._is_overdue
-            return self._backlog.dropped + is_stuck * (self._backlog.held + self._in_flight)
+            stuck = self._backlog.held + self._in_flight if is_stuck else 0
+            return self._backlog.dropped + stuck
 
     @property
     def orphans(self) -> int:
         """`unsent`, if the run that would report them is gone."""
         return self.unsent if self._is_closed else 0
 
-    def put(self, parcel: Parcel[T]) -> None:
+    def put(self, item: Queued[T]) -> None:
         with self._changed:
-            self._backlog.put(parcel)
+            self._backlog.put(item)
             self._changed.notify_all()
             if self._backlog.dropped:
                 self._failed(OverflowError("the queue is full, so its oldest records are dropped"))
 
     def flush(self) -> None:
         with self._changed:
-            self._is_flushing, self._flushed_at = self in active, monotonic()
+            self._is_flushing = self in active
+            self._flushed_at = monotonic()
             self._changed.notify_all()
 
     def wait(self, since: float) -> None:
@@ -82,26 +93,35 @@ class Outbox(Generic[T]):
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._backlog or self._is_flushing)
-                parcels, began = self._backlog.take(REQUEST), monotonic()
-                self._in_flight = sum(parcel.records for parcel in parcels)
+                items = self._backlog.take(REQUEST)
+                began = monotonic()
+                self._in_flight = sum(item.records for item in items)
             try:
-                self._send([parcel.content for parcel in parcels]) if parcels else self._settle()
+                if items:
+                    self._send([item.content for item in items])
+                else:
+                    self._settle()
             except Exception as error:
                 self._failed(error)
-                self._try_later(parcels, began, _CLOSED_PAUSE if self._is_closed else pause)
+                self._try_later(items, began, _CLOSED_PAUSE if self._is_closed else pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
                 continue
             with self._changed:
-                self._in_flight, self._is_failing, pause = 0, False, _FIRST_PAUSE
-                if not (parcels or self._backlog):
-                    self._is_flushing = self._is_overdue = False
+                self._in_flight = 0
+                self._is_failing = False
+                pause = _FIRST_PAUSE
+                if not (items or self._backlog):
+                    self._is_flushing = False
+                    self._is_overdue = False
                     self._changed.notify_all()
                     if self._is_closed:
                         return active.discard(self)
 
-    def _try_later(self, parcels: list[Parcel[T]], began: float, pause: float) -> None:
+    def _try_later(self, items: list[Queued[T]], began: float, pause: float) -> None:
         with self._changed:
-            self._backlog.put_back(parcels)
-            self._in_flight, self._is_failing, self._failed_at = 0, True, began
+            self._backlog.put_back(items)
+            self._in_flight = 0
+            self._is_failing = True
+            self._failed_at = began
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._flushed_at > began, pause)

@@ -17,7 +17,8 @@ _LOCK_PATIENCE = 2.0  # seconds to wait for another thread's update, at a fork o
 
 sources: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 _forking = threading.local()
-_is_fork = _is_ending = False
+_is_fork = False
+_is_ending = False
 _finalized_in = 0
 
 
@@ -52,7 +53,8 @@ def _finish() -> None:
     if _is_ending:  # a worker may have both kinds of exit handler
         return
     _is_ending = True
-    began, logged = monotonic(), [source for source in _live() if source.has_log]
+    began = monotonic()
+    logged = [source for source in _live() if source.has_log]
     busy = 0
     for source in logged:
         if _acquire(source.lock, began):
@@ -78,8 +80,10 @@ def _finish() -> None:
 
 def _before_fork() -> None:
     # With the locks held, the child gets no monitor that is halfway through an update.
-    began, locks = monotonic(), {id(source.lock): source.lock for source in _live()}
-    _forking.held, _forking.stuck = [], []
+    began = monotonic()
+    locks = {id(source.lock): source.lock for source in _live()}
+    _forking.held = []
+    _forking.stuck = []
     for lock in locks.values():
         (_forking.held if _acquire(lock, began) else _forking.stuck).append(lock)
 
@@ -91,7 +95,8 @@ def _release() -> None:
 
 def _in_child() -> None:
     global _is_fork, _is_ending
-    _is_fork, _is_ending = True, False
+    _is_fork = True
+    _is_ending = False
     _release()
     for lock in _forking.stuck:
         lock._at_fork_reinit()  # its thread is gone; logging frees its own locks this way

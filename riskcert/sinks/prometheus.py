@@ -34,7 +34,8 @@ _Sample = tuple[str, dict[str, str], Any]
 
 
 def _monitor_samples(source: Any) -> Iterator[_Sample]:
-    row, bounds = source.row(), getattr(source, "bounds", {})
+    row = source.row()
+    bounds = getattr(source, "bounds", {})
     yield "info", {name: str(value) for name, value in source.log_parameters().items()}, 1
     yield "unsent", {}, source.unsent
     if "empirical_risk" not in row:
@@ -96,9 +97,11 @@ class _Collector:
     def _labelled(self) -> Iterator[tuple[str, _Entry, Any]]:
         """The live sources. Of those that share a name, all but the first are numbered."""
         live = [(entry, s) for entry in self.entries if (s := entry.source()) is not None]
-        asked, used = {(e.model, e.is_scorecard) for e, _ in live}, set()
+        asked = {(e.model, e.is_scorecard) for e, _ in live}
+        used = set()
         for entry, source in live:
-            key, copies = (entry.model, entry.is_scorecard), itertools.count(1)
+            key = (entry.model, entry.is_scorecard)
+            copies = itertools.count(1)
             while key in used or (key[0] != entry.model and key in asked):
                 key = f"{entry.model}.{next(copies)}", entry.is_scorecard
             used.add(key)
@@ -134,6 +137,7 @@ class PrometheusSink(Sink):
     """
 
     kind = "prometheus"
+    saved = ("model",)
     _registry: Any = None
 
     def __init__(self, registry: Any = None, *, model: str = "default") -> None:
@@ -142,7 +146,8 @@ class PrometheusSink(Sink):
             raise TypeError(f"Give a CollectorRegistry from prometheus_client; got {registry!r}.")
         if not (isinstance(model, str) and model):
             raise ValueError(f"model is the text of a label, and cannot be empty; got {model!r}.")
-        self._registry, self.model = None if registry is client.REGISTRY else registry, model
+        self._registry = None if registry is client.REGISTRY else registry
+        self.model = model
 
     @property
     def registry(self) -> Any:
@@ -169,7 +174,7 @@ class PrometheusSink(Sink):
     def settings(self) -> dict[str, Any]:
         if self._registry is not None:
             raise TypeError("only Prometheus's global registry can be found again")
-        return {"model": self.model}
+        return super().settings()
 
     def __repr__(self) -> str:
         return f"Prometheus model {self.model!r}"

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskcert.sinks.backlog import Parcel
+from riskcert.sinks.backlog import Queued
 from riskcert.sinks.names import column_names, line_figures
 from riskcert.sinks.outbox import REQUEST, Outbox
 from riskcert.sinks.records import Table, steps_of
-from riskcert.sinks.sink import Mark, Start, Writer
+from riskcert.sinks.sink import Bookmark, Start, Writer
 
 
 class Point(NamedTuple):
@@ -69,11 +69,16 @@ class SeriesWriter(Writer):
 
     def __init__(self, place: Hashable, prefix: str, timeout: float, start: Start) -> None:
         super().__init__()
-        self._place, self._start, self._key = place, start, f"{self!r} {prefix}"
+        self._place = place
+        self._start = start
+        self._key = f"{self!r} {prefix}"
         self._prefix = f"{prefix}pid-{os.getpid()}/" if start.is_fork else prefix
-        saved: Mark = next((mark for mark in start.marks if mark.get("tracker") == self._key), {})
+        saved: Bookmark = next(
+            (mark for mark in start.marks if mark.get("tracker") == self._key), {}
+        )
         # The run keeps its id when it is saved and resumed; each writer has its own.
-        self._run, self._id = saved.get("run", uuid.uuid4().hex), uuid.uuid4().hex
+        self._run = saved.get("run", uuid.uuid4().hex)
+        self._id = uuid.uuid4().hex
         self._series: int = saved.get("series", 0)
         self._n = start.n
         self._first_step = self._step = max(saved.get("step", -1), start.n or -1)
@@ -100,13 +105,14 @@ class SeriesWriter(Writer):
         self._parameters = {f"riskcert.{name}": str(value) for name, value in parameters.items()}
         self._outbox.start()
 
-    def mark(self) -> Mark:
+    def mark(self) -> Bookmark:
         series = self._granted.get(self._series, self._series)
         place = {"asked": None, "tracker": self._key, "run": self._run}
         return place | {"series": series, "step": self._step}
 
     def _name(self, series: int) -> str:
-        return self._prefix + f"{series}/" * bool(series) + "scorecard/" * self._start.is_scorecard
+        name = f"{self._prefix}{series}/" if series else self._prefix
+        return f"{name}scorecard/" if self._start.is_scorecard else name
 
     def _reserve(self, n: int) -> None:
         """Move to the first series that no other run in this process has written to."""
@@ -139,18 +145,23 @@ class SeriesWriter(Writer):
         if self._start.is_scorecard:
             figures = {"n": n[0], "pending": table["pending"][0]}
             figures.update(line_figures(table, self.illegal))
-            names, values = list(figures), np.array([list(figures.values())], float)
-            n, lines = n[:1], len(n)
+            names = list(figures)
+            values = np.array([list(figures.values())], float)
+            lines = len(n)
+            n = n[:1]
         else:
-            names, lines = column_names(list(table), self.illegal), 1
+            names = column_names(list(table), self.illegal)
+            lines = 1
             values = np.column_stack(list(table.values())).astype(float)
         # The step is n, unless a record with the same n has pushed it ahead.
         steps = np.maximum(n, self._step + 1 + np.arange(len(n)))
-        self._step, now, size = int(steps[-1]), time.time(), max(REQUEST // len(names), 1)
+        self._step = int(steps[-1])
+        now = time.time()
+        size = max(REQUEST // len(names), 1)
         for at in range(0, len(steps), size):
             piece = slice(at, at + size)
             batch = _Batch(self._series, names, steps[piece], values[piece].copy(), now)
-            self._outbox.put(Parcel(batch, lines * len(batch.steps), len(names), batch.values.size))
+            self._outbox.put(Queued(batch, lines * len(batch.steps), len(names), batch.values.size))
 
     def _deliver(self, batches: list[_Batch]) -> None:
         for asked, group in itertools.groupby(batches, lambda batch: batch.series):

@@ -10,7 +10,8 @@ from riskcert.sinks.records import Table, as_table
 from riskcert.storage import seal
 from riskcert.storage.logs import sink_settings
 
-Mark = Mapping[str, Any]
+Bookmark = Mapping[str, Any]
+"""Where one log stood when its run was saved, as plain data."""
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,7 @@ class Start:
     """How a run begins to log."""
 
     n: int
-    marks: Sequence[Mark] = ()
-    """Where each log stood when the run was saved."""
+    marks: Sequence[Bookmark] = ()
     is_copy: bool = False
     is_fork: bool = False
     is_scorecard: bool = False
@@ -61,7 +61,7 @@ class Writer(ABC):
     def close(self) -> None:  # noqa: B027
         """No more records will come."""
 
-    def mark(self) -> Mark | None:
+    def mark(self) -> Bookmark | None:
         """What a resumed run needs to go on here. ``asked`` is a file's path, or ``None``."""
         return None
 
@@ -78,6 +78,8 @@ class Sink(ABC):
     """A destination other than a file. Copies of a run share it."""
 
     kind: str
+    saved: tuple[str, ...]
+    """The names of the attributes that a pickle keeps. They are part of its format."""
 
     @abstractmethod
     def open(self, source: Any, start: Start) -> Writer | None:
@@ -85,7 +87,7 @@ class Sink(ABC):
 
     def settings(self) -> dict[str, Any]:
         """The attributes to save."""
-        return dict(vars(self))
+        return {name: getattr(self, name) for name in self.saved}
 
     def __getstate__(self) -> dict[str, Any]:
         return seal("log", {"kind": self.kind, "settings": self.settings()})

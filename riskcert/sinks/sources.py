@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from riskcert._numeric import whole
 from riskcert.sinks import process
-from riskcert.sinks.book import Book, RowBook, TableBook
 from riskcert.sinks.destinations import Destinations
 from riskcert.sinks.records import Table
-from riskcert.sinks.sink import Mark, Start, Writer
+from riskcert.sinks.schedule import RowSchedule, Schedule, TableSchedule
+from riskcert.sinks.sink import Bookmark, Start, Writer
 
 
 class _Source(ABC):
@@ -20,7 +20,7 @@ class _Source(ABC):
     __slots__ = ("__dict__", "__weakref__", "lock")
 
     lock: "threading.RLock"
-    _book: Book | None = None
+    _book: Schedule | None = None
     _destinations = Destinations(())
     _every: int | None = None
     _is_scorecard = False
@@ -36,7 +36,7 @@ class _Source(ABC):
     def n(self) -> int: ...
 
     @abstractmethod
-    def _new_book(self, writers: list[Writer]) -> Any: ...
+    def _new_schedule(self, writers: list[Writer]) -> Any: ...
 
     def log_parameters(self) -> Mapping[str, Any]:
         """What trackers keep beside the records, such as ``delta`` and the loss."""
@@ -49,26 +49,31 @@ class _Source(ABC):
     @property
     def unsent(self) -> int:
         """Records that could not be delivered. It falls if queued ones get through later."""
-        return sum(writer.unsent for writer in self._book.writers) if self._book else 0
+        return sum(writer.unsent for writer in self._writers)
 
     def flush(self) -> None:
         """Bring every log up to the last step. This also happens when the program ends.
 
         Trackers are waited for, up to their ``timeout``.
         """
-        if (book := self._book) is not None:
-            began = monotonic()
-            with self.lock:
-                self._finish()
-            for writer in book.writers:
-                writer.wait(began)
-            with self.lock:
-                self._warn()
+        began = monotonic()
+        with self.lock:
+            self._finish()
+        # Without the lock, so that a slow tracker holds up no other thread.
+        for writer in self._writers:
+            writer.wait(began)
+        with self.lock:
+            self._warn()
+
+    @property
+    def _writers(self) -> list[Writer]:
+        return [] if self._book is None else self._book.writers
 
     def _attach(
-        self, destinations: Destinations, every: int | None, marks: Sequence[Mark] = ()
+        self, destinations: Destinations, every: int | None, marks: Sequence[Bookmark] = ()
     ) -> None:
-        self._book, self._destinations = None, destinations
+        self._book = None
+        self._destinations = destinations
         self._every = None if every is None else whole("every", every)
         if self.has_log:
             self._open(Start(self.n, marks, is_scorecard=self._is_scorecard))
@@ -76,7 +81,7 @@ class _Source(ABC):
 
     def _open(self, start: Start) -> None:
         writers = self._destinations.open(self, start)
-        self._book = self._new_book(writers) if writers else None
+        self._book = self._new_schedule(writers) if writers else None
 
     def _forked(self) -> None:
         """Leave the records so far to the parent process, and start logs of this one's own."""
@@ -91,7 +96,7 @@ class _Source(ABC):
     def _log_state(self) -> dict[str, Any]:
         """What `_attach` needs to go on with the same files and series, as plain data."""
         self._write_due()
-        marks = [writer.mark() for writer in self._book.writers] if self._book else []
+        marks = [writer.mark() for writer in self._writers]
         return {"every": self._every, "files": [mark for mark in marks if mark]}
 
     def _finish(self) -> None:
@@ -103,12 +108,13 @@ class _Source(ABC):
             self._book.warn()
 
     def _close(self) -> None:
-        if (book := self._book) is not None:
+        schedule = self._book
+        if schedule is not None:
             self._book = None
-            book.finish(self)
-            for writer in book.writers:
+            schedule.finish(self)
+            for writer in schedule.writers:
                 writer.close()
-            book.warn()
+            schedule.warn()
 
     def __enter__(self) -> Self:
         return self
@@ -145,7 +151,7 @@ class Logged(_Source):
     ([2, 4, 5], 0)
     """
 
-    _book: RowBook | None = None
+    _book: RowSchedule | None = None
 
     @abstractmethod
     def row(self) -> dict[str, Any]:
@@ -155,8 +161,8 @@ class Logged(_Source):
     def rows(self, after: int) -> Table:
         """The records of every step past ``after``, which is at most 8,192 steps back."""
 
-    def _new_book(self, writers: list[Writer]) -> RowBook:
-        return RowBook(writers, self._every, self.n)
+    def _new_schedule(self, writers: list[Writer]) -> RowSchedule:
+        return RowSchedule(writers, self._every, self.n)
 
 
 class LoggedTable(_Source):
@@ -180,7 +186,7 @@ class LoggedTable(_Source):
     [(2, 'accuracy', 0.5), (3, 'accuracy', 0.67)]
     """
 
-    _book: TableBook | None = None
+    _book: TableSchedule | None = None
     _is_scorecard = True
 
     @abstractmethod
@@ -192,5 +198,5 @@ class LoggedTable(_Source):
         """The next step that some log wants."""
         return sys.maxsize if self._book is None else self._book.due
 
-    def _new_book(self, writers: list[Writer]) -> TableBook:
-        return TableBook(writers, self._every, self.n)
+    def _new_schedule(self, writers: list[Writer]) -> TableSchedule:
+        return TableSchedule(writers, self._every, self.n)

@@ -25,7 +25,10 @@ class TensorBoardWriter(SeriesWriter):
     ) -> None:
         # A writer's own thread does not survive a fork.
         self._writer: Any = None if start.is_fork and folder else writer
-        self._kind, self._folder, self._is_ours, self._is_settled = kind, folder, False, True
+        self._kind = kind
+        self._folder = folder
+        self._is_ours = False
+        self._is_settled = True
         super().__init__(os.path.abspath(folder) if folder else writer, prefix, timeout, start)
 
     @property

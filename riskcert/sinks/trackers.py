@@ -36,6 +36,7 @@ def _checked_timeout(timeout: float) -> float:
 
 class CallableSink(Sink):
     kind = "callable"
+    saved = ("function",)
 
     def __init__(self, function: Callable[[dict[str, Any]], Any]) -> None:
         self.function = function
@@ -50,6 +51,7 @@ class CallableSink(Sink):
 
 class LoggerSink(Sink):
     kind = "logger"
+    saved = ("logger",)
 
     def __init__(self, logger: logging.Logger | logging.LoggerAdapter[Any]) -> None:
         self.logger = logger
@@ -86,11 +88,13 @@ class MlflowSink(Sink):
     """
 
     kind = "mlflow"
+    saved = ("run_id", "tracking_uri", "prefix", "timeout")
 
     def __init__(
         self, run: Any, *, tracking_uri: str | None = None, prefix: str = "", timeout: float = 10
     ) -> None:
-        self.prefix, self.timeout = _checked_prefix(prefix), _checked_timeout(timeout)
+        self.prefix = _checked_prefix(prefix)
+        self.timeout = _checked_timeout(timeout)
         self.run_id = run if isinstance(run, str) else run.info.run_id
         mlflow = require_extra("mlflow", "mlflow")
         self.tracking_uri = str(tracking_uri or mlflow.get_tracking_uri())
@@ -126,12 +130,15 @@ class TensorBoardSink(Sink):
     """
 
     kind = "tensorboard"
+    saved = ("writer_class", "folder", "prefix", "timeout")
     writer: Any = None  # a pickle leaves it behind
 
     def __init__(self, writer: Any, *, prefix: str = "", timeout: float = 10) -> None:
-        self.prefix, self.timeout = _checked_prefix(prefix), _checked_timeout(timeout)
+        self.prefix = _checked_prefix(prefix)
+        self.timeout = _checked_timeout(timeout)
         folder = getattr(writer, "logdir", None) or getattr(writer, "log_dir", None)
-        self.writer, self.writer_class = writer, type(writer)
+        self.writer = writer
+        self.writer_class = type(writer)
         self.folder = os.fspath(folder) if folder else None
 
     def open(self, source: Any, start: Start) -> Writer:
@@ -142,7 +149,7 @@ class TensorBoardSink(Sink):
     def settings(self) -> dict[str, Any]:
         if self.folder is None:
             raise TypeError("this writer does not tell its folder")
-        return {name: value for name, value in vars(self).items() if name != "writer"}
+        return super().settings()
 
     def __repr__(self) -> str:
         return f"TensorBoard writer on {self.folder}"
