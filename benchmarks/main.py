@@ -15,6 +15,7 @@ PARTS = (
     "deployment",
     "labels",
     "scorecard",
+    "paired",
     "speed",
     "wide",
     "logs",

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from riskcert.merging import merge
     from riskcert.monitor import PairedMonitor, RiskAlarm, RiskMonitor
     from riskcert.monitor.trajectory import trajectory
+    from riskcert.paired import PairedScorecard
     from riskcert.plots import plot
     from riskcert.scorecard import Scorecard
     from riskcert.scoring import Options, ReferenceSample
@@ -30,6 +31,7 @@ __all__ = [
     "LogWarning",
     "Options",
     "PairedMonitor",
+    "PairedScorecard",
     "ReferenceSample",
     "ReplayWarning",
     "RiskAlarm",
@@ -54,6 +56,7 @@ _HOMES = {
     "logged": ("certify_log",),
     "merging": ("merge",),
     "monitor": ("PairedMonitor", "RiskAlarm", "RiskMonitor", "trajectory"),
+    "paired": ("PairedScorecard",),
     "plots": ("plot",),
     "scorecard": ("Scorecard",),
     "scoring": ("Options", "ReferenceSample"),
@@ -67,6 +70,7 @@ _MODULES = (
     "metrics",
     "monitor",
     "pages",
+    "paired",
     "plots",
     "processes",
     "river",

@@ -6,12 +6,15 @@ from typing import Any
 
 from riskcert.monitor import RiskMonitor
 from riskcert.monitor.merging import merge_monitors
+from riskcert.paired import PairedScorecard
 from riskcert.scorecard import Scorecard
 
 
 def _read(part: Any) -> Any:
     if not isinstance(part, Mapping):
         return part
+    if part.get("format") == "riskcert.paired scorecard":
+        return PairedScorecard.from_dict(part)
     kind = Scorecard if part.get("format") == "riskcert.scorecard" else RiskMonitor
     return kind.from_dict(part, log=None)
 
@@ -53,6 +56,8 @@ def merge(parts: Iterable[RiskMonitor | Scorecard | Mapping[str, Any]]) -> Any:
                 f"Two parts chose their labels with the same {seed}; give each its own."
             )
         return Scorecard.merged(read)
+    if read and all(isinstance(part, PairedScorecard) for part in read):
+        return PairedScorecard.merged(read)
     kinds = ", ".join(sorted({type(part).__name__ for part in read})) or "nothing"
     raise ValueError(
         f"merge takes monitors, or scorecards, such as each wrapper's .monitor; got {kinds}."

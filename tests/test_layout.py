@@ -16,6 +16,7 @@ LAYERS = [
     {"adapters"},
     {"river", "sklearn"},
     {"scoring"},
+    {"paired"},
     {"scorecard"},
     {"losses", "metrics"},
     {"monitor"},

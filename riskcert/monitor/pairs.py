@@ -1,0 +1,106 @@
+"""What a paired monitor and a paired scorecard share: models' names, and words for reports."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+from riskcert.judging import UNDECIDED, Account
+from riskcert.monitor.views import FIRST, ROWS, Findings
+from riskcert.storage import opened, seal
+
+_LEFT_OUT = {
+    "rejected": "Rows that some model raised on, which verdicts take at their worst: {:,}.",
+    "overturned": "Labels that changed too late, which verdicts take at their worst: {:,}.",
+    "corrected": "Labels that were corrected: {:,}. The intervals assume that none changes again.",
+}
+# Reasons that a report spells out; each verdict keeps its own.
+_REASONS_SHOWN = 6
+
+
+def check_names(names: Iterable[Any]) -> list[str]:
+    listed = [str(name) for name in names]
+    if len(listed) < 2 or len(set(listed)) < len(listed) or UNDECIDED in listed:
+        raise ValueError(f"Give two or more distinct names, none {UNDECIDED!r}; got {listed}.")
+    return listed
+
+
+def check_pair(names: list[str], first: Any, second: Any) -> tuple[str, str]:
+    pair = str(first), str(second)
+    if pair[0] == pair[1] or not set(pair) <= set(names):
+        raise ValueError(f"Name two different models of {names}; got {pair}.")
+    return pair
+
+
+def _labels(data: Any) -> list[Any] | None:
+    """The names of a table's columns, or of a row's fields, if it has any."""
+    if isinstance(data, Mapping) or hasattr(data, "keys"):  # pandas too
+        return list(data.keys())
+    for found in (
+        getattr(data, "column_names", None),  # Arrow, whose `columns` are the data
+        getattr(data, "columns", None),
+        getattr(getattr(data, "dtype", None), "names", None),
+    ):
+        if found is not None:
+            return list(found)
+    return None
+
+
+def by_name(data: Any, names: list[str]) -> list[Any] | None:
+    """Each model's part of a frame, a dict or a labelled row; None if its parts have no names."""
+    labels = _labels(data)
+    if labels is None:
+        return None
+    spelt = [str(label) for label in labels]
+    if all(spelt.count(name) == 1 for name in names):
+        return [data[labels[spelt.index(name)]] for name in names]
+    if labels == list(range(len(labels))) and not isinstance(data, Mapping):
+        return None  # pandas numbers what was given no names
+    raise ValueError(
+        f"Each of {names} needs one column or value under its own name; got {spelt}. Nothing was "
+        "recorded."
+    )
+
+
+def warnings_of(account: Account) -> Iterator[str]:
+    """A report's opening lines: the caveats, and the rows that the intervals leave out."""
+    yield from map(str, account.caveats)
+    if account.pending:
+        yield f"Pending rows, which verdicts take at their worst: {account.pending:,}."
+    for name, sentence in _LEFT_OUT.items():
+        if account.counts[name]:
+            yield sentence.format(account.counts[name])
+
+
+def rests_on(view: str, rows: int, findings: Findings) -> str:
+    """A report's note on a view that is in play."""
+    if view == FIRST and findings.grouped:
+        return f"The claims are about each group's first row, of which there are {rows:,}."
+    words = ROWS[view].removeprefix("the ")
+    if view == FIRST and findings.halvings:
+        words += " that the guard tracks"
+    return f"Rows may have come again, so each interval also holds for the {rows:,} {words}."
+
+
+def reasons_against(verdicts: Iterable[tuple[str, str]]) -> list[str]:
+    """A report's notes on verdicts, each with its subject, that something else keeps undecided."""
+    found = [
+        f"No verdict on {subject}: {'; '.join(reasons)}."
+        for subject, verdict in verdicts
+        if (reasons := getattr(verdict, "reasons", ()))
+    ]
+    return found[:_REASONS_SHOWN]
+
+
+class SavedFields:
+    """A frozen dataclass that is pickled under a format's name, and without its live ``source``."""
+
+    _kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str) -> None:
+        cls._kind = kind
+
+    def __getstate__(self) -> dict[str, Any]:
+        return seal(self._kind, {"fields": vars(self) | {"source": None}})
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        with opened(self._kind, state, pickled=True) as saved:
+            vars(self).update(saved["fields"])
