@@ -85,7 +85,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(cli, content):
         (CLEAN.replace("loss", "losses"), "Did you mean 'losses'?"),
         ("loss,loss\n0,1\n", "Columns 1 and 2"),
         (LINES + '{"step": 5}\n', "Row 5 (line 5), column 'loss': an empty cell"),
-        (LINES + '{"loss": NaN}\n', "Line 5 is not valid JSON"),
+        (LINES + '{"loss": 0,}\n', "Line 5 is not valid JSON"),
         (pd.DataFrame({"loss": [0.5, None]}).to_parquet(), "Row 2, column 'loss': an empty cell"),
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),

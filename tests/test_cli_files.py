@@ -103,7 +103,7 @@ def test_comments_titles_and_other_sheets_are_passed_over(cli, content):
         ("bound data", "# a\n" * 99 + "n,loss\n1,x\n", "Row 1 (line 101)"),
         ("bound data", workbook(a=[["loss"], [0]], b=[["loss"], [1]]), "--sheet"),
         ("bound data --sheet c", workbook(a=[["loss"], [0]]), "no sheet 'c'"),
-        ("bound data", workbook(a=[["loss"], [0], [], [1]]), "Line 3"),
+        ("bound data", workbook(a=[["loss"], [0], [], [1]]), "Row 2 (line 3)"),
         ("bound data", workbook(a=[["n", "loss"], [1, "#DIV/0!"]]), "Row 1 (line 2)"),
         ("bound data", workbook(a=[["loss"], [datetime.date(2020, 1, 2)]]), "not a finite"),
         ("bound data", workbook(a=[["loss"], [0]])[:-99], "not a whole Excel workbook"),

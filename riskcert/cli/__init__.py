@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
+from riskcert._wording import in_shell
 from riskcert.cli.arguments import parser
 
 
@@ -14,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     from riskcert.cli.shared import respelt  # after --help, which it would slow
 
-    with warnings.catch_warnings():
+    with in_shell(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(
             f"riskcert: warning: {respelt(str(message))}", file=sys.stderr
         )

@@ -1,6 +1,7 @@
 """The command line's options. This file imports nothing heavy, so that --help is quick."""
 
 import argparse
+import unicodedata
 from typing import Any
 
 from riskcert import __version__
@@ -14,11 +15,36 @@ def number_or_best(text: str) -> float | str:
     return text if text == "best" else float(top) / (float(bottom or 1) or float("nan"))
 
 
+def _composed(text: str) -> str:
+    """Names are read from files in this form."""
+    return unicodedata.normalize("NFC", text)
+
+
+class _Once(argparse.Action):
+    """For a column: a second one would take the place of the first in silence."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(args, self.dest)
+        if earlier not in (None, value):
+            parser.error(f"{flag} takes one column, but got {earlier!r} and {value!r}")
+        setattr(args, self.dest, value)
+
+
+_COLUMN: dict[str, Any] = {"action": _Once, "metavar": "COLUMN", "type": _composed}
+_LIST: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
+
+
 def _add_bound_options(command: Any, own: str = "") -> None:
     add = command.add_argument_group("certificates").add_argument
     add("--delta", type=float, default=0.05, help="chance that a bound is wrong (default 0.05)")
     add("--a", type=number_or_best, default=1 / 3, help="the paper's a, or best (default 1/3)")
-    add("--bounds", nargs="+", metavar="NAME", help=f"which to show{own} (default: the usual six)")
+    add(
+        "--bounds",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help=f"which to show{own} (default: the usual six)",
+    )
 
 
 def _add_outcome_options(command: Any) -> None:
@@ -26,9 +52,8 @@ def _add_outcome_options(command: Any) -> None:
     add("--max-risk", type=float, metavar="RISK", help="the most that the risk may be")
     add(
         "--require",
-        nargs="+",
-        action="extend",
-        default=[],
+        **_LIST,
+        type=_composed,
         metavar="CONDITION",
         help='such as "recall>=0.8", or "recall[FR]>=0.7" for one segment or class',
     )
@@ -48,16 +73,25 @@ def _add_shared_options(command: Any) -> None:
     add = command.add_argument_group("scorecard").add_argument
     add(
         "--metrics",
-        nargs="+",
-        action="extend",
-        default=[],
+        **_LIST,
         metavar="NAME",
         help="accuracy, balanced_accuracy, recall, precision, f1, macro_f1, fpr, roc_auc, brier, "
         "p50, p95 and so on; with --cap also mae, mse, rmse or log_loss",
     )
-    add("--by", metavar="COLUMN", help="also give them for each value of this column")
-    add("--positive", metavar="CLASS", help="the positive class (default: 1 or true)")
-    add("--classes", nargs="+", default=[], metavar="CLASS", help="all of them, for a line each")
+    add(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="also give them for each value of this column; repeat it for combinations",
+    )
+    add(
+        "--positive",
+        type=_composed,
+        metavar="CLASS",
+        help="the positive class (default: 1 or true)",
+    )
+    add("--classes", **_LIST, type=_composed, metavar="CLASS", help="all of them, for a line each")
     _add_bound_options(command)
     _add_outcome_options(command)
     add = command.add_argument_group("over time").add_argument
@@ -71,37 +105,31 @@ def _add_shared_options(command: Any) -> None:
     add("--decimal", choices=(".", ","), metavar="MARK", help='"." or ",", where it is unclear')
     add("--sheet", metavar="NAME", help="of an Excel workbook, where several would do")
     add(
+        "--quoting",
+        choices=("standard", "none"),
+        help="whether quotes in CSV enclose cells or are text, where it is unclear",
+    )
+    add(
         "--classes-as",
         choices=("text", "numbers"),
         help="whether 1, 1.0 and 01 are different classes or one, where it is unclear",
     )
 
 
-def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
-        prog="riskcert", description="Certify how good a streaming model provably is."
-    )
-    top.add_argument("--version", action="version", version=f"riskcert {__version__}")
-    commands = top.add_subparsers(dest="command", required=True)
-
-    def command(name: str, text: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
-
-    run = command("run", "train a learner on a dataset or a table, and certify it")
+def _add_run_options(run: Any) -> None:
     add = run.add_argument
     add(
         "data",
         nargs="+",
-        help="a river dataset such as phishing; or files, a pattern, a folder or - (CSV, TSV, JSON "
-        "Lines, Parquet, Excel, ARFF or libsvm)",
+        help="a river dataset such as phishing; or files, a pattern, a folder or - (CSV, TSV, "
+        "JSON, Parquet, Excel, ARFF or libsvm)",
     )
-    add("--target", metavar="COLUMN", help="the column to predict")
-    add("--drop", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
+    add("--target", **_COLUMN, help="the column to predict")
+    add("--drop", **_LIST, metavar="COLUMN", help="columns to leave out")
     add("--learner", choices=LEARNERS, help="default: linear (knn on bananas)")
     add(
         "--against",
-        nargs="+",
-        default=[],
+        **_LIST,
         choices=LEARNERS,
         metavar="LEARNER",
         help="compare with these",
@@ -119,49 +147,61 @@ def parser() -> argparse.ArgumentParser:
     add("--no-guard", action="store_true", help="do not watch for replayed rows")
     _add_shared_options(run)
 
-    bound = command("bound", "certify losses or predictions that any framework has logged")
+
+def _add_log_options(bound: Any) -> None:
     add = bound.add_argument
     add(
         "files",
         nargs="+",
-        help="files, a pattern, a folder or - (CSV, TSV, JSON Lines, Parquet or Excel)",
+        help="files, a pattern, a folder or - (CSV, TSV, JSON, Parquet or Excel)",
     )
-    add("--column", help="the column of losses (default: loss)")
+    add("--column", **_COLUMN, help="the column of losses (default: loss)")
+    add("--grade", **_COLUMN, help="a column in which higher is better, such as exact_match")
+    add("--lower-is-better", action="store_true", help="a --column named like a grade is a loss")
     add(
-        "--range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of the losses (default: 0 1)"
+        "--range",
+        nargs=2,
+        type=float,
+        metavar=("LOW", "HIGH"),
+        help="of the losses or grades (default: 0 1)",
     )
-    add("--label", metavar="COLUMN", help="the true value, with --prediction or --score")
-    add("--prediction", metavar="COLUMN", help="a class or a number")
+    add("--label", **_COLUMN, help="the true value, with --prediction or --score")
+    add("--prediction", **_COLUMN, help="a class or a number")
     add(
         "--score",
-        nargs="+",
-        default=[],
+        **_LIST,
         metavar="COLUMN",
         help="the positive class's score, or a column of probabilities for each of --classes",
     )
-    add("--threshold", type=float, help="a score above this is positive (default 0.5)")
+    add(
+        "--threshold",
+        type=float,
+        help="a score above this is positive (default 0.5, for scores from 0 to 1)",
+    )
     add(
         "--frozen", action="store_true", help="one fixed model scored i.i.d. rows, as roc_auc needs"
     )
     add = bound.add_argument_group("labels and order").add_argument
-    add("--labels", nargs="+", metavar="FILE", help="a table of labels, to join on --id")
-    add("--id", metavar="COLUMN", help="each row's id; a repeated id counts once")
-    add("--time", metavar="COLUMN", help="sort by this (default: the order of the files)")
+    add("--labels", **_LIST, metavar="FILE", help="a table of labels, to join on --id")
+    add("--id", **_COLUMN, help="each row's id; a repeated id counts once")
+    add("--time", **_COLUMN, help="sort by this (default: the order of the files)")
     add("--time-format", metavar="FORMAT", help='as for strptime, such as "%%d/%%m/%%Y %%H:%%M"')
     add(
         "--unlabelled",
         choices=("unknown", "random"),
         help="a row with no label counts as the worst, or was left out by chance alone",
     )
-    add("--probability", metavar="COLUMN", help="each row's chance of being labelled")
+    add("--probability", **_COLUMN, help="each row's chance of being labelled")
     add("--min-probability", type=float, metavar="P", help="its floor (default: its least value)")
     _add_shared_options(bound)
 
-    merge = command("merge", "make one certificate from the saved files of several workers or runs")
+
+def _add_merge_options(merge: Any) -> None:
     merge.add_argument("files", nargs="+", help="JSON files from --save or to_dict(), or a folder")
     _add_outcome_options(merge)
 
-    compare = command("compare", "compare certificates in an experiment, and write an HTML report")
+
+def _add_compare_options(compare: Any) -> None:
     add = compare.add_argument
     add(
         "--streams",
@@ -189,4 +229,26 @@ def parser() -> argparse.ArgumentParser:
         help="default: %(default)s",
     )
     _add_bound_options(compare, ", or module:Class for your own")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="riskcert", description="Certify how good a streaming model provably is."
+    )
+    top.add_argument("--version", action="version", version=f"riskcert {__version__}")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+
+    _add_run_options(command("run", "train a learner on a dataset or a table, and certify it"))
+    _add_log_options(
+        command("bound", "certify losses or predictions that any framework has logged")
+    )
+    _add_merge_options(
+        command("merge", "make one certificate from the saved files of several workers or runs")
+    )
+    _add_compare_options(
+        command("compare", "compare certificates in an experiment, and write an HTML report")
+    )
     return top

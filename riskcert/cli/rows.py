@@ -1,19 +1,24 @@
-"""The user's table as the rows that ``run`` trains on."""
+"""The user's table as the rows that ``run`` trains on.
+
+A file's labels are read once beforehand, which finds its classes and spares a wasted run on a
+sorted table. A pipe can be read only once, so its labels are watched as the run goes.
+"""
 
 import itertools
 from argparse import Namespace
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from riskcert.cli.shared import reading_options
-from riskcert.logged.feeding import value_of
+from riskcert.logged.feeding import segments_of
 from riskcert.scorecard import MISSING
 from riskcert.tables import Chunk, Classes, find_files, keys, read_files
-from riskcert.tables.classes import is_fraction
 from riskcert.tables.columns import UNNAMED
 from riskcert.tables.order import LabelOrder
+
+Result = TypeVar("Result")
 
 _MAX_CLASSES = 200
 _REMEDY = (
@@ -25,10 +30,10 @@ _REMEDY = (
 class _Row(dict[str, Any]):
     """Features that carry their segment as it was written, even if its column was dropped."""
 
-    segment: str | None
+    segment: Hashable
 
     @classmethod
-    def of(cls, features: dict[str, Any], segment: str | None) -> "_Row":
+    def of(cls, features: dict[str, Any], segment: Hashable) -> "_Row":
         row = cls(features)
         row.segment = segment
         return row
@@ -38,7 +43,54 @@ class _Row(dict[str, Any]):
 
 
 def segment_of(row: Any) -> Any:
-    return MISSING if row.segment is None else value_of(row.segment)
+    return row.segment
+
+
+class _Labels:
+    """Reads the target from each chunk of one pass, and keeps what the labels have shown."""
+
+    def __init__(self, args: Namespace, classify: bool) -> None:
+        self.target = args.target or UNNAMED
+        self._classify = classify
+        self._listed = args.classes
+        named = [name for name in (args.positive, *args.classes) if name]
+        self._classes = Classes(self.target, args.classes_as, named)
+        self.places: dict[str, int] = {}
+        """A number for each class."""
+        self.order = LabelOrder(classify)
+        self.count = 0
+
+    def read(self, chunk: Chunk) -> list[Any]:
+        if self._classify:
+            labels, watched = self._read_classes(chunk)
+        else:
+            labels = watched = chunk.numbers(self.target)
+        self.order.watch(watched)
+        self.count += len(chunk)
+        return list(labels.tolist())
+
+    def _read_classes(self, chunk: Chunk) -> tuple[Any, Any]:
+        """Each row's class, and its number."""
+        column = self._classes.labels(chunk)
+        names = column.dictionary.to_pylist()
+        rows = column.indices.to_numpy()
+        if self._listed:
+            known = np.array([name in self._listed for name in names])
+            chunk.require(self.target, known[rows], "is not among --classes")
+        places = [self.places.setdefault(name, len(self.places)) for name in names]
+        if len(self.places) > _MAX_CLASSES:
+            raise ValueError(
+                f"{self.target or 'The label'!r} has too many values ({len(self.places):,}) to be "
+                "a class. For a regression, bound the loss in the target's units, such as --cap 10 "
+                "or --eps 1."
+            )
+        return np.array(names, object)[rows], np.array(places)[rows]
+
+
+class _Batch(NamedTuple):
+    features: list[dict[str, Any]]
+    labels: list[Any]
+    sparse: bool
 
 
 class TableRows:
@@ -47,83 +99,68 @@ class TableRows:
     def __init__(self, args: Namespace, classify: bool) -> None:
         self.files = find_files(args.data)
         self.is_pipe = any(file.is_pipe for file in self.files)
-        self._args, self._classify, self._target = args, classify, args.target or UNNAMED
-        self._wanted = [self._target, *args.drop]
-        self._classes = Classes(
-            self._target, args.classes_as, list(filter(None, [args.positive, *args.classes]))
-        )
-        self._places: dict[str, int] = {}
-        self._order, self._finished = LabelOrder(classify), False
+        self.is_surveyed = False
+        """Whether all the labels were read beforehand."""
+        self._args = args
+        self._limit = None if args.shuffle else args.rows
+        self._labels = _Labels(args, classify)
+        self._not_features = [self._labels.target, *args.drop]
+        self._is_read = False
+        self._known = self._labels if self.is_pipe else self._survey(classify)
         if not self.is_pipe:
-            self._survey()
-        self._chunks = self._read()
-        first = next(self._chunks)
-        self.sparse, self._chunks = first[2], itertools.chain([first], self._chunks)
+            self.check_order()
+        batches = self._batches()
+        first = next(batches)
+        self.sparse = first.sparse
+        self._unread = itertools.chain([first], batches)
 
     @property
     def classes(self) -> list[str]:
-        return sorted({*self._places, *self._args.classes})
+        return sorted({*self._known.places, *self._args.classes})
 
-    def _survey(self) -> None:
-        """Read the labels alone, which is quick and spares a wasted run."""
-        args, rows = self._args, 0
+    def _read(self, wanted: list[str], use: Callable[[Chunk], Result], **options: Any) -> Any:
+        return read_files(self.files, wanted, use, **options, **reading_options(self._args))
+
+    def _survey(self, classify: bool) -> _Labels:
+        def labels_up_to(limit: int | None) -> _Labels:
+            labels = _Labels(self._args, classify)
+            for _ in self._read(self._not_features, labels.read, limit=limit):
+                pass
+            return labels
+
         try:
-            for labels in read_files(
-                self.files, self._wanted, self._labels, **reading_options(args)
-            ):
-                rows += len(labels)
+            labels = labels_up_to(None)
         except ValueError:
-            if args.shuffle or args.rows is None or rows < args.rows:  # else the run ends before it
+            if self._limit is None:
                 raise
-        self._finished = True
-        self.check_order()
-
-    def _labels(self, chunk: Chunk) -> Any:
-        if not self._classify:
-            labels = watched = chunk.numbers(self._target)
-        else:
-            column = self._classes.labels(chunk)
-            names, rows = column.dictionary.to_pylist(), column.indices.to_numpy()
-            if listed := self._args.classes:
-                known = np.array([name in listed for name in names])
-                chunk.require(self._target, known[rows], "is not among --classes")
-            places = [self._places.setdefault(name, len(self._places)) for name in names]
-            if len(self._places) > _MAX_CLASSES or sum(map(is_fraction, self._places)) > 10:
-                raise ValueError(
-                    f"{self._target or 'The label'!r} has too many values ({len(self._places):,}) "
-                    "to be a class. For a regression, bound the loss in the target's units, such "
-                    "as --cap 10 or --eps 1."
-                )
-            labels, watched = np.array(names, object)[rows], np.array(places)[rows]
-        if not self._finished:
-            self._order.watch(watched)
+            return labels_up_to(self._limit)  # the run may end before the fault
+        self.is_surveyed = True
         return labels
 
-    def _read(self) -> Iterator[tuple[list[dict[str, Any]], list[Any], bool]]:
-        by = self._args.by
+    def _batch(self, chunk: Chunk) -> _Batch:
+        features: list[Any] = chunk.features(self._not_features)
+        if self._args.by:
+            columns = [keys.segments(chunk, name) for name in dict.fromkeys(self._args.by)]
+            features = list(map(_Row.of, features, segments_of(columns).objects(MISSING)))
+        return _Batch(features, self._labels.read(chunk), chunk.sparse)
 
-        def rows(chunk: Chunk) -> tuple[list[dict[str, Any]], list[Any], bool]:
-            features: list[Any] = chunk.features(self._wanted)
-            if by:
-                features = list(map(_Row.of, features, keys.segments(chunk, by).to_pylist()))
-            return features, self._labels(chunk).tolist(), chunk.sparse
-
-        options, wanted = reading_options(self._args), [*self._wanted, *[by] * bool(by)]
-        yield from read_files(self.files, wanted, rows, others=True, **options)
-        self._finished = True
+    def _batches(self) -> Iterator[_Batch]:
+        wanted = [*self._not_features, *self._args.by]
+        yield from self._read(wanted, self._batch, others=True, limit=self._limit)
+        self._is_read = self._labels.count != self._limit
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:
-        for features, labels, _ in self._chunks:
+        for features, labels, _ in self._unread:
             yield from zip(features, labels, strict=True)
 
     def check_order(self) -> None:
-        """Refuse a table that is sorted by its label. A pipe's can be checked only once read."""
+        """Refuse a table that is sorted by its label, as far as its labels have been read."""
         if self._args.shuffle or self._args.keep_order:
             return
-        label = repr(self._target) if self._target else "its label"
-        if finding := self._order.finding():
+        label = repr(self._known.target) if self._known.target else "its label"
+        if finding := self._known.order.finding():
             raise ValueError(f"The table looks sorted by {label}: {finding}. {_REMEDY}")
-        if self._order.is_constant and not self._finished:
+        if self._known.order.is_constant and not (self.is_surveyed or self._is_read):
             raise ValueError(
                 f"The run stopped before the label ever changed, so the table may be sorted by "
                 f"{label}. {_REMEDY}"

@@ -1,6 +1,7 @@
 """``riskcert run``: train a learner on a bundled dataset or on a table, and certify it."""
 
 import glob
+import operator
 import pickle
 from argparse import Namespace
 from collections.abc import Iterable
@@ -59,6 +60,15 @@ def _card_options(args: Namespace, classes: list[Any], complete: bool) -> dict[s
     return {"positive": positive, "classes": classes if listed else None}
 
 
+def _by(args: Namespace, dataset: Any) -> Any:
+    """What gives a row's segment."""
+    if not args.by:
+        return None
+    if dataset is None:
+        return segment_of
+    return operator.itemgetter(*dict.fromkeys(map(dataset.feature, args.by)))
+
+
 def _wrapped(args: Namespace, models: dict[str, Any], options: dict[str, Any]) -> Any:
     if args.delay is not None:
         options |= {"delayed": True, "max_delay": max(2 * args.delay, Options.max_delay)}
@@ -84,9 +94,10 @@ def _check(args: Namespace) -> None:
         raise ValueError(
             "--against reports differences in risk, so it takes no single-model option."
         )
-    if args.delay is not None and args.delay < 1:
-        raise ValueError(f"--delay must be 1 or more; got {args.delay}.")
-    if args.by and plain_name(args.by) == plain_name(args.target or ""):
+    for flag, value in (("--delay", args.delay), ("--rows", args.rows)):
+        if value is not None and value < 1:
+            raise ValueError(f"{flag} must be 1 or more; got {value}.")
+    if plain_name(args.target or "") in map(plain_name, args.by):
         raise ValueError("--by is the target. For a line for each class, use --metrics recall.")
 
 
@@ -102,19 +113,20 @@ def main(args: Namespace) -> int:
     names = [args.learner or (dataset.learner if dataset else "linear"), *args.against]
     table = None if dataset else TableRows(args, classify)
     rows: Iterable[Any] = dataset or iter(table or ())
-    complete, classes = bool(args.classes or not (table and table.is_pipe)), None
+    complete = bool(args.classes or table is None or table.is_surveyed)
+    classes = None
     if classify and (metrics or "sgd" in names):
         classes = table.classes if table else sorted({y for _, y in rows})
-        if "sgd" in names and not complete:
+        if "sgd" in names and not complete and table and table.is_pipe:
             raise ValueError("The sgd learner needs its classes first; on a pipe, pass --classes.")
 
     options = monitor_options(args) | {"loss": loss, "guard": not args.no_guard}
     options["snapshots"] = args.snapshots or args.save_snapshot is not None
     if metrics:
-        by = args.by and (segment_of if table else dataset and dataset.feature(args.by))
-        options |= {"metrics": metrics, "by": by}
+        options |= {"metrics": metrics, "by": _by(args, dataset)}
         options |= _card_options(args, classes, complete) if classes else {}
-    binary, sparse = bool(dataset and dataset.binary), bool(table and table.sparse)
+    binary = bool(dataset and dataset.binary)
+    sparse = bool(table and table.sparse)
     models = {name: learners.build(name, classify, binary, sparse) for name in names}
     result = evaluate(
         shuffled(rows, args.seed) if args.shuffle else rows,

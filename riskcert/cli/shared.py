@@ -23,64 +23,71 @@ _OPTION = re.compile(
 
 
 def respelt(message: str) -> str:
-    """The library's words for an option, such as ``positive=``, as the command line's."""
+    """A scorecard's or a wrapper's word for an option, such as ``positive=``, as a flag."""
     return _OPTION.sub(lambda found: "--" + found[1].replace("_", "-"), message)
+
+
+def _implied_loss(args: Namespace, default_cap: float | None) -> str:
+    if args.eps is not None:
+        return "tolerance"
+    if args.cap is None and default_cap is None:
+        return "zero_one"
+    return "absolute"
 
 
 def chosen_loss(
     args: Namespace, default_cap: float | None = None, name: str | None = None
 ) -> losses.Loss:
     """``default_cap`` is a dataset's own cap on the absolute error."""
-    cap = args.cap
-    name = (
-        args.loss
-        or name
-        or (
-            "tolerance"
-            if args.eps is not None
-            else "zero_one"
-            if cap is default_cap is None
-            else "absolute"
-        )
-    )
-    if (cap is not None and name not in _CAPPED) or (args.eps is None) == (name == "tolerance"):
+    name = args.loss or name or _implied_loss(args, default_cap)
+    has_stray_cap = args.cap is not None and name not in _CAPPED
+    if has_stray_cap or (args.eps is None) == (name == "tolerance"):
         raise ValueError("--cap goes with --loss log, absolute or squared; --eps with tolerance.")
+    if name == "tolerance":
+        return losses.Tolerance(args.eps)
     if name not in _CAPPED:
-        return (
-            losses.Tolerance(args.eps) if name == "tolerance" else losses.resolve(name, None, True)
-        )
-    if cap is None and (default_cap is None or name == "log"):
+        return losses.resolve(name, None, True)
+    if args.cap is not None:
+        return _CAPPED[name](args.cap)
+    if default_cap is None or name == "log":
         raise ValueError(f"The {name} loss has no natural limit; give one, such as --cap 10.")
-    return _CAPPED[name](
-        cap if cap is not None else (default_cap or 0) ** (1 + (name == "squared"))
-    )
+    return _CAPPED[name](default_cap**2 if name == "squared" else default_cap)
+
+
+def metric_names(args: Namespace) -> list[str]:
+    """What --require names is on the scorecard too."""
+    names = [name for text in args.metrics for name in text.replace(",", " ").split()]
+    names += [condition.metric for text in args.require for condition in parse(text)]
+    return list(dict.fromkeys(names))
 
 
 def loss_and_metrics(
     args: Namespace, default_cap: float | None = None
 ) -> tuple[losses.Loss | None, dict[str, Measure]]:
-    """What --require names is on the scorecard too. Quantiles of the error need no loss."""
-    names = [name for text in args.metrics for name in text.replace(",", " ").split()]
-    names += [condition.metric for text in args.require for condition in parse(text)]
+    """Quantiles of the error need no loss."""
+    names = metric_names(args)
     lenders = {_LOSS_OF[name] for name in names if name in _LOSS_OF}
     if len(lenders | {args.loss} - {None}) > 1 and lenders:
         raise ValueError(f"--cap is of one loss, and these metrics need it for {sorted(lenders)}.")
     loss = chosen_loss(args, default_cap, next(iter(lenders), None))
     if args.by and not names:
-        own = resolve("accuracy" if isinstance(loss, losses.ZeroOne) else loss)
-        return loss, own
-    metrics = resolve(list(dict.fromkeys(names)), loss=loss) if names else {}
+        return loss, resolve("accuracy" if isinstance(loss, losses.ZeroOne) else loss)
+    metrics = resolve(names, loss=loss) if names else {}
     for_numbers = any(metric.for_classes is False for metric in metrics.values())
-    return None if for_numbers and loss.for_classes and not args.loss else loss, metrics
+    if for_numbers and loss.for_classes and not args.loss:
+        return None, metrics
+    return loss, metrics
 
 
 def check_destination(path: str | None, suffixes: tuple[str, ...] = (), new: bool = False) -> None:
     """Refuse before the work, not after it."""
-    if path is not None and new and Path(path).exists():
+    if path is None:
+        return
+    if new and Path(path).exists():
         raise FileExistsError(f"{path} already exists; choose another name.")
-    if path is not None and suffixes and Path(path).suffix.lower() not in suffixes:
+    if suffixes and Path(path).suffix.lower() not in suffixes:
         raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
-    if path is not None and not Path(path).absolute().parent.is_dir():
+    if not Path(path).absolute().parent.is_dir():
         raise FileNotFoundError(f"The folder for {path} does not exist.")
 
 
@@ -90,4 +97,4 @@ def monitor_options(args: Namespace) -> dict[str, Any]:
 
 
 def reading_options(args: Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("encoding", "decimal", "sheet")}
+    return {name: getattr(args, name) for name in ("encoding", "decimal", "sheet", "quoting")}

@@ -1,67 +1,38 @@
 """`certify_log`: the job of ``riskcert bound``, from Python."""
 
+import difflib
+import inspect
 import os
-import re
 import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
-from riskcert import losses
 from riskcert._extras import require_extra
-from riskcert._numeric import check_range
 from riskcert.logged.job import Source, summarise
 from riskcert.logged.partitions import is_dask, summarise_partitions
 from riskcert.logged.plan import Plan
 from riskcert.logged.summary import Summary
-from riskcert.metrics import resolve
-from riskcert.metrics.catalogue import positives_named
+from riskcert.monitor import RiskMonitor
 from riskcert.tables import find_files
-
-_RESPELT = {"--range LOW HIGH": "loss_range=", "--cap": "a capped loss="}
-_OPTION = re.compile(
-    r"--range LOW HIGH|--cap\b|--(?P<name>column|labels?|prediction|score|threshold|positive|"
-    r"classes(?:-as)?|metrics|by|id|time(?:-format)?|unlabelled|(?:min-)?probability|encoding|"
-    r"decimal|sheet)\b(?: (?P<value>unknown|random|text|numbers)\b)?"
-)
-
-
-def _respelt(message: str) -> str:
-    """``--classes-as text`` as ``classes_as="text"``."""
-
-    def option(found: re.Match[str]) -> str:
-        if found["name"] is None:
-            return _RESPELT[found[0]]
-        return found["name"].replace("-", "_") + (f'="{found["value"]}"' if found["value"] else "=")
-
-    return _OPTION.sub(option, message)
-
-
-def _text(label: Any) -> str:
-    is_whole = isinstance(label, bool | np.bool_ | float | np.floating) and label == int(label)
-    return str(int(label) if is_whole else label)
 
 
 def _source(table: Any, options: dict[str, Any]) -> Source:
     if isinstance(table, str | os.PathLike):
         table = [table]
-    if (
-        isinstance(table, list | tuple)
-        and table
-        and all(isinstance(name, str | os.PathLike) for name in table)
-    ):
+    is_list = isinstance(table, list | tuple) and len(table) > 0
+    if is_list and all(isinstance(name, str | os.PathLike) for name in table):
         return Source(find_files(table), options)
     return Source(frame=table)
 
 
-def _loss(loss: Any, loss_range: Any, metrics: Any, column: str | None) -> losses.Loss | None:
-    if column is not None and loss is not None and not getattr(loss, "capped", False):
-        raise ValueError("With column=, loss= can only lend a cap: losses.Absolute(cap=10).")
-    measures = () if metrics is None else resolve(metrics, loss=loss).values()
-    if loss is None and (column or any(metric.for_classes is False for metric in measures)):
-        return None
-    return losses.resolve(loss, loss_range, True)
+def _check_options(options: dict[str, Any]) -> None:
+    known = {*inspect.signature(certify_log).parameters, *inspect.signature(RiskMonitor).parameters}
+    for name in options.keys() - known:
+        close = difflib.get_close_matches(name, sorted(known), n=1, cutoff=0.7)
+        hint = f" Did you mean {close[0]}=?" if close else ""
+        if "weight" in name:
+            hint = " Each row counts once. If rows were labelled by chance, pass probability=."
+        raise TypeError(f"certify_log has no option {name}=.{hint}")
 
 
 def certify_log(
@@ -71,10 +42,12 @@ def certify_log(
     prediction: str | None = None,
     score: str | Sequence[str] = (),
     column: str | None = None,
+    grade: str | None = None,
+    lower_is_better: bool = False,
     loss: Any = None,
     loss_range: tuple[float, float] | None = None,
     metrics: Any = None,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     threshold: float | None = None,
     positive: Hashable | None = None,
     classes: Sequence[Hashable] = (),
@@ -90,6 +63,7 @@ def certify_log(
     encoding: str = "utf-8-sig",
     decimal: str | None = None,
     sheet: str | None = None,
+    quoting: str | None = None,
     **options: Any,
 ) -> Summary:
     """Certify predictions that were logged, each made before the model saw its row.
@@ -99,20 +73,27 @@ def certify_log(
     source
         A pandas, polars, Arrow or Dask frame; or a file, a pattern, a folder or a list of them.
     label, prediction
-        The columns of true and of predicted values.
+        The columns of true and of predicted values. ``"output.answer"`` names a nested field.
     score
         The column of the positive class's score, or a list with a column for each class.
     column
         A column of losses, in place of those three. It is ``"loss"`` if none of them is given.
+    grade
+        A column in which higher is better, in place of losses. Its mean is a metric of that name,
+        and the loss is its shortfall from the top of ``loss_range``. With ``positive``, that
+        value is a grade of 1 and any other is 0.
+    lower_is_better
+        Your word that a ``column`` with a name such as ``"score"`` does hold losses.
     loss, loss_range
         As for `certify`. With only a regressor's ``metrics``, there need be no loss. Your own
         function is given numbers, unless ``classes`` or ``classes_as`` says that it takes classes.
     metrics, positive, classes, frozen
         As for `Scorecard`. ``classes`` also names the class of each ``score`` column.
     by
-        The column of segments.
+        The column of segments, or a list of columns. A segment is then a tuple of their values.
     threshold
-        With no ``prediction``, a score above this predicts the positive class. By default 0.5.
+        With no ``prediction``, a score above this predicts the positive class. By default 0.5,
+        for scores from 0 to 1.
     classes_as
         ``"text"`` if 1, 1.0 and 01 are different classes, or ``"numbers"`` if they are one.
     labels, id
@@ -125,7 +106,7 @@ def certify_log(
         ``"random"``. By default it is unknown after a join, and is otherwise refused.
     probability, min_probability
         The column of each row's chance of being labelled, and its floor; by default its least.
-    encoding, decimal, sheet
+    encoding, decimal, sheet, quoting
         For reading files, as on the command line.
     **options
         For `RiskMonitor`: ``delta``, ``window``, ``tolerance``, ``log`` and so on.
@@ -142,57 +123,39 @@ def certify_log(
     >>> summary.monitor.empirical_risk, summary.scorecard["recall"].value
     (0.25, 0.5)
     """
-    scores = (score,) if isinstance(score, str) else tuple(score)
-    if column is None and not (label or prediction or scores):
-        column = "loss"
-    chosen = _loss(loss, loss_range, metrics, column)
-    if chosen and chosen.needs_probabilities and prediction and not scores:
-        scores, prediction = (prediction,), None
-    named = list(
-        dict.fromkeys(filter(lambda p: p is not None, [positive, *positives_named(metrics)]))
+    _check_options(options)
+    plan = Plan.of(
+        column=column,
+        grade=grade,
+        lower_is_better=lower_is_better,
+        label=label,
+        prediction=prediction,
+        score=score,
+        threshold=threshold,
+        positive=positive,
+        classes=classes,
+        classes_as=classes_as,
+        loss=loss,
+        loss_is_asked=loss is not None,
+        loss_range=loss_range,
+        metrics=metrics,
+        by=by,
+        frozen=frozen,
+        joined=labels is not None,
+        id=id,
+        time=time,
+        time_format=time_format,
+        unlabelled=unlabelled,
+        probability=probability,
+        min_probability=min_probability,
+        monitor_options=options,
     )
-    if len(named) > 1:
-        raise ValueError(f"The positive class is ambiguous: {named} are named.")
-    reading = {
-        "encoding": encoding,
-        "decimal": decimal,
-        "sheet": sheet,
-        "by_name": labels is not None,
-    }
-    try:
-        plan = Plan(
-            column=column,
-            label=label,
-            prediction=prediction,
-            score=scores,
-            threshold=threshold,
-            positive=_text(named[0]) if named else None,
-            classes=tuple(map(_text, classes)),
-            classes_as=classes_as,
-            loss=chosen,
-            loss_range=chosen.range if chosen else check_range(loss_range or (0, 1)),
-            metrics={} if metrics is None else resolve(metrics, loss=chosen),
-            by=by,
-            frozen=frozen,
-            joined=labels is not None,
-            id=id,
-            time=time,
-            time_format=time_format,
-            unlabelled=unlabelled,
-            probability=probability,
-            min_probability=min_probability,
-            monitor_options=options,
-        )
-        if is_dask(source) or is_dask(labels):
-            summary = summarise_partitions(plan, _on_dask(source), _on_dask(labels))
-        else:
-            answers = None if labels is None else _source(labels, reading)
-            summary = summarise(plan, _source(source, reading), answers)
-    except ValueError as error:
-        error.args = tuple(_respelt(a) if isinstance(a, str) else a for a in error.args)
-        raise
-    for part in summary.parts:
-        part.notes.update({topic: _respelt(note) for topic, note in part.notes.items()})
+    if is_dask(source) or is_dask(labels):
+        summary = summarise_partitions(plan, _on_dask(source), _on_dask(labels))
+    else:
+        reading = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "quoting": quoting}
+        answers = None if labels is None else _source(labels, reading)
+        summary = summarise(plan, _source(source, reading), answers)
     if warning := summary.parts[0].notes.get("!classes"):
         warnings.warn(warning, stacklevel=2)
     return summary

@@ -1,30 +1,58 @@
 """From a log's cells to checked columns, named for what they mean.
 
-This comes before any join or sort, so that a fault is reported with its own file and line.
+This comes before any join or sort, so that a fault is reported with its own file and line. To read
+one more column, give it an option in `Plan` and a line in `Decoder.columns`.
 """
 
+import string
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from riskcert._numeric import Floats
+from riskcert._wording import worded
 from riskcert.logged.plan import Plan
 from riskcert.tables import Chunk, Classes, keys
-from riskcert.tables.classes import codes, is_fraction, number_in
+from riskcert.tables.arrays import codes
+from riskcert.tables.classes import is_fraction, number_in
+from riskcert.tables.times import TIME, read_times
 
+_TEXT = pa.string()
+_NUMBER = pa.float64()
+_ROUNDING = 0.005  # of a probability that was logged to two places
 _CHOICE = (
-    ". Pass --unlabelled unknown to count such rows as the worst, or --unlabelled random if chance "
+    ". Pass {unlabelled:unknown} to count such rows as the worst, or {unlabelled:random} if chance "
     "alone chose which rows were labelled"
 )
+
+
+class Column(NamedTuple):
+    """One decoded column."""
+
+    source: str | None
+    """Its name in the log; ``None`` if the plan has no such column."""
+    type: Any
+    read: Callable[[Chunk, str], Any]
+
+
+def _shown(names: Any) -> str:
+    first = [repr(name[:40]) for name in list(names)[:10]]
+    return ", ".join(first[:9] + ["..."] * len(first[9:]))
 
 
 def _require(
     chunk: Chunk, name: str, classes: Any, good: Callable[[str], bool], problem: str
 ) -> None:
-    if not all(verdicts := list(map(good, classes.dictionary.to_pylist()))):
+    """Refuse the first row whose class is not ``good``."""
+    verdicts = list(map(good, classes.dictionary.to_pylist()))
+    if not all(verdicts):
         chunk.require(name, np.array([*verdicts, True])[codes(classes)], problem)
+
+
+def _loosely(name: str) -> str:
+    return name.casefold().strip(string.whitespace + string.punctuation)
 
 
 def probabilities(chunk: Chunk, name: str, floor: float | None = None) -> Floats:
@@ -32,7 +60,8 @@ def probabilities(chunk: Chunk, name: str, floor: float | None = None) -> Floats
     values = chunk.numbers(name)
     chunk.require(name, (values > 0) & (values <= 1), "is not a probability above 0 and at most 1")
     if floor is not None:
-        chunk.require(name, values >= floor, f"is below the floor of {floor:g} (--min-probability)")
+        problem = worded("is below the floor of {floor:g} ({min_probability})", floor=floor)
+        chunk.require(name, values >= floor, problem)
     return values
 
 
@@ -43,147 +72,206 @@ class Decoder:
     """
 
     def __init__(self, plan: Plan, first_row: int = 0) -> None:
-        self._plan, self._rows = plan, first_row
+        self.plan = plan
+        self._rows = first_row
         named = [name for name in (plan.positive, *plan.known_classes) if name is not None]
         self._classes = Classes(plan.truth, plan.classes_as, named)
-        self._kinds_of_time: set[str] = set()
-        self._others: set[str] = set()  # with one score: the labels that are not the positive class
-        self._has_positives = False
         self._labels_are_whole: bool | None = None
+        # What only the whole log can show. Classes are kept only if one is the positive class.
+        self._kinds_of_time: set[str] = set()
+        self._labels: set[str] = set()
+        self._predicted: set[str] = set()
+        self._negatives: set[str] = set()  # beside a single score
+        self.has_unbounded_scores = False
 
-    @property
-    def schema(self) -> Any:
-        plan, text, number = self._plan, pa.string(), pa.float64()
-        label = text if plan.classify else number
-        fields = {
-            "row": (True, pa.int64()),
-            "id": (plan.id, text),
-            "time": (plan.time, number),
-            "label": (True, label),
-            "prediction": (plan.prediction, label),
-            "segment": (plan.by, text),
-            "probability": (plan.probability, number),
-            **{f"score_{at}": (True, number) for at in range(len(plan.score))},
+    def columns(self, of_labels: bool = False) -> dict[str, Column]:
+        """The columns of the log or, ``of_labels``, of the table of labels."""
+        plan = self.plan
+        answer = _TEXT if plan.classify else _NUMBER
+        columns = {"id": Column(plan.id, _TEXT, keys.ids)}
+        if of_labels or not plan.joined:
+            columns["label"] = Column(plan.truth, answer, self._truth)
+        if not of_labels:
+            # Rows are numbered if they will be rearranged.
+            columns["row"] = Column(plan.id or plan.time, pa.int64(), self._row_numbers)
+            columns["time"] = Column(plan.time, TIME, self._times)
+            columns["prediction"] = Column(plan.prediction, answer, self._predictions)
+            columns["probability"] = Column(plan.probability, _NUMBER, self._probabilities)
+            for at, name in enumerate(plan.score):
+                columns[f"score_{at}"] = Column(name, _NUMBER, self._scores)
+            for at, name in enumerate(plan.by):
+                columns[f"segment_{at}"] = Column(name, _TEXT, keys.segments)
+        return {key: column for key, column in columns.items() if column.source}
+
+    def wanted(self, of_labels: bool = False) -> list[str]:
+        """The names to read."""
+        return list(dict.fromkeys(str(each.source) for each in self.columns(of_labels).values()))
+
+    def schema(self, of_labels: bool = False) -> Any:
+        return pa.schema({key: column.type for key, column in self.columns(of_labels).items()})
+
+    def decode(self, chunk: Chunk, of_labels: bool = False) -> Any:
+        decoded = {
+            key: column.read(chunk, str(column.source))
+            for key, column in self.columns(of_labels).items()
         }
-        return pa.schema({name: kind for name, (present, kind) in fields.items() if present})
+        if self.plan.needs_probabilities and not of_labels:
+            self._check_total(chunk, [decoded[f"score_{n}"] for n in range(len(self.plan.score))])
+        return pa.table(decoded)
 
-    def _numbers(self, chunk: Chunk, name: str) -> Floats:
+    def _row_numbers(self, chunk: Chunk, _: str) -> Any:
+        self._rows += len(chunk)
+        return np.arange(self._rows - len(chunk), self._rows)
+
+    def _probabilities(self, chunk: Chunk, name: str) -> Floats:
+        return probabilities(chunk, name, self.plan.min_probability)
+
+    def _times(self, chunk: Chunk, name: str) -> Any:
+        times = read_times(chunk, name, self.plan.time_format)
+        self._meet_times(times.kinds)
+        return times.values
+
+    def _meet_times(self, kinds: set[str]) -> None:
+        self._kinds_of_time |= kinds
+        if len(self._kinds_of_time) > 1:
+            found = " and ".join(sorted(self._kinds_of_time))
+            raise ValueError(
+                f"Column {self.plan.time!r} has both {found}, which have no order. Write them "
+                "all alike: in UTC, or with an offset such as -05:00."
+            )
+
+    def _truth(self, chunk: Chunk, name: str) -> Any:
+        plan = self.plan
+        if plan.classify:
+            return self._true_classes(chunk, name)
+        if plan.positive is not None:  # a grade in words, such as "pass"
+            marks = self._true_classes(chunk, name)
+            is_best = [mark == plan.positive for mark in marks.dictionary.to_pylist()]
+            return np.array([*is_best, np.nan])[codes(marks)]
         values = chunk.numbers(name, optional=True)
         chunk.require(name, ~np.isinf(values), "is not a finite number; no row is skipped")
-        if not self._plan.allows_gaps:
-            chunk.require(name, np.isfinite(values), f"is no value; no row is skipped{_CHOICE}")
+        if not plan.allows_gaps:
+            problem = worded("is no value; no row is skipped" + _CHOICE)
+            chunk.require(name, np.isfinite(values), problem)
+        if plan.values:
+            self._check_range(chunk, name, values)
         return values
 
-    def _losses(self, chunk: Chunk, name: str) -> Floats:
-        values, (low, high) = self._numbers(chunk, name), self._plan.loss_range
-        problem = f"is outside the range {low:g} to {high:g}; give --range LOW HIGH, or --cap"
-        top = high if self._plan.loss is None else np.inf
-        chunk.require(name, ~((values < low) | (values > top)), problem)
-        return values
+    def _check_range(self, chunk: Chunk, name: str, values: Floats) -> None:
+        low, high = self.plan.value_range
+        problem = "is outside the range {low:g} to {high:g}; give {loss_range}"
+        if self.plan.column:
+            problem += ", or a cap such as {cap}"
+        outside = values < low
+        if self.plan.loss is None:  # or else it is capped
+            outside |= values > high
+        chunk.require(name, ~outside, worded(problem, low=low, high=high))
 
-    def _require_known(self, chunk: Chunk, name: str, classes: Any) -> None:
-        if known := self._plan.known_classes:
-            shown = ", ".join(map(repr, known[:9])) + ", ..." * (len(known) > 9)
-            problem = f"is not among the classes ({shown}); list them all with --classes"
-            _require(chunk, name, classes, set(known).__contains__, problem)
-
-    def _is_one_of_two(self, label: str) -> bool:
-        if label == self._plan.flagged:
-            return True
-        if self._plan.positive is None and label not in ("0", "-1"):
-            return False
-        self._others.add(label)
-        return len(self._others) == 1
-
-    def _not_one_of_two(self) -> str:
-        if self._plan.positive is None:
-            return "is not 0 or 1; name the class that the score is for, with --positive"
-        return (
-            f"is a second class besides --positive {self._plan.positive}. Check its spelling, or "
-            "give a --score column for each class"
-        )
-
-    def _truth(self, chunk: Chunk) -> Any:
-        plan, classes, name = self._plan, self._classes, self._plan.truth
-        if not plan.classify:
-            return (self._losses if plan.column else self._numbers)(chunk, name)
-        labels = classes.read(chunk, name) if plan.allows_gaps else classes.labels(chunk, _CHOICE)
+    def _true_classes(self, chunk: Chunk, name: str) -> Any:
+        plan = self.plan
+        if plan.allows_gaps:
+            labels = self._classes.read(chunk, name)
+        else:
+            labels = self._classes.labels(chunk, worded(_CHOICE))
         self._require_known(chunk, name, labels)
         if len(plan.score) == 1 and (plan.needs_probabilities or not plan.prediction):
             _require(chunk, name, labels, self._is_one_of_two, self._not_one_of_two())
         names = labels.dictionary.to_pylist()
-        self._has_positives |= plan.positive in names
+        if plan.positive is not None:
+            self._labels.update(names)
         if names and self._labels_are_whole is not False:
             self._labels_are_whole = not any(map(is_fraction, names))
         return labels
 
-    def _scores(self, chunk: Chunk) -> list[Floats]:
-        scores = [chunk.numbers(name, optional=True) for name in self._plan.score]
-        if self._plan.needs_probabilities:
-            for name, values in zip(self._plan.score, scores, strict=True):
-                chunk.require(name, ~((values < 0) | (values > 1)), "is not a probability")
-            # Each may be rounded, but more than that would flatter the log loss.
-            fits = ~(np.sum(scores, axis=0) > 1 + 0.005 * len(scores) + 1e-9)
-            chunk.require(name, fits, "takes the row's probabilities above 1 in all")
+    def _require_known(self, chunk: Chunk, name: str, classes: Any) -> None:
+        if known := self.plan.known_classes:
+            problem = "is not among the classes ({known}); list them all with {classes}"
+            problem = worded(problem, known=_shown(known))
+            _require(chunk, name, classes, set(known).__contains__, problem)
+
+    def _is_one_of_two(self, label: str) -> bool:
+        if label == self.plan.flagged:
+            return True
+        if self.plan.positive is None and label not in ("0", "-1"):
+            return False
+        self._negatives.add(label)
+        return len(self._negatives) == 1
+
+    def _not_one_of_two(self) -> str:
+        if self.plan.positive is None:
+            return worded("is not 0 or 1; name the class that the score is for, with {positive}")
+        problem = (
+            "is a second class besides {positive:{name}}. Check its spelling, or give a {score} "
+            "column for each class"
+        )
+        return worded(problem, name=self.plan.positive)
+
+    def _scores(self, chunk: Chunk, name: str) -> Floats:
+        plan = self.plan
+        scores = chunk.numbers(name, optional=True)
+        inside = ~((scores < 0) | (scores > 1))
+        if plan.needs_probabilities:
+            chunk.require(name, inside, "is not a probability")
+        if plan.threshold is None and plan.cut_matters:
+            problem = (
+                "is not a probability, so 0.5 may be the wrong cut. Say with {threshold} above "
+                "what a score predicts the positive class, such as 0 for a logit"
+            )
+            chunk.require(name, inside, worded(problem))
+        self.has_unbounded_scores |= not inside.all()
         return scores
 
+    def _check_total(self, chunk: Chunk, scores: list[Floats]) -> None:
+        """More than rounding explains would flatter the log loss."""
+        too_much = np.sum(scores, axis=0) > 1 + _ROUNDING * len(scores) + 1e-9
+        problem = "takes the row's probabilities above 1 in all"
+        chunk.require(self.plan.score[-1], ~too_much, problem)
+
     def _predictions(self, chunk: Chunk, name: str) -> Any:
-        if not self._plan.classify:
+        if not self.plan.classify:
             return chunk.numbers(name, optional=True)
         predicted = self._classes.read(chunk, name)
         names = predicted.dictionary.to_pylist()
         if self._labels_are_whole and all(number_in(text) is not None for text in names):
-            problem = "is not a label; for probabilities use --score, for numbers --cap"
+            problem = worded("is not a label; for probabilities use {score}, for numbers {cap}")
             _require(chunk, name, predicted, lambda text: not is_fraction(text), problem)
         self._require_known(chunk, name, predicted)
+        if self.plan.positive is not None and self.plan.metrics:
+            self._predicted.update(names)
         return predicted
-
-    def _note_times(self, kinds: set[str]) -> None:
-        self._kinds_of_time |= kinds
-        if len(self._kinds_of_time) > 1:
-            found = " and ".join(sorted(self._kinds_of_time))
-            raise ValueError(f"Column {self._plan.time!r} has both {found}, which have no order.")
-
-    def labels(self, chunk: Chunk) -> Any:
-        """A chunk of the table of labels."""
-        return pa.table({"id": keys.ids(chunk, str(self._plan.id)), "label": self._truth(chunk)})
-
-    def predictions(self, chunk: Chunk) -> Any:
-        """A chunk of the log."""
-        plan, columns = self._plan, dict[str, Any]()
-        if plan.id or plan.time:
-            columns["row"] = np.arange(self._rows, self._rows + len(chunk))
-        if plan.id:
-            columns["id"] = keys.ids(chunk, plan.id)
-        if plan.time:
-            columns["time"], kind = keys.times(chunk, plan.time, plan.time_format)
-            self._note_times({kind})
-        if not plan.joined:
-            columns["label"] = self._truth(chunk)
-        if plan.prediction:
-            columns["prediction"] = self._predictions(chunk, plan.prediction)
-        if plan.by:
-            columns["segment"] = keys.segments(chunk, plan.by)
-        if plan.probability:
-            columns["probability"] = probabilities(chunk, plan.probability, plan.min_probability)
-        columns |= {f"score_{at}": values for at, values in enumerate(self._scores(chunk))}
-        self._rows += len(chunk)
-        return pa.table(columns)
 
     def absorb(self, other: "Decoder") -> None:
         """Make the checks that span the whole log, with what ``other`` met in a part of it."""
         self._classes.absorb(other._classes)
-        self._note_times(other._kinds_of_time)
-        self._has_positives |= other._has_positives
-        for label in other._others:
+        self._meet_times(other._kinds_of_time)
+        self._labels |= other._labels
+        self._predicted |= other._predicted
+        self.has_unbounded_scores |= other.has_unbounded_scores
+        for label in other._negatives:
             if not self._is_one_of_two(label):
                 raise ValueError(f"The label {label!r} {self._not_one_of_two()}.")
 
+    def _check_positive(self, positive: str) -> None:
+        """A flag that is spelt otherwise would count as no flag, and so as no false positive."""
+        if positive not in self._labels:
+            message = "The positive class {name!r} never occurs in {truth!r}; check {positive}."
+            raise ValueError(worded(message, name=positive, truth=self.plan.truth))
+        strays = self._predicted - self._labels - set(self.plan.known_classes)
+        suspects = {name for name in strays if _loosely(name) == _loosely(positive)}
+        # If all the labels are positive, a rightly spelt negative is a stray too.
+        if positive not in self._predicted and len(self._labels) > 1:
+            suspects = strays
+        if suspects:
+            message = (
+                "{where!r} predicts {strays}, which no label in {truth!r} spells so, and which "
+                "would not count as the positive class {name!r}. Spell the predictions as the "
+                "labels are or, if these are classes of their own, list them all with {classes}."
+            )
+            names = {"where": self.plan.prediction, "truth": self.plan.truth, "name": positive}
+            raise ValueError(worded(message, strays=_shown(sorted(suspects)), **names))
+
     def finish(self) -> str | None:
         """Refuse what only the whole log shows to be wrong, and return any warning."""
-        if self._plan.positive is not None and not self._has_positives:
-            raise ValueError(
-                f"The positive class {self._plan.positive!r} never occurs in {self._plan.truth!r}; "
-                "check --positive."
-            )
+        if self.plan.positive is not None:
+            self._check_positive(self.plan.positive)
         return self._classes.near_miss()

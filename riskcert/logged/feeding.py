@@ -2,22 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from riskcert._numeric import Floats
+from riskcert._wording import worded
 from riskcert.logged.order import Order
 from riskcert.logged.plan import Plan
-from riskcert.losses import Probabilities, ZeroOne
+from riskcert.logged.values import LoggedLoss
+from riskcert.losses import Loss, Probabilities, ZeroOne
 from riskcert.monitor import UNKNOWN_LOSS, RiskMonitor
 from riskcert.scorecard import MISSING, Scorecard
 from riskcert.scoring.baselines import Baselines
 from riskcert.scoring.raw import raw_losses
 from riskcert.sinks import Destinations
-from riskcert.tables.classes import codes
+from riskcert.tables.arrays import codes
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -27,11 +30,12 @@ def value_of(name: str) -> Hashable:
     return int(name) if _WHOLE.fullmatch(name) else name
 
 
+@dataclass
 class _Named:
     """A column of classes or segments: ``values[codes]``, where a code of -1 is a missing cell."""
 
-    def __init__(self, places: Any, values: list[Hashable]) -> None:
-        self.codes, self.values = places, values
+    codes: Any
+    values: list[Hashable]
 
     @classmethod
     def of(cls, column: Any) -> "_Named":
@@ -42,19 +46,50 @@ class _Named:
         return _Named(self.codes[rows], self.values)
 
     def objects(self, missing: Any = None) -> Any:
-        return np.array([*self.values, missing], object)[self.codes]
+        return np.fromiter([*self.values, missing], object)[self.codes]
 
     def quick(self, missing: Any = None) -> Any:
         """The values in the form that a scorecard reads fastest."""
         gaps = self.codes < 0
-        if len(set(map(type, self.values))) != 1 or (missing is not None and gaps.any()):
+        is_of_one_type = set(map(type, self.values)) in ({int}, {str})
+        if not is_of_one_type or (missing is not None and gaps.any()):
             return self.objects(missing)
         return pa.DictionaryArray.from_arrays(self.codes, self.values, mask=gaps, safe=False)
+
+
+def segments_of(columns: Sequence[Any]) -> _Named:
+    """Each row's segment. For several columns, it is the tuple of their values."""
+    if len(columns) == 1:
+        return _Named.of(columns[0])
+    places = np.zeros(len(columns[0]), np.int64)
+    combinations: list[Any] = [()]
+    for column in map(_Named.of, columns):
+        values = [MISSING, *column.values]
+        pairs = pa.array(places * len(values) + column.codes + 1).dictionary_encode()
+        met = (divmod(pair, len(values)) for pair in pairs.dictionary.to_pylist())
+        combinations = [(*combinations[earlier], values[at]) for earlier, at in met]
+        places = codes(pairs).astype(np.int64)
+    return _Named(places, combinations)
 
 
 def _floats(column: Any) -> Floats:
     values: Floats = column.to_numpy(zero_copy_only=False)
     return values
+
+
+def _is_labelled(batch: Any) -> Any:
+    return ~batch["label"].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+
+
+def _is_disputed(batch: Any) -> Any:
+    """Only a join finds labels that disagree."""
+    if "disputed" not in batch.schema.names:
+        return False
+    return batch["disputed"].to_numpy(zero_copy_only=False)
+
+
+def _for_scorecard(column: Any) -> Any:
+    return column.quick() if isinstance(column, _Named) else column
 
 
 def _monitor(plan: Plan) -> RiskMonitor:
@@ -67,9 +102,9 @@ def _monitor(plan: Plan) -> RiskMonitor:
     else:
         monitor = RiskMonitor.for_loss(plan.loss, **options)
     if plan.column:
-        where = "" if plan.column.lower() == "loss" else f" in column {plan.column!r}"
-        cap = f" capped at {plan.loss_range[1]:g}" if plan.loss else ""
-        monitor.loss_name = f"loss{where}{cap}"
+        monitor.loss_name = LoggedLoss(plan.column, plan.loss_range, bool(plan.loss)).name
+    if plan.grade:
+        monitor.loss_name = f"shortfall of {plan.grade!r} from {plan.value_range[1]:g}"
     return monitor
 
 
@@ -78,12 +113,13 @@ def _scorecard(plan: Plan) -> Scorecard:
     logs: dict[str, Any] = {name: options.get(name) for name in ("log", "every")}
     if plan.has_monitor and logs["log"] is not None:
         logs["log"] = Destinations.of(logs["log"]).for_scorecard()
+    positive = plan.positive if plan.classify else None
     return Scorecard(
         plan.metrics,
         options.get("delta", 0.05),
-        positive=None if plan.positive is None else value_of(plan.positive),
+        positive=None if positive is None else value_of(positive),
         classes=list(map(value_of, plan.known_classes)) or None,
-        threshold=0.5 if plan.threshold is None else plan.threshold,
+        threshold=plan.cut,
         frozen=plan.frozen,
         min_probability=plan.min_probability,
         on_failure="worst",
@@ -92,55 +128,67 @@ def _scorecard(plan: Plan) -> Scorecard:
     )
 
 
+@dataclass
+class _Rows:
+    """A batch, as NumPy reads it. Classes are `_Named`, and numbers are floats."""
+
+    labels: Any
+    predicted: Any
+    """``None`` if a single score stands for the predictions."""
+    score: Any
+    labelled: Any
+    unknown: Any
+    """Where a label is due and never came. Other rows with no label did not draw one."""
+    probability: Floats | None
+
+
 class Feeder:
     """Takes the batches of one log, or of one partition of it."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self.counts = plan, Counter[str]()
+        self._plan = plan
+        self.counts = Counter[str]()
         self.scorecard = _scorecard(plan) if plan.metrics else None
         self.monitor = _monitor(plan) if plan.has_monitor else None
-        self.order, self._baselines = Order(), None
+        self.order = Order()
+        self._baselines = None
         # Rows chosen for labelling are no fair sample for a trivial model's score.
-        if self.monitor and plan.loss and not plan.column and not plan.probability:
+        if self.monitor and plan.loss and not plan.values and not plan.probability:
             self.monitor.baselines = self._baselines = Baselines(plan.loss, plan.classify)
 
     def feed(self, batch: Any) -> None:
-        plan, names = self._plan, batch.schema.names
-        absent = _floats(batch["label"].is_null(nan_is_null=True)).astype(bool)
-        self.counts["labelled"] += len(absent) - int(absent.sum())
-        disputed: Any = _floats(batch["disputed"]) if "disputed" in names else np.False_
-        if plan.unlabelled == "random" and (spare := absent & ~disputed).any():
-            self.counts["unlabelled"] += int(spare.sum())
-            batch, absent = batch.filter(~spare), absent[~spare]
+        if self._plan.unlabelled == "random":
+            kept = _is_labelled(batch) | _is_disputed(batch)
+            self.counts["unlabelled"] += int((~kept).sum())
+            batch = batch.filter(kept)
         if not len(batch):
             return
-        chances, unknown = None, absent
-        if plan.probability:  # a row that was certain to be labelled did not merely miss the draw
-            chances = _floats(batch["probability"])
-            unknown = absent & ((chances == 1) | disputed)
-        read: Any = _Named.of if plan.classify else _floats
-        labels, score = read(batch["label"]), self._score(batch)
-        predicted = read(batch["prediction"]) if plan.prediction else self._likeliest(score)
-        if plan.classify:
-            self.order.watch_labels(labels.codes[~absent], labels.values)
+        rows = self._rows(batch)
+        self.counts["labelled"] += int(rows.labelled.sum())
+        if self._plan.classify:
+            self.order.watch_labels(rows.labels.codes[rows.labelled], rows.labels.values)
         if self.scorecard is not None:
-            y_true, y_pred = (
-                c.quick() if isinstance(c, _Named) else c for c in (labels, predicted)
-            )
-            segment = _Named.of(batch["segment"]).quick(MISSING) if plan.by else None
-            self.scorecard.update_many(
-                y_true, y_pred, score=score, segment=segment, probability=chances, unknown=unknown
-            )
+            self._feed_scorecard(self.scorecard, rows, batch)
         if self.monitor is not None:
-            raw, at = np.full(len(batch), UNKNOWN_LOSS), ~absent if absent.any() else slice(None)
-            if plan.column:
-                raw[at] = labels[at]
-            elif not absent.all():
-                raw[at] = self._losses(labels[at], predicted, score, at, self.monitor.n)
-            if not absent.all():
-                self.order.losses.watch(np.fmin(raw[at], plan.loss_range[1]))
-            drawn = None if chances is None else ~absent | unknown
-            self.monitor.record_many(raw, probabilities=chances, labelled=drawn)
+            self._feed_monitor(self.monitor, rows)
+
+    def _rows(self, batch: Any) -> _Rows:
+        plan = self._plan
+        read: Any = _Named.of if plan.classify else _floats
+        score = self._score(batch)
+        if plan.prediction:
+            predicted = read(batch["prediction"])
+        elif plan.values:
+            predicted = np.zeros(len(batch))  # a scorecard takes a row with none for a failure
+        else:
+            predicted = self._likeliest(score)
+        labelled = _is_labelled(batch)
+        unknown = ~labelled
+        probability = None
+        if plan.probability:  # a row that was certain to be labelled did not merely miss the draw
+            probability = _floats(batch["probability"])
+            unknown &= (probability == 1) | _is_disputed(batch)
+        return _Rows(read(batch["label"]), predicted, score, labelled, unknown, probability)
 
     def _score(self, batch: Any) -> Any:
         plan = self._plan
@@ -149,9 +197,6 @@ class Feeder:
             return next(iter(columns), None)
         return Probabilities(list(map(value_of, plan.known_classes)), np.column_stack(columns))
 
-    def _is_above(self, scores: Floats) -> Any:
-        return scores > (0.5 if self._plan.threshold is None else self._plan.threshold)
-
     def _likeliest(self, score: Any) -> _Named | None:
         """The prediction that a column for each class makes."""
         if not isinstance(score, Probabilities):
@@ -159,38 +204,69 @@ class Feeder:
         places = score.matrix.argmax(axis=1)
         if self._plan.threshold is not None:
             flagged = self._plan.known_classes.index(str(self._plan.flagged))
-            places = np.where(self._is_above(score.matrix[:, flagged]), flagged, 1 - flagged)
+            places = np.where(score.matrix[:, flagged] > self._plan.cut, flagged, 1 - flagged)
         return _Named(np.where(np.isnan(score.matrix).any(axis=1), -1, places), [*score.classes])
 
-    def _losses(self, labels: Any, predicted: Any, score: Any, at: Any, done: int) -> Floats:
-        loss, baselines = self._plan.loss, self._baselines
-        assert loss is not None
-        if not self._plan.classify:
-            if baselines is not None:
-                baselines.add_many(labels)
-            return raw_losses(loss, predicted[at], labels, done)
-        if baselines is not None:
-            baselines.add_coded(labels.codes, labels.values)
-        positive = value_of(str(self._plan.flagged))
-        if loss.needs_probabilities and isinstance(score, Probabilities):
-            places = {label: place for place, label in enumerate(score.classes)}
+    def _feed_scorecard(self, card: Scorecard, rows: _Rows, batch: Any) -> None:
+        by = [batch[f"segment_{at}"] for at in range(len(self._plan.by))]
+        card.update_many(
+            _for_scorecard(rows.labels),
+            _for_scorecard(rows.predicted),
+            score=rows.score,
+            segment=segments_of(by).quick(MISSING) if by else None,
+            probability=rows.probability,
+            unknown=rows.unknown,
+        )
+
+    def _feed_monitor(self, monitor: RiskMonitor, rows: _Rows) -> None:
+        raw = np.full(len(rows.labelled), UNKNOWN_LOSS)
+        if rows.labelled.any():
+            at = slice(None) if rows.labelled.all() else rows.labelled  # a slice copies nothing
+            raw[at] = self._losses(rows, at, monitor.n)
+            self.order.losses.watch(np.fmin(raw[at], self._plan.loss_range[1]))
+        drawn = None if rows.probability is None else rows.labelled | rows.unknown
+        monitor.record_many(raw, probabilities=rows.probability, labelled=drawn)
+
+    def _losses(self, rows: _Rows, at: Any, done: int) -> Any:
+        """Those of the rows ``at``, before any cap. ``done`` rows came before, for messages."""
+        plan = self._plan
+        labels = rows.labels[at]
+        if plan.grade:
+            return plan.value_range[1] - labels
+        if plan.column:
+            return labels
+        assert plan.loss is not None
+        if not plan.classify:
+            if self._baselines is not None:
+                self._baselines.add_many(labels)
+            return raw_losses(plan.loss, rows.predicted[at], labels, done)
+        if self._baselines is not None:
+            self._baselines.add_coded(labels.codes, labels.values)
+        if rows.predicted is not None and not plan.loss.needs_probabilities:
+            return _losses_of_classes(plan.loss, labels, rows.predicted[at], done)
+        if isinstance(rows.score, Probabilities):
+            places = {label: place for place, label in enumerate(rows.score.classes)}
             truth = np.array([places[label] for label in labels.values])[labels.codes]
-            return raw_losses(
-                loss, Probabilities(range(len(places)), score.matrix[at]), truth, done
-            )
-        if loss.needs_probabilities or predicted is None:
-            truth = np.array([label == positive for label in labels.values])[labels.codes]
-            p = score[at]
-            if loss.needs_probabilities:
-                return raw_losses(
-                    loss, Probabilities([0, 1], np.column_stack([1 - p, p])), truth, done
-                )
-            if type(loss) is not ZeroOne:
-                raise ValueError(f"The {loss.name} needs --prediction, as it names both classes.")
-            errors: Floats = np.where(np.isnan(p), np.nan, truth != self._is_above(p))
-            return errors
+            by_place = Probabilities(range(len(places)), rows.score.matrix[at])
+            return raw_losses(plan.loss, by_place, truth, done)
+        return self._losses_of_score(plan.loss, labels, rows.score[at], done)
+
+    def _losses_of_score(self, loss: Loss, labels: _Named, score: Floats, done: int) -> Any:
+        positive = value_of(str(self._plan.flagged))
+        truth = np.array([label == positive for label in labels.values])[labels.codes]
+        if loss.needs_probabilities:
+            both = Probabilities([0, 1], np.column_stack([1 - score, score]))
+            return raw_losses(loss, both, truth, done)
         if type(loss) is not ZeroOne:
-            return raw_losses(loss, predicted[at].objects(), labels.objects(), done)
-        places = {label: place for place, label in enumerate(labels.values)}
-        recoded = np.array([*(places.get(value, -1) for value in predicted.values), np.nan])
-        return raw_losses(loss, recoded[predicted.codes[at]], labels.codes, done)
+            message = "The {name} needs {prediction}, as it names both classes."
+            raise ValueError(worded(message, name=loss.name))
+        return np.where(np.isnan(score), np.nan, truth != (score > self._plan.cut))
+
+
+def _losses_of_classes(loss: Loss, labels: _Named, predicted: _Named, done: int) -> Floats:
+    if type(loss) is not ZeroOne:
+        return raw_losses(loss, predicted.objects(), labels.objects(), done)
+    # Only equality matters, so codes can stand for the classes.
+    places = {label: place for place, label in enumerate(labels.values)}
+    recoded = np.array([*(places.get(value, -1) for value in predicted.values), np.nan])
+    return raw_losses(loss, recoded[predicted.codes], labels.codes, done)

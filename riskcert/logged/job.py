@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from riskcert._wording import worded
 from riskcert.logged.decoding import Decoder, probabilities
 from riskcert.logged.feeding import Feeder
 from riskcert.logged.joining import arranged
@@ -33,8 +35,8 @@ _WEIGHTED = (
     "asked for and never came, fill in a wrong label for them."
 )
 _FLOOR = (
-    "The floor on a row's chance of a label is taken to be {:g}, the least in the log. That holds "
-    "unless the labels themselves moved it; if they could have, pass --min-probability."
+    "The floor on a row's chance of a label is taken to be {floor:g}, the least in the log. That "
+    "holds unless the labels themselves moved it; if they could have, pass {min_probability}."
 )
 
 
@@ -46,10 +48,17 @@ class Source:
     options: Mapping[str, Any] = field(default_factory=dict)
     frame: Any = None
 
-    def read(self, wanted: list[str], use: Callable[[Chunk], Result]) -> Iterator[Result]:
+    def read(
+        self, wanted: list[str], use: Callable[[Chunk], Result], by_name: bool = False
+    ) -> Iterator[Result]:
         if self.files:
-            return read_files(self.files, wanted, use, **self.options)
+            return read_files(self.files, wanted, use, by_name=by_name, **self.options)
         return map(use, read_frame(self.frame, wanted))
+
+    def decoded(self, decoder: Decoder, of_labels: bool = False) -> Iterator[Any]:
+        decode = partial(decoder.decode, of_labels=of_labels)
+        # Where there are two tables, a fault must say in which it is.
+        return self.read(decoder.wanted(of_labels), decode, by_name=decoder.plan.joined)
 
 
 class Part(NamedTuple):
@@ -63,7 +72,8 @@ class Part(NamedTuple):
 
 def least_probability(plan: Plan, log: Source) -> float:
     if any(file.is_pipe for file in log.files):
-        raise ValueError("A pipe can be read only once, so --probability needs --min-probability.")
+        message = "A pipe can be read only once, so {probability} needs {min_probability}."
+        raise ValueError(worded(message))
     name = str(plan.probability)
     return float(min(log.read([name], lambda c: probabilities(c, name).min()), default=1.0))
 
@@ -80,14 +90,25 @@ def fed(plan: Plan, predictions: Iterable[Any], labels: Iterable[Any] | None) ->
     return Part(Summary(feeder.monitor, feeder.scorecard), feeder.counts, [feeder.order])
 
 
+def _note_cut(plan: Plan, summary: Summary, decoder: Decoder) -> None:
+    sentence = f"A score above {plan.cut:g} is taken to predict the class {plan.flagged!r}."
+    if plan.threshold is None and decoder.has_unbounded_scores:
+        doubt = " The scores are not probabilities, so the error rate needs a {threshold}."
+        summary.note("!threshold", sentence + worded(doubt))
+    else:
+        summary.note("threshold", sentence)
+
+
 def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> Summary:
-    summary, counts = part.summary, Counter(part.counts)
+    """The summary, once the log as a whole has been checked and described."""
+    summary = part.summary
+    counts = Counter(part.counts)
     if not counts.pop("labelled", 0):
+        if not plan.joined:
+            raise ValueError("No row of the log has a label.")
         raise ValueError(
             f"No id in {plan.id!r} has both a prediction and a label. Ids are compared as written, "
             "so 007 is not 7."
-            if plan.joined
-            else "No row of the log has a label."
         )
     summary.set_aside(+counts)
     summary.note("source", _SOURCE)
@@ -96,8 +117,11 @@ def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> S
     if plan.probability:
         summary.note("probability", _WEIGHTED)
     if guessed_floor:
-        summary.note("floor", _FLOOR.format(plan.min_probability))
-    monitor, warning = summary.monitor, decoder.finish()
+        summary.note("floor", worded(_FLOOR, floor=plan.min_probability))
+    if plan.uses_cut:
+        _note_cut(plan, summary, decoder)
+    monitor = summary.monitor
+    warning = decoder.finish()
     if plan.classify and monitor and monitor.empirical_risk == plan.loss_range[1]:
         warning = warning or "Every prediction is wrong; are labels spelt alike in both columns?"
     if warning:
@@ -115,14 +139,16 @@ def summarise(plan: Plan, log: Source, labels: Source | None) -> Summary:
     """Read ``log``, and ``labels`` if they are kept apart, in bounded memory."""
     folders = {plain_name(name) for file in log.files for name in file.partition}
     if plain_name(plan.truth) in folders and not (plan.time or plan.joined):
-        raise ValueError(
-            f"The log is partitioned by {plan.truth!r}, so its rows are not in the order of the "
-            "predictions. Pass --time."
+        message = (
+            "The log is partitioned by {name!r}, so its rows are not in the order of the "
+            "predictions. Pass {time}."
         )
-    if guessed_floor := bool(plan.probability and plan.min_probability is None):
+        raise ValueError(worded(message, name=plan.truth))
+    guessed_floor = bool(plan.probability and plan.min_probability is None)
+    if guessed_floor:
         plan = replace(plan, min_probability=least_probability(plan, log))
     decoder = Decoder(plan)
-    answers = labels.read([plan.truth, str(plan.id)], decoder.labels) if labels else None
-    part = fed(plan, log.read(plan.wanted, decoder.predictions), answers)
+    answers = labels.decoded(decoder, of_labels=True) if labels else None
+    part = fed(plan, log.decoded(decoder), answers)
     part.summary.came_from(log.files)
     return finished(plan, part, decoder, guessed_floor)

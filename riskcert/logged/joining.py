@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,21 +30,21 @@ FROM ranked FULL JOIN answers USING (id) ORDER BY {order}
 """
 
 
-def plain(batch: Any) -> Any:
+def plain(batch: Any, schema: Any) -> Any:
     """The batch with text in place of dictionaries, and null in place of NaN."""
     columns = {}
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+    for name in schema.names:
+        column = batch[name]
         if pa.types.is_floating(column.type):
-            columns[name] = pc.if_else(pc.is_nan(column), None, column)
-        else:
-            columns[name] = column if name == "row" else pc.cast(column, pa.string())
-    return pa.table(columns)
+            column = pc.if_else(pc.is_nan(column), None, column)
+        columns[name] = column
+    return pa.table(columns).cast(schema)
 
 
 def _write(batches: Iterable[Any], path: Path, schema: Any) -> None:
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for batch in batches:
-            writer.write_table(plain(batch).select(schema.names))
+            writer.write_table(plain(batch, schema))
 
 
 def _count(flags: Any) -> int:
@@ -52,8 +52,8 @@ def _count(flags: Any) -> int:
 
 
 def _first_of_each_id(batch: Any, counts: Counter[str], apart: bool) -> Any:
-    orphans, changed = batch["row"].is_null(), _count(batch["changed"])
-    counts["labels_without_prediction"] += _count(orphans)
+    changed = _count(batch["changed"])
+    counts["labels_without_prediction"] += _count(batch["row"].is_null())
     counts["changed_predictions"] += changed
     counts["repeated_predictions"] += _count(batch["repeated"]) - changed
     batch = batch.filter(pc.invert(pc.fill_null(batch["repeated"], True)))
@@ -65,22 +65,25 @@ def _first_of_each_id(batch: Any, counts: Counter[str], apart: bool) -> Any:
 
 
 def arranged(
-    predictions: Iterable[Any], labels: Iterable[Any] | None, schema: Any, counts: Counter[str]
+    predictions: Iterable[Any],
+    labels: Iterable[Any] | None,
+    schema_of: Callable[[bool], Any],
+    counts: Counter[str],
 ) -> Iterator[Any]:
     """Batches with one row for each id, if there are ids, in the order of their times, if any.
 
-    ``schema`` has the columns of both sides. What is set aside is added to ``counts``.
+    ``schema_of`` is `Decoder.schema`. What is set aside is added to ``counts``.
     """
     import duckdb
 
     with tempfile.TemporaryDirectory(prefix="riskcert-") as name:
-        folder, own = Path(name), schema
+        folder = Path(name)
+        schema = schema_of(False)
         if labels is not None:
-            _write(labels, folder / "labels", pa.schema(map(schema.field, ("id", "label"))))
-            own = schema.remove(schema.get_field_index("label"))
-        _write(predictions, folder / "predictions", own)
+            _write(labels, folder / "labels", schema_of(True))
+        _write(predictions, folder / "predictions", schema)
         order = ", ".join(f'"{key}"' for key in ("time", "row") if key in schema.names)
-        said = [key for key in own.names if key not in ("id", "label", "time", "row")]
+        said = [key for key in schema.names if key not in ("id", "label", "time", "row")]
         query = f"FROM predictions ORDER BY {order}"
         if "id" in schema.names:
             query = _JOINED.format(said=", ".join(said) or "0", order=order)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert._wording import worded
 from riskcert.tables.order import LabelOrder
 
 _MOST_CLASSES = 200
@@ -38,7 +39,6 @@ def doubt(orders: Sequence[Order], *, by_time: bool) -> str | None:
             if finding := watched.finding():
                 return (
                     f"The log may be sorted by its {what}: {finding}. The bound on the risk "
-                    "allows for that, and a scorecard cannot; pass --time for the order of the "
-                    "predictions."
-                )
+                    "allows for that, and a scorecard cannot; "
+                ) + worded("pass {time} for the order of the predictions.")
     return None

@@ -17,7 +17,7 @@ from riskcert.logged.job import Part, Source, fed, finished, least_probability
 from riskcert.logged.joining import plain
 from riskcert.logged.plan import Plan
 from riskcert.logged.summary import Summary
-from riskcert.tables.columns import choose_columns
+from riskcert.tables.fields import Selection
 
 _IN_ORDER = ("window", "tolerance", "log")
 _ROWS = 1 << 40  # more than any partition has, so that rows are numbered in the log's order
@@ -37,7 +37,7 @@ def _in_partition(number: int, of: str = "") -> Iterator[None]:
 
 def _partitions(frame: Any, wanted: Sequence[str]) -> list[Any]:
     """With only the wanted columns, so that Dask reads no others."""
-    places = choose_columns(wanted, list(map(str, frame.columns)), others=False)
+    places = Selection(wanted, list(map(str, frame.columns))).places
     return list(frame[[frame.columns[at] for at in sorted(set(places.values()))]].to_delayed())
 
 
@@ -49,42 +49,35 @@ def _floor(plan: Plan, frame: Any, number: int) -> float:
 def _summarised(plan: Plan, frame: Any, number: int) -> tuple[Part, Decoder]:
     decoder = Decoder(plan)
     with _in_partition(number):
-        return fed(plan, Source(frame=frame).read(plan.wanted, decoder.predictions), None), decoder
-
-
-def _schema(plan: Plan, of_labels: bool) -> Any:
-    fields = Decoder(plan).schema
-    if of_labels:
-        return pa.schema(map(fields.field, ("id", "label")))
-    return pa.schema(field for field in fields if not (plan.joined and field.name == "label"))
+        return fed(plan, Source(frame=frame).decoded(decoder), None), decoder
 
 
 def _decoded(plan: Plan, frame: Any, number: int, of_labels: bool) -> tuple[Any, Decoder]:
-    decoder, source = Decoder(plan, number * _ROWS), Source(frame=frame)
-    schema = _schema(plan, of_labels)
-    with _in_partition(number, " of the labels" * of_labels):
-        wanted = [plan.truth, str(plan.id)] if of_labels else plan.wanted
-        tables = source.read(wanted, decoder.labels if of_labels else decoder.predictions)
-        pieces = [schema.empty_table(), *(plain(table).select(schema.names) for table in tables)]
-    return pa.concat_tables(pieces).to_pandas(), decoder
+    decoder = Decoder(plan, number * _ROWS)
+    schema = decoder.schema(of_labels)
+    with _in_partition(number, " of the labels" if of_labels else ""):
+        tables = [plain(each, schema) for each in Source(frame=frame).decoded(decoder, of_labels)]
+    return pa.concat_tables([schema.empty_table(), *tables]).to_pandas(), decoder
 
 
 def _joined(plan: Plan, predictions: Any, labels: Any) -> Part:
     def tables(frame: Any, of_labels: bool) -> list[Any]:
-        return [pa.Table.from_pandas(frame, _schema(plan, of_labels), preserve_index=False)]
+        schema = Decoder(plan).schema(of_labels)
+        return [plain(pa.Table.from_pandas(frame, preserve_index=False), schema)]
 
     return fed(plan, tables(predictions, False), None if labels is None else tables(labels, True))
 
 
 def _by_id(plan: Plan, frame: Any, of_labels: bool, count: int) -> tuple[list[Any], list[Any]]:
     """``count`` partitions that each hold all the rows of their ids, and the decoders."""
-    dask, frames = require_extra("dask", "dask"), require_extra("dask.dataframe", "dask")
-    wanted = [plan.truth, str(plan.id)] if of_labels else plan.wanted
-    decode = dask.delayed(_decoded, nout=2)
-    pairs = [decode(plan, p, at, of_labels) for at, p in enumerate(_partitions(frame, wanted))]
-    meta = _schema(plan, of_labels).empty_table().to_pandas()
-    decoded = frames.from_delayed([pair[0] for pair in pairs], meta, verify_meta=False)
-    return list(decoded.shuffle("id", npartitions=count).to_delayed()), [pair[1] for pair in pairs]
+    decode = require_extra("dask", "dask").delayed(_decoded, nout=2)
+    frames = require_extra("dask.dataframe", "dask")
+    decoder = Decoder(plan)
+    pieces = enumerate(_partitions(frame, decoder.wanted(of_labels)))
+    tables, decoders = zip(*(decode(plan, p, at, of_labels) for at, p in pieces), strict=True)
+    meta = decoder.schema(of_labels).empty_table().to_pandas()
+    decoded = frames.from_delayed(list(tables), meta, verify_meta=False)
+    return list(decoded.shuffle("id", npartitions=count).to_delayed()), list(decoders)
 
 
 def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
@@ -95,7 +88,8 @@ def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
             "files' names in place of the frame."
         )
     plan = replace(plan, keeps_history=False)
-    if guessed_floor := bool(plan.probability and plan.min_probability is None):
+    guessed_floor = bool(plan.probability and plan.min_probability is None)
+    if guessed_floor:
         pieces = enumerate(_partitions(log, [str(plan.probability)]))
         floors = dask.compute(*(dask.delayed(_floor)(plan, piece, at) for at, piece in pieces))
         plan = replace(plan, min_probability=min(floors))
@@ -108,7 +102,7 @@ def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
         pairs = zip(pieces_of_log, answers, strict=True)
         parts, decoders = dask.compute([dask.delayed(_joined)(plan, *pair) for pair in pairs], met)
     else:
-        pieces = enumerate(_partitions(log, plan.wanted))
+        pieces = enumerate(_partitions(log, Decoder(plan).wanted()))
         results = dask.compute(*(dask.delayed(_summarised)(plan, p, at) for at, p in pieces))
         parts, decoders = zip(*results, strict=True)
     decoder = Decoder(plan)

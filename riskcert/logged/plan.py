@@ -1,21 +1,58 @@
-"""What each column of a log means, and what is to be certified; checked once.
-
-Messages in this package name options as the command line does. `certify_log` respells them.
-"""
+"""What each column of a log means, and what is to be certified; checked once, before any row."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-from riskcert._numeric import finite
-from riskcert.losses import Loss
-from riskcert.metrics import Measure
-from riskcert.tables.columns import plain_name
+import numpy as np
+
+from riskcert import losses
+from riskcert._numeric import check_range, finite
+from riskcert._wording import worded
+from riskcert.logged.values import LoggedLoss, MeanGrade, is_named_like_a_grade
+from riskcert.metrics import Measure, resolve
+from riskcert.metrics.catalogue import positives_named
+from riskcert.tables.columns import composed, plain_name
 
 UNLABELLED = ("unknown", "random")
+USUAL_THRESHOLD = 0.5  # for a probability
+
+
+def _refuse(condition: Any, template: str, **values: Any) -> None:
+    if condition:
+        raise ValueError(worded(template, **values))
+
+
+def _as_written(label: Any) -> str:
+    """A class as a file would name it."""
+    if isinstance(label, bool | np.bool_ | float | np.floating) and float(label).is_integer():
+        label = int(label)
+    return composed(str(label))
+
+
+def _names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _positive(given: Hashable | None, metrics: Any) -> str | None:
+    named = [given, *positives_named(metrics)]
+    distinct = list(dict.fromkeys(label for label in named if label is not None))
+    if len(distinct) > 1:
+        raise ValueError(f"The positive class is ambiguous: {distinct} are named.")
+    return _as_written(distinct[0]) if distinct else None
+
+
+def _loss(loss: Any, loss_range: Any, metrics: Any) -> losses.Loss | None:
+    """The loss between labels and predictions. A regressor's metrics need none."""
+    measures = resolve(metrics, loss=loss).values() if metrics is not None else ()
+    if loss is None and any(metric.for_classes is False for metric in measures):
+        return None
+    return losses.resolve(loss, loss_range, True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +60,8 @@ class Plan:
     """The options of `certify_log`, which describes them. Classes are text here."""
 
     column: str | None = None
+    grade: str | None = None
+    lower_is_better: bool = False
     label: str | None = None
     prediction: str | None = None
     score: tuple[str, ...] = ()
@@ -30,11 +69,14 @@ class Plan:
     positive: str | None = None
     classes: tuple[str, ...] = ()
     classes_as: str | None = None
-    loss: Loss | None = None
-    """``None`` for a column of losses with no cap, and for a scorecard with no monitor."""
-    loss_range: tuple[float, float] = (0.0, 1.0)
+    loss: losses.Loss | None = None
+    """``None`` for a column of values with no cap, and for a scorecard with no monitor."""
+    loss_is_asked: bool = False
+    """Whether the user named the loss or set it a limit. If not, it may be just a by-product."""
+    value_range: tuple[float, float] = (0.0, 1.0)
+    """Of the losses, or of the grades."""
     metrics: Mapping[str, Measure] = field(default_factory=dict)
-    by: str | None = None
+    by: tuple[str, ...] = ()
     frozen: bool = False
     joined: bool = False
     """Whether the labels are in a table of their own."""
@@ -47,86 +89,233 @@ class Plan:
     keeps_history: bool = True
     monitor_options: Mapping[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def of(
+        cls,
+        *,
+        column: str | None,
+        grade: str | None,
+        label: str | None,
+        prediction: str | None,
+        score: str | Sequence[str],
+        positive: Hashable | None,
+        classes: Sequence[Hashable],
+        loss: Any,
+        loss_range: Any,
+        metrics: Any,
+        by: str | Sequence[str] | None,
+        **as_given: Any,
+    ) -> Self:
+        """The plan for options as a user writes them."""
+        scores = _names(score)
+        segments = tuple(dict.fromkeys(_names(by)))
+        if not (column or grade or label or prediction or scores):
+            column = "loss"
+        named_positive = _positive(positive, metrics)
+        values = column or grade
+        if values:
+            lends_cap = column and getattr(loss, "capped", False)
+            _refuse(loss and not lends_cap, "Here {loss} can only cap a {column} of losses.")
+            if loss:
+                loss = losses.resolve(loss, loss_range, True)
+        else:
+            loss = _loss(loss, loss_range, metrics)
+        limits = loss.range if loss else check_range(loss_range or (0, 1))
+        if values:
+            asked = _names(metrics) if isinstance(metrics, str | list | tuple | None) else [metrics]
+            _refuse(
+                any(name != values for name in asked),
+                "The one metric of this column is its mean, {name!r}. Others need {label} and "
+                "{prediction}.",
+                name=values,
+            )
+            mean = MeanGrade(values, limits) if grade else LoggedLoss(values, limits, bool(loss))
+            metrics = {values: mean} if grade or segments or asked else None
+        elif loss and loss.needs_probabilities and prediction and not scores:
+            scores = (prediction,)
+            prediction = None
+        return cls(
+            column=column,
+            grade=grade,
+            label=label,
+            prediction=prediction,
+            score=scores,
+            positive=named_positive,
+            classes=tuple(map(_as_written, classes)),
+            loss=loss,
+            value_range=limits,
+            metrics={} if metrics is None else resolve(metrics, loss=loss),
+            by=segments,
+            **as_given,
+        )
+
     def __post_init__(self) -> None:
-        if self.threshold is not None:
-            finite("--threshold", self.threshold)
+        self._check_columns()
+        self._check_classes()
+        self._check_threshold()
+        self._check_labels()
+        _refuse(
+            self._watches_loss and not self.has_monitor,
+            "{window} and {tolerance} need a bounded loss, such as {cap}.",
+        )
+        _refuse(self.by and not self.metrics, "{by} needs {metrics}.")
+        _refuse(self.time_format and not self.time, "{time_format} goes with {time}.")
+
+    def _check_columns(self) -> None:
         answers = [plain_name(name) for name in (self.prediction, *self.score) if name]
-        kinds = {m.for_classes for m in self.metrics.values()} - {None}
+        forms = [self.column, self.grade, self.label or answers]
+        _refuse(
+            sum(map(bool, forms)) != 1 or bool(self.label) != bool(answers),
+            "Give {column}, or {grade}, or both {prediction} and {label}; {score} may stand in "
+            "for the prediction.",
+        )
+        _refuse(
+            not self.joined and plain_name(self.truth) in answers,
+            "{label} and the prediction name the same column.",
+        )
+        _refuse(self.lower_is_better and not self.column, "{lower_is_better} goes with {column}.")
+        _refuse(
+            self.column and is_named_like_a_grade(self.column) and not self.lower_is_better,
+            "{column} is for losses, but {name!r} is named like a grade. If higher is better, pass "
+            "it as {grade}. If it is a loss, add {lower_is_better}.",
+            name=self.column,
+        )
+
+    def _check_classes(self) -> None:
+        if self.values:
+            _refuse(
+                self.classes or (self.positive is not None and not self.grade),
+                "A column of losses or grades has no classes.",
+            )
+            _refuse(
+                self.positive is not None and self.value_range != (0, 1),
+                "With {positive}, a grade is 1 or 0; leave out {loss_range}.",
+            )
+            return
+        kinds = {metric.for_classes for metric in self.metrics.values()} - {None}
+        _refuse(
+            kinds - {self.classify},
+            "Some of the loss and the metrics are for classes, and some for numbers.",
+        )
         of_classes = self.score or self.positive is not None or self.classes or self.classes_as
-        faults = {
-            "Give either --column, or both --prediction and --label; --score may stand in for the "
-            "prediction.": bool(self.label or answers)
-            if self.column
-            else not (self.label and answers),
-            "--label and the prediction name the same column.": (
-                not self.joined and plain_name(self.truth) in answers
-            ),
-            "A scorecard needs --label and --prediction; a column of losses has neither.": (
-                self.column and (self.metrics or self.by)
-            ),
-            "Some of the loss and the metrics are for classes, and some for numbers.": (
-                kinds - {self.classify}
-            ),
-            "--score, --positive, --classes and --classes-as are for a classifier.": (
-                of_classes and not self.classify
-            ),
-            "--threshold turns a --score of two classes into a prediction, where there is no "
-            "--prediction.": self.threshold is not None
-            and (self.prediction or len(self.score) not in (1, 2)),
-            "This loss or metric needs --score.": self.needs_scores and not self.score,
-            "With several --score columns, --classes names the class of each, in order.": (
-                len(self.score) > 1 and len(set(self.known_classes)) != len(self.score)
-            ),
-            f"--positive {self.positive} is not among the classes {list(self.known_classes)}.": (
-                self.known_classes and self.positive not in (None, *self.known_classes)
-            ),
-            "--threshold needs --positive, to know which column it is for.": (
-                self.threshold is not None and len(self.score) == 2 and self.flagged is None
-            ),
-            "--window and --alarm need a bounded loss, such as --cap 10.": not self.has_monitor
-            and any(self.monitor_options.get(name) is not None for name in ("window", "tolerance")),
-            "--by needs --metrics.": self.by and not self.metrics,
-            "--labels needs --id, the column that both tables share.": self.joined and not self.id,
-            "--time-format goes with --time.": self.time_format and not self.time,
-            f"--unlabelled is {' or '.join(UNLABELLED)}; got {self.unlabelled!r}.": (
-                self.unlabelled not in (None, *UNLABELLED)
-            ),
-            "With --probability, a row with no label is one that drew none; leave out "
-            "--unlabelled.": self.probability and self.unlabelled,
-            "--min-probability goes with --probability.": (
-                self.min_probability is not None and not self.probability
-            ),
-        }
-        if fault := next((fault for fault, applies in faults.items() if applies), None):
-            raise ValueError(fault)
+        _refuse(
+            of_classes and not self.classify,
+            "{score}, {positive}, {classes} and {classes_as} are for a classifier.",
+        )
+        _refuse(self.needs_scores and not self.score, "This loss or metric needs {score}.")
+        _refuse(
+            len(self.score) > 1 and len(set(self.known_classes)) != len(self.score),
+            "With several {score} columns, {classes} names the class of each, in order.",
+        )
+        _refuse(
+            self.known_classes and self.positive not in (None, *self.known_classes),
+            "The positive class {name!r} is not among the classes {known}.",
+            name=self.positive,
+            known=list(self.known_classes),
+        )
+
+    def _check_threshold(self) -> None:
+        if self.threshold is None:
+            return
+        finite(worded("{threshold}"), self.threshold)
+        _refuse(
+            self.prediction or len(self.score) not in (1, 2),
+            "{threshold} turns a {score} of two classes into a prediction, where there is no "
+            "{prediction}.",
+        )
+        _refuse(
+            len(self.score) == 2 and self.flagged is None,
+            "{threshold} needs {positive}, to know which column it is for.",
+        )
+
+    def _check_labels(self) -> None:
+        _refuse(self.joined and not self.id, "{labels} needs {id}, the column that both share.")
+        _refuse(
+            self.unlabelled not in (None, *UNLABELLED),
+            "{unlabelled} is unknown or random; got {got!r}.",
+            got=self.unlabelled,
+        )
+        _refuse(
+            self.probability and self.unlabelled,
+            "With {probability}, a row with no label is one that drew none; leave out "
+            "{unlabelled}.",
+        )
+        _refuse(
+            self.min_probability is not None and not self.probability,
+            "{min_probability} goes with {probability}.",
+        )
+
+    @property
+    def values(self) -> str | None:
+        """The column of losses or grades, in a log that has one in place of labels."""
+        return self.column or self.grade
 
     @property
     def truth(self) -> str:
-        """The column that may come late or never: the labels, or else the losses."""
-        return str(self.label or self.column)
+        """The column that may come late or never: the labels, or else the `values`."""
+        return str(self.label or self.values)
 
     @property
     def has_monitor(self) -> bool:
-        return self.loss is not None or self.column is not None
+        return self.loss is not None or self.values is not None
+
+    @property
+    def loss_range(self) -> tuple[float, float]:
+        """The monitor's. The loss of a grade is its shortfall from the best."""
+        low, high = self.value_range
+        return (0.0, high - low) if self.grade else (low, high)
+
+    @property
+    def _watches_loss(self) -> bool:
+        return any(self.monitor_options.get(name) is not None for name in ("window", "tolerance"))
 
     @cached_property
     def classify(self) -> bool:
-        if self.column is None and self.loss is not None and self.loss.for_classes:
-            return True
+        if self.values:
+            return False
+        has_class_metrics = any(metric.for_classes for metric in self.metrics.values())
+        if self.loss is None:
+            return has_class_metrics
+        if self.loss.for_classes or self.loss.capped or self.loss.binary:
+            return self.loss.for_classes
         # A loss of the user's own may be for either, so the other options decide.
-        either = self.loss is None or not (self.loss.capped or self.loss.binary)
-        named = self.loss is not None and bool(self.classes or self.classes_as)
-        return either and (named or any(metric.for_classes for metric in self.metrics.values()))
+        return has_class_metrics or bool(self.classes or self.classes_as)
 
     @cached_property
     def needs_probabilities(self) -> bool:
         """Whether the scores must be probabilities, and not merely in the right order."""
-        losses = self.loss, *(getattr(metric, "loss", None) for metric in self.metrics.values())
-        return any(loss is not None and loss.needs_probabilities for loss in losses)
+        used = self.loss, *(getattr(metric, "loss", None) for metric in self.metrics.values())
+        return any(loss is not None and loss.needs_probabilities for loss in used)
 
     @property
     def needs_scores(self) -> bool:
         return self.needs_probabilities or any(m.needs_scores for m in self.metrics.values())
+
+    @property
+    def cut(self) -> float:
+        """A score above this predicts the positive class."""
+        return USUAL_THRESHOLD if self.threshold is None else self.threshold
+
+    @property
+    def _loss_uses_cut(self) -> bool:
+        return self.loss is not None and not self.loss.needs_probabilities
+
+    @property
+    def _metrics_use_cut(self) -> bool:
+        return not all(metric.needs_scores for metric in self.metrics.values())
+
+    @property
+    def uses_cut(self) -> bool:
+        """Whether any figure in the report depends on `cut`."""
+        has_one_score = len(self.score) == 1 and not self.prediction
+        has_cut = has_one_score or self.threshold is not None
+        return has_cut and (self._loss_uses_cut or self._metrics_use_cut)
+
+    @property
+    def cut_matters(self) -> bool:
+        """Whether a figure that was asked for does. Beside ROC AUC alone, the loss was not."""
+        is_asked = self.loss_is_asked or self._watches_loss or not self.metrics
+        return self.uses_cut and (self._metrics_use_cut or is_asked)
 
     @cached_property
     def known_classes(self) -> tuple[str, ...]:
@@ -134,21 +323,15 @@ class Plan:
         if self.classes or len(self.score) < 2:
             return self.classes
         prefix = re.sub(r"[^_ .:=]*$", "", os.path.commonprefix(self.score))  # noqa: RUF071
-        return tuple(name.removeprefix(prefix) for name in self.score)
+        return tuple(composed(name.removeprefix(prefix)) for name in self.score)
 
     @property
     def flagged(self) -> str | None:
         """The positive class, if there is one."""
-        usual = set(self.known_classes) in (set(), {"0", "1"}, {"-1", "1"})
-        return self.positive if self.positive is not None or not usual else "1"
+        if self.positive is None and set(self.known_classes) in (set(), {"0", "1"}, {"-1", "1"}):
+            return "1"
+        return self.positive
 
     @property
     def allows_gaps(self) -> bool:
         return bool(self.joined or self.unlabelled or self.probability)
-
-    @property
-    def wanted(self) -> list[str]:
-        """The columns to read from the log."""
-        answers = None if self.joined else self.truth, self.prediction, *self.score
-        names = *answers, self.by, self.probability, self.id, self.time
-        return list(dict.fromkeys(filter(None, names)))

@@ -1,6 +1,7 @@
-"""From cells to numbers and features."""
+"""`Chunk`, the rows that every format gives; and from its cells to numbers and features."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,13 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from riskcert._numeric import Floats
+from riskcert._wording import worded
+from riskcert.tables.arrays import as_text, is_text, present, unpacked
 
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "?"])
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_SPACES = "[ \u00a0\u202f']"
+_WITH_COMMA = r"^[+-]?[\d. ]*\d,\d+([eE][+-]?\d+)?$"
+_WITH_POINT = r"^[+-]?[\d,]*\.\d+$"
+_SPACES = "[ \u00a0\u202f']"  # that separate thousands
 
 
 def _grouped(separator: str, mark: str) -> str:
+    """The pattern of a number whose thousands are separated."""
     return rf"^[+-]?[1-9]\d{{0,2}}({separator}\d{{3}})+({mark}\d*)?$"
 
 
@@ -24,20 +30,10 @@ def _matches(texts: Any, pattern: str) -> Any:
 
 
 def _floats(column: Any) -> Floats:
+    if pa.types.is_decimal(column.type):  # Arrow's direct cast may miss the nearest float
+        column = pc.cast(column, pa.string())
     values: Floats = pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return values
-
-
-def is_text(column: Any) -> bool:
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def as_text(column: Any) -> Any:
-    try:
-        return pc.cast(column, pa.string())
-    except pa.ArrowException:  # lists, structs and bytes
-        return pa.array([str(v) if v else None for v in column.to_pylist()], pa.string())
 
 
 def without_gaps(texts: Any) -> Any:
@@ -46,20 +42,17 @@ def without_gaps(texts: Any) -> Any:
     return pc.if_else(pc.is_in(pc.utf8_lower(texts), _MISSING), None, texts)
 
 
-def _cell_text(value: Any) -> str | None:
-    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
-        return str(int(value))
-    if isinstance(value, float) and str(value)[-4:-3] == "." and abs(value) > 1:
-        return f"{value}0"  # beside text with decimal commas, 1.234 would read as a thousand
-    return None if value is None else str(value)
-
-
-def column_of(values: list[Any]) -> Any:
-    """An Arrow array of Python values; text, if they are of mixed types."""
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        return pa.array(list(map(_cell_text, values)), pa.string())
+def _as_programs_write(texts: Any, mark: str) -> Any:
+    """Numbers with a point and no separators; true and false as 1 and 0."""
+    other_mark = "." if mark == "," else ","
+    separator = f"({_SPACES}|[{other_mark}])"
+    texts = pc.replace_substring(pc.utf8_lower(texts), "\u2212", "-")
+    ungrouped = pc.replace_substring_regex(texts, separator, "")
+    texts = pc.if_else(_matches(texts, _grouped(separator, f"[{mark}]")), ungrouped, texts)
+    texts = pc.replace_substring(texts, mark, ".")
+    for word, digit in (("true", "1"), ("false", "0")):
+        texts = pc.if_else(pc.equal(texts, word), digit, texts)
+    return texts
 
 
 @dataclass
@@ -68,7 +61,8 @@ class Chunk:
 
     columns: dict[str, Any]
     """Arrow arrays. The columns that were asked for go by the names that they were asked by."""
-    line_of: Callable[[int], int | None] = lambda _: None
+    lines: Sequence[int | None] = ()
+    """The line on which each row starts, if the file has lines."""
     untyped: frozenset[str] = frozenset()
     """The columns whose file does not say if a cell is text or a number, as CSV does not."""
     marks: dict[str | None, str] = field(default_factory=dict)
@@ -84,10 +78,12 @@ class Chunk:
         return len(next(iter(self.columns.values())))
 
     def error(self, name: str, row: int, problem: str) -> ValueError:
-        line = self.line_of(row)
-        place = f"Row {self.done + row + 1:,}" + (f" (line {line:,})" if line else "")
+        place = f"Row {self.done + row + 1:,}"
+        if self.lines and self.lines[row]:
+            place += f" (line {self.lines[row]:,})"
         cell = self.columns[name][row].as_py()
-        shown = "an empty cell" if cell is None or not str(cell).strip() else repr(cell)[:60]
+        is_empty = cell is None or not str(cell).strip()
+        shown = "an empty cell" if is_empty else repr(cell)[:60]
         return ValueError(f"{place}, column {name!r}: {shown} {problem}.")
 
     def require(self, name: str, good: Any, problem: str) -> None:
@@ -95,42 +91,45 @@ class Chunk:
         if not good.all():
             raise self.error(name, int(good.argmin()), problem)
 
+    def exact(self, name: str) -> Any:
+        """The values, for comparing: NaN is null, and a float that may be rounded is refused."""
+        column = unpacked(self.columns[name])
+        if pa.types.is_floating(column.type):
+            values = column.to_numpy(zero_copy_only=False)
+            last_exact = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+            problem = "is too large a float to be told from its neighbours; store it as text"
+            self.require(name, ~(np.abs(values) >= last_exact), problem)
+            return pa.array(values.astype(np.promote_types(values.dtype, "f4")), from_pandas=True)
+        if pa.types.is_primitive(column.type) or pa.types.is_decimal128(column.type):
+            return column
+        return as_text(column)
+
     def _decimal_mark(self, name: str, texts: Any) -> str:
         known = self.marks.get(name) or self.marks.get(None)
         if known in (".", ","):
             return known
-        commas = _matches(texts, r"^[+-]?[\d. ]*\d,\d+([eE][+-]?\d+)?$")
         unclear = _matches(texts, _grouped(",", r"\."))
-        if pc.any(pc.and_not(commas, unclear)).as_py():
+        if pc.any(pc.and_not(_matches(texts, _WITH_COMMA), unclear)).as_py():
             self.marks[name] = ","
         elif pc.any(unclear).as_py():
-            if pc.any(_matches(texts, r"^[+-]?[\d,]*\.\d+$")).as_py():
+            if pc.any(_matches(texts, _WITH_POINT)).as_py():
                 self.marks[name] = "."
             elif known == ";":
                 self.marks[name] = ","
             else:
-                problem = 'has a decimal comma or a thousands separator; pass --decimal "," or "."'
-                raise self.error(name, pc.index(unclear, True).as_py(), problem)
+                problem = 'has a decimal comma or a thousands separator; pass {decimal} "," or "."'
+                raise self.error(name, pc.index(unclear, True).as_py(), worded(problem))
         return self.marks.get(name, ".")
 
     def parse(self, name: str) -> tuple[Floats, Any]:
         """The column as numbers, NaN where there is none; and as text, if any cell is no number."""
-        column = self.columns[name]
-        if "," not in (self.marks.get(name), self.marks.get(None)) or not is_text(column):
-            try:
+        column = unpacked(self.columns[name])
+        has_commas = "," in (self.marks.get(name), self.marks.get(None))
+        if not (has_commas and is_text(column)):
+            with suppress(pa.ArrowException):
                 return _floats(column), None
-            except pa.ArrowException:
-                pass
         texts = without_gaps(as_text(column))
-        mark = self._decimal_mark(name, texts)
-        group = f"({_SPACES}|[{'.' if mark == ',' else ','}])"
-        bare = pc.replace_substring(pc.utf8_lower(texts), "\u2212", "-")
-        ungrouped = pc.replace_substring_regex(bare, group, "")
-        bare = pc.if_else(_matches(bare, _grouped(group, f"[{mark}]")), ungrouped, bare)
-        if mark == ",":
-            bare = pc.replace_substring(bare, ",", ".")
-        for word, digit in (("true", "1"), ("false", "0")):
-            bare = pc.if_else(pc.equal(bare, word), digit, bare)
+        bare = _as_programs_write(texts, self._decimal_mark(name, texts))
         is_number = _matches(bare, _NUMBER)
         return _floats(pc.if_else(is_number, bare, None)), pc.if_else(is_number, None, texts)
 
@@ -139,11 +138,11 @@ class Chunk:
         values, texts = self.parse(name)
         good = np.isfinite(values)
         if optional:
-            good |= texts is None or pc.is_null(texts).to_numpy(zero_copy_only=False)
+            good |= texts is None or ~present(texts)
         self.require(name, good, "is not a finite number; no row is skipped")
         return values
 
-    def _values(self, name: str) -> list[Any]:
+    def _feature(self, name: str) -> list[Any]:
         column = self.columns[name]
         if pa.types.is_dictionary(column.type) and is_text(column):  # declared as categories
             return list(column.to_pylist())
@@ -156,12 +155,14 @@ class Chunk:
     def features(self, leave_out: Collection[str]) -> list[dict[str, Any]]:
         """Each row as a dict of floats and text, without its missing cells."""
         names = [name for name in self.columns if name not in leave_out]
-        if not names and self.rest is None:
-            raise ValueError("The table has no column left to learn from.")
         if not names:
-            return self.rest or []
+            if self.rest is None:
+                raise ValueError("The table has no column left to learn from.")
+            return self.rest
         rows = [
-            {name: v for name, v in zip(names, cells, strict=True) if v is not None}
-            for cells in zip(*map(self._values, names), strict=True)
+            {name: cell for name, cell in zip(names, cells, strict=True) if cell is not None}
+            for cells in zip(*map(self._feature, names), strict=True)
         ]
-        return rows if self.rest is None else list(map(dict.__or__, self.rest, rows))
+        if self.rest is None:
+            return rows
+        return [rest | row for rest, row in zip(self.rest, rows, strict=True)]

@@ -1,69 +1,83 @@
 """Finding a column by the name that the user typed."""
 
 import difflib
+import functools
 import re
+import unicodedata
 from collections.abc import Sequence
 
-MAX_COLUMNS = 20_000
-MAX_LINE = 1_000_000
-HEAD = 50  # lines searched for the header
+from riskcert._wording import worded
+from riskcert.tables.request import MAX_COLUMNS
+
 UNNAMED = ""
 """Asks for the label of a format that has one but gives it no name."""
 
+_SHOWN = 12  # names in a message
 
+
+def composed(text: str) -> str:
+    """One form for letters with accents, which macOS and some exports write in two parts."""
+    return unicodedata.normalize("NFC", text)
+
+
+@functools.lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    """The name without its letter case and spacing."""
+    return " ".join(composed(name).casefold().replace("_", " ").split())
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = [repr(name[:40]) for name in names[:_SHOWN]]
+    if len(names) > _SHOWN:
+        shown.append("...")
+    return ", ".join(shown) or "none"
+
+
+def _absent(wanted: str, names: Sequence[str]) -> ValueError:
+    hint = ""
+    if names and all(name.strip("+-.,0123456789eE") == "" for name in names):
+        hint = " The file needs a header line."
+    elif close := difflib.get_close_matches(wanted, names, n=1):
+        hint = f" Did you mean {close[0]!r}?"
+    return ValueError(f"There is no column {wanted!r}. The columns are {_listed(names)}.{hint}")
 
 
 def find_column(wanted: str, names: Sequence[str]) -> int:
     """The position of ``wanted``. Letter case and spacing count only if they must."""
     if len(names) > MAX_COLUMNS:
         raise ValueError(f"The table has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
-    exact = [at for at, name in enumerate(names) if name == wanted]
-    found = exact or [at for at, name in enumerate(names) if plain_name(name) == plain_name(wanted)]
-    shown = ", ".join(repr(name[:40]) for name in names[:12]) + ", ..." * (len(names) > 12)
     if wanted == UNNAMED:
-        raise ValueError(f"Name the column to predict, with --target COLUMN: one of {shown}.")
+        message = "Name the column to predict, with {target:COLUMN}: one of {names}."
+        raise ValueError(worded(message, names=_listed(names)))
+    found = [at for at, name in enumerate(names) if name == wanted]
+    if not found:
+        found = [at for at, name in enumerate(names) if plain_name(name) == plain_name(wanted)]
+    if not found:
+        raise _absent(wanted, names)
     if len(found) > 1:
         places = " and ".join(str(at + 1) for at in found)
         raise ValueError(f"Columns {places} are both named {wanted!r}; rename one.")
-    if not found:
-        close = difflib.get_close_matches(wanted, names, n=1)
-        hint = f" Did you mean {close[0]!r}?" if close else ""
-        if all(name.strip("+-.,0123456789eE") == "" for name in names):
-            hint = " The file needs a header line."
-        raise ValueError(f"There is no column {wanted!r}. The columns are {shown}.{hint}")
     return found[0]
 
 
 def choose_columns(wanted: Sequence[str], names: Sequence[str], others: bool) -> dict[str, int]:
     """The position of each wanted column and, with ``others``, of the rest under unique names."""
     keep = {name: find_column(name, names) for name in wanted}
-    for place in sorted(set(range(len(names) if others else 0)) - set(keep.values())):
-        name = names[place]
-        keep[name if name and name not in keep else f"column {place + 1}"] = place
+    if not others:
+        return keep
+    taken = set(keep.values())
+    for place, name in enumerate(names):
+        if place not in taken:
+            is_usable = name and name not in keep
+            keep[name if is_usable else f"column {place + 1}"] = place
     return keep
 
 
 def header_merit(cells: Sequence[str], wanted: Sequence[str]) -> tuple[int, int]:
     """How much a line looks like the header: the wanted columns that it names, and its width."""
     cells = [cell for cell in cells if cell]
+    matches = set(map(plain_name, wanted)).intersection(map(plain_name, cells))
+    if matches:
+        return len(matches), len(cells)
     words = [cell for cell in cells if not re.fullmatch(r"[\d.,eE+-]*\d", cell)]
-    matches = len(set(map(plain_name, wanted)).intersection(map(plain_name, cells)))
-    return matches, len(cells if matches else words)
-
-
-def too_long(line: int) -> ValueError:
-    return ValueError(f"Line {line:,} is longer than the limit of {MAX_LINE:,} characters.")
-
-
-def is_summary(first_cell: str) -> bool:
-    """Whether a row is headed as spreadsheets head their totals."""
-    return bool(re.fullmatch(r"(?i)(grand )?(totals?|sum|mean|average):?", first_cell))
-
-
-def summary_row(line: int, first_cell: str) -> ValueError:
-    return ValueError(
-        f"Line {line:,} starts with {first_cell!r} and looks like a summary of the rows above. "
-        "Remove it or, if it is data, put another column first."
-    )
+    return 0, len(words)

@@ -1,29 +1,50 @@
-"""CSV and its relatives: finding the header, and handing whole records to Arrow's parser."""
+"""CSV and its relatives.
+
+Arrow parses the file for as long as each line is plainly one row. From the first block where that
+fails, Python's parser goes on row by row. It is slower, but knows which lines made each row, and so
+can refuse a stray quote that would swallow the rows after it.
+"""
 
 import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any, TextIO
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from riskcert._wording import worded
+from riskcert.tables import grid
 from riskcert.tables.cells import Chunk
-from riskcert.tables.columns import (
-    MAX_LINE,
-    choose_columns,
-    header_merit,
-    is_summary,
-    summary_row,
-    too_long,
-)
+from riskcert.tables.columns import choose_columns, header_merit
+from riskcert.tables.lines import Line, numbered, unchecked
+from riskcert.tables.request import MAX_LINE, Request
 
 _ONE_COLUMN = "\x1f"  # a delimiter that no file has, so that a lone "0,25" stays one cell
-_BLANK = re.compile(r'[\s,;|"]*')
+_DELIMITERS = ",;\t|"
+_BLANK = re.compile(r'[\s,;|"]*')  # spreadsheets save a blank row as a line of delimiters
+_NUMBER = re.compile(r"\s*[+-]?\d[\d.,eE+-]*\s*")
+_NUMBER_OR_GAP = re.compile(r"[\s\d.,e+-]*|\s*(na|nan|null)\s*", re.IGNORECASE)
+_UNCLOSED = (
+    "A quote on line {line:,} is not closed where its cell ends, and would swallow the rows after "
+    "it. Mend it or, if quotes are ordinary text in this file, pass {quoting:none}."
+)
+_DOUBTFUL = (
+    "Lines {first:,} to {last:,} are one row, joined by a quote, but each looks like a row of its "
+    "own. Pass {quoting:none} if quotes are ordinary text in this file, or {quoting:standard} if "
+    "the cell does have several lines."
+)
+
+
+class _Header(NamedTuple):
+    at: int
+    delimiter: str
+    names: list[str]
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -34,136 +55,181 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _find_header(head: list[str], wanted: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(head: list[str], wanted: Sequence[str]) -> _Header:
     """The line that names the most wanted columns; of those, the widest, and then the first.
 
     A line that starts with # is the header only if no other would do, as when NumPy wrote it.
     """
     readings = [
-        (at, delimiter, _cells(line.removeprefix("# "), delimiter))
+        _Header(at, delimiter, _cells(line.removeprefix("# "), delimiter))
         for at, line in enumerate(head)
-        for delimiter in (_ONE_COLUMN, ",", ";", "\t", "|")
+        for delimiter in (_ONE_COLUMN, *_DELIMITERS)
         if delimiter == _ONE_COLUMN or delimiter in line
     ]
 
-    def merit(reading: tuple[int, str, list[str]]) -> tuple[int, bool, int, int]:
-        at, _, cells = reading
-        matches, width = header_merit(cells, wanted)
-        comment = head[at].lstrip().startswith("#")
-        return matches, not comment, at * comment, width
+    def merit(reading: _Header) -> tuple[int, bool, int, int]:
+        matches, width = header_merit(reading.names, wanted)
+        is_comment = head[reading.at].lstrip().startswith("#")
+        lateness = reading.at if is_comment else 0
+        return matches, not is_comment, lateness, width
 
     return max(readings, key=merit)
 
 
-def _blocks(head: list[str], text: TextIO, line: int) -> Iterator[tuple[int, str]]:
-    """Pieces of the file that end where a record does, each with the number of its first line."""
-    block = "".join(head)
-    while block := block + text.read(MAX_LINE):
-        rest = text.readline(MAX_LINE + 1)
-        if len(block) - block.rfind("\n") + len(rest) > MAX_LINE + 2:
-            raise too_long(line + block.count("\n"))
-        parts, quotes, budget = [block, rest], block.count('"') + rest.count('"'), MAX_LINE
-        while quotes % 2 and budget > 0 and (rest := text.readline(MAX_LINE)):
-            parts.append(rest)  # a quoted cell with a line break in it
-            quotes, budget = quotes + rest.count('"'), budget - len(rest)
-        block = "".join(parts)
-        yield line, block
-        line, block = line + block.count("\n"), ""
+@dataclass
+class _Parser:
+    delimiter: str
+    width: int
+    keep: dict[str, int]
+    quoting: str | None
+    is_spaced: bool
+    """Whether the file puts a space after each delimiter."""
+
+    def chunk(self, columns: dict[str, Any], lines: Sequence[int]) -> Chunk:
+        # Semicolons go with decimal commas, which settles a doubtful 1,234.
+        marks: dict[str | None, str] = {None: ";"} if self.delimiter == ";" else {}
+        return Chunk(columns, lines, frozenset(self.keep), marks)
+
+    def _by_arrow(self, block: str) -> Any:
+        names = [str(at) for at in range(self.width)]
+        read = [names[at] for at in sorted({0, *self.keep.values()})]
+        data = block.encode()
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(data) + 1
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                quote_char=False if self.quoting == "none" else '"',
+                newlines_in_values=True,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(read, pa.string()),
+                include_columns=read,
+            ),
+        )
+
+    def plain_block(self, block: str, first: int) -> Chunk | None:
+        """The block's rows, if each of its lines is one row of data."""
+        block = block.removesuffix("\n")
+        count = block.count("\n") + 1
+        last = block.rpartition("\n")[2]
+        if len(last) > MAX_LINE or grid.is_summary(_cells(last, self.delimiter)[:1] or [""]):
+            return None
+        if f'{self.delimiter} "' in block:  # Arrow would keep these quotes as text
+            return None
+        # A quote that is still open swallows this last row, and so shows in the count.
+        sentinel = self.delimiter.join("0" * self.width)
+        try:
+            table = self._by_arrow(f"{block}\n{sentinel}\n")
+        except (pa.ArrowInvalid, UnicodeError):
+            return None
+        if len(table) != count + 1:
+            return None
+        may_be_blank = np.ones(len(table), bool)
+        for column in table.columns:
+            may_be_blank &= pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() == 0
+            if not may_be_blank.any():
+                break
+        else:
+            return None
+        columns = {name: table[str(at)].combine_chunks()[:count] for name, at in self.keep.items()}
+        return self.chunk(columns, range(first, first + count))
+
+    def _reader(self, lines: Iterable[str], strict: bool = False) -> Iterator[list[str]]:
+        # The limit belongs to the process, so it is only ever raised.
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_NONE if self.quoting == "none" else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+    def _is_like(self, line: str, row: list[str]) -> bool:
+        """Whether the line has as many cells as ``row``, with numbers in the same places."""
+        cells = line.split(self.delimiter)
+        if len(cells) != len(row):
+            return False
+        numeric = [cell for cell, own in zip(cells, row, strict=True) if _NUMBER.fullmatch(own)]
+        if numeric:
+            return all(map(_NUMBER_OR_GAP.fullmatch, numeric))
+        # With no numbers to go by, a comma that a space follows is taken for prose.
+        return self.is_spaced or self.delimiter not in ",;" or f"{self.delimiter} " not in line
+
+    def _check_quotes(self, lines: list[Line], row: list[str]) -> None:
+        """Refuse a row of several lines, unless its quotes plainly enclose a cell."""
+        texts = [text for _, text in lines if not text.isspace()]
+        try:
+            next(self._reader(texts, strict=True))
+        except csv.Error:
+            raise ValueError(worded(_UNCLOSED, line=lines[0][0])) from None
+        # Two stray quotes can pair up, as in "so-called and 12".
+        if (
+            self.quoting is None
+            and sum(self._is_like(text, row) for text in texts) > len(texts) / 2
+        ):
+            raise ValueError(worded(_DOUBTFUL, first=lines[0][0], last=lines[-1][0]))
+
+    def rows(self, lines: Iterable[Line]) -> Iterator[grid.Row]:
+        taken: list[Line] = []  # the lines of the row in hand
+
+        def texts() -> Iterator[str]:
+            size = 0
+            for line in lines:
+                size = len(line[1]) + (size if taken else 0)
+                taken.append(line)
+                if size > MAX_LINE + 1:
+                    limit = f" A row has at most {MAX_LINE:,} characters."
+                    raise ValueError(worded(_UNCLOSED, line=taken[0][0]) + limit)
+                yield line[1]
+            if taken:
+                raise ValueError(worded(_UNCLOSED, line=taken[0][0]))
+
+        for cells in self._reader(texts()):
+            number, text = taken[0]
+            if len(taken) > 1:
+                self._check_quotes(taken, cells)
+            elif text.isspace() or (self.width > 1 and _BLANK.fullmatch(text)):
+                cells = []
+            if cells and len(cells) != self.width:
+                raise self._ragged(number, len(cells))
+            taken.clear()
+            yield number, cells
+
+    def _ragged(self, line: int, count: int) -> ValueError:
+        message = f"Line {line:,} has {count} cell(s), but the header has {self.width}."
+        if count > self.width and self.delimiter == ",":
+            message += " Quote cells that have a comma, such as a decimal one."
+        return ValueError(message)
 
 
-def _records(block: str, first: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, with their lines. This is slow, and only locates a fault."""
-    csv.field_size_limit(4 * MAX_LINE)
-    reader, start = csv.reader(io.StringIO(block), delimiter=delimiter), first
-    for cells in reader:
-        if delimiter == _ONE_COLUMN or not _BLANK.fullmatch("".join(cells)):
-            yield start, cells
-        start = first + reader.line_num
-
-
-def _line_of(block: str, first: int, delimiter: str, row: int) -> int | None:
-    return next(itertools.islice(_records(block, first, delimiter), row, None), [None])[0]
-
-
-def _parse(block: str, delimiter: str, width: int, keep: Sequence[int]) -> list[Any]:
-    names = [str(at) for at in range(width)]
-    data = block.encode()
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(data),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=delimiter != _ONE_COLUMN,
-        ),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            column_types={names[at]: pa.string() for at in keep},
-            include_columns=[names[at] for at in keep],
-        ),
-    )
-    return [column.combine_chunks() for column in table.columns]
-
-
-def _parse_rows(
-    block: str, first: int, delimiter: str, width: int, keep: Sequence[int]
-) -> list[Any]:
-    try:
-        columns = _parse(block, delimiter, width, keep)
-        shortest = pc.min(pc.binary_length(pc.ascii_trim_whitespace(columns[0]))).as_py()
-        if shortest or delimiter == _ONE_COLUMN:
-            return columns
-    except pa.ArrowInvalid:
-        pass
-    # There may be blank rows, which spreadsheets save as a line of delimiters.
-    filled = "".join(line for line in io.StringIO(block) if not _BLANK.fullmatch(line))
-    try:
-        return _parse(filled or "\n", delimiter, width, keep)
-    except pa.ArrowInvalid as error:
-        for line, cells in _records(block, first, delimiter):
-            if len(cells) != width:
-                hint = " Quote numbers that have a decimal comma." if delimiter == "," else ""
-                raise ValueError(
-                    f"Line {line:,} has {len(cells)} cell(s), but the header has {width}."
-                    + hint * (len(cells) > width)
-                ) from error
-        raise
-
-
-def _check_last_row(block: str, first: int, delimiter: str) -> None:
-    above, newline, last = block.rstrip(" \t\r\n" + delimiter).rpartition("\n")
-    word = "".join(_cells(last, delimiter)[:1])
-    if is_summary(word) and word not in above:
-        raise summary_row(first + above.count("\n") + bool(newline), word)
-
-
-def read_delimited(
-    head: list[str], skipped: int, text: TextIO, wanted: Sequence[str], others: bool
-) -> Iterator[Chunk]:
-    """``head`` has the lines already taken from ``text``, after ``skipped`` that were dropped."""
-    at, delimiter, names = _find_header(head, wanted)
+def read_delimited(head: list[str], first: int, text: TextIO, request: Request) -> Iterator[Chunk]:
+    """``head`` has the lines already taken from ``text``, from the line ``first`` on."""
+    at, delimiter, names = _find_header(head, request.wanted)
+    *_, (first, header) = numbered(head[: at + 1], first)
     if names and names[0].startswith('{"'):
         raise ValueError("This looks like JSON Lines, but its first line is not a JSON object.")
-    keep = choose_columns(wanted, names, others)
-    # Semicolons go with decimal commas, which settles a doubtful 1,234.
-    marks: dict[str | None, str] = {None: ";"} if delimiter == ";" else {}
-    gap = None
-    for first, block in _blocks(head[at + 1 :], text, skipped + at + 2):
-        if delimiter == _ONE_COLUMN:
-            # With one column, a blank line may be a blank row or a missing value. Only those at
-            # the very end are let pass.
-            if gap and block.strip():
-                raise ValueError(f"Line {gap:,}, column {wanted[0]!r}: the cell is empty.")
-            rows = block.rstrip()
-            if not gap and (not rows or block.count("\n", len(rows)) > 1):
-                gap = first + rows.count("\n") + bool(rows)
-            block = rows
-        if block:
-            _check_last_row(block, first, delimiter)
-            columns = _parse_rows(block, first, delimiter, len(names), list(keep.values()))
-            yield Chunk(
-                dict(zip(keep, columns, strict=True)),
-                partial(_line_of, block, first, delimiter),
-                frozenset(keep),
-                marks,
-            )
+    keep = choose_columns(request.wanted, names, request.others)
+    parser = _Parser(delimiter, len(names), keep, request.quoting, f"{delimiter} " in header)
+    first += 1
+    block = "".join(head[at + 1 :])
+    # With a limit, no more may be parsed than is asked for.
+    if request.limit is None and max(map(len, head)) <= MAX_LINE:
+        while block := block + text.read(MAX_LINE) + text.readline(MAX_LINE + 2):
+            chunk = parser.plain_block(block, first)
+            if chunk is None:
+                break
+            first += len(chunk)
+            block = ""
+            yield chunk
+    lines = numbered(itertools.chain(io.StringIO(block), unchecked(text)), first)
+    for batch in grid.batches(parser.rows(lines), names, request.limit):
+        columns = {
+            name: pa.array([cells[place] for _, cells in batch], pa.string())
+            for name, place in keep.items()
+        }
+        yield parser.chunk(columns, [line for line, _ in batch])

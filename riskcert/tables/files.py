@@ -1,5 +1,10 @@
-"""From names, patterns and folders to the files of one table, in order."""
+"""From names, patterns and folders to the files of one table, in order.
 
+Engines leave files beside a table's own: work in progress, and rows since replaced. However the
+files are named, the first are passed over or refused, and a table with the second is refused.
+"""
+
+import fnmatch
 import glob
 import io
 import os
@@ -15,6 +20,9 @@ from urllib.parse import unquote
 from riskcert.tables.identity import HEAD, TAIL, Identity, Recorded
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_UNCOMMITTED = "_temporary"
+# What marks the folder of a table that keeps its earlier versions.
+_VERSIONED = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*[0-9]*.metadata.json"}
 
 
 @dataclass
@@ -61,49 +69,94 @@ def _partition(path: Path) -> dict[str, str | None]:
     return {unquote(name): None if value == _NULL else unquote(value) for name, value in pairs}
 
 
-def _in_folder(folder: Path, root: Path) -> Iterator[File]:
+def _is_hidden(name: str) -> bool:
+    """Whether Spark, Dask or Excel may have left it beside the data."""
+    return name.startswith((".", "_", "~$")) and "=" not in name
+
+
+def _in_folder(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir(), key=_natural):
-        if path.name in ("_delta_log", ".hoodie"):
-            raise ValueError(
-                f"{folder} is a Delta or Hudi table, whose files include replaced and deleted "
-                "rows. Export it, or read it as a frame and pass that to riskcert.certify_log."
-            )
-        # Spark, Dask and Excel leave such files beside the data.
-        if path.name.startswith((".", "_", "~$")) and "=" not in path.name:
+        if _is_hidden(path.name):
             continue
         if path.is_dir():
-            yield from _in_folder(path, root)
+            yield from _in_folder(path)
         else:
-            yield File(str(path), _partition(path.relative_to(root)))
+            yield path
+
+
+def _in_pattern(pattern: Path, root: Path) -> Iterator[Path]:
+    """As in a shell with dot files, a hidden name matches only a part that starts as it does."""
+    asked = list(filter(_is_hidden, pattern.relative_to(root).parts))
+    for match in sorted(map(Path, glob.glob(str(pattern), recursive=True)), key=_natural):
+        hidden = filter(_is_hidden, match.relative_to(root).parts)
+        if not all(any(fnmatch.fnmatch(name, part) for part in asked) for name in hidden):
+            continue
+        if match.is_dir():
+            yield from _in_folder(match)
+        else:
+            yield match
 
 
 def _matching(name: str) -> list[File]:
-    path = Path(name)
+    """The files of a folder or a pattern."""
+    root = path = Path(name)
     if path.is_dir():
-        files = list(_in_folder(path, path))
-    elif path.exists() or glob.escape(name) == name:
-        return [File(name)]
+        paths = _in_folder(path)
     else:
         root = next(parent for parent in path.parents if glob.escape(str(parent)) == str(parent))
-        files = []
-        for match in sorted(map(Path, glob.glob(name, recursive=True)), key=_natural):
-            if match.is_dir():
-                files += _in_folder(match, root)
-            elif not match.name.startswith(("_", "~$")):
-                files.append(File(str(match), _partition(match.relative_to(root))))
-        files = list({file.name: file for file in files}.values())  # ** finds a file many ways
-    if not files:
+        paths = _in_pattern(path, root)
+    distinct = dict.fromkeys(paths)  # ** finds a file in many ways
+    if not distinct:
         raise FileNotFoundError(f"There is no file in or matching {name!r}.")
-    return files
+    return [File(str(path), _partition(path.relative_to(root))) for path in distinct]
+
+
+def _is_one_file(name: str) -> bool:
+    if os.path.exists(name):
+        return not os.path.isdir(name)
+    return glob.escape(name) == name
+
+
+def _check_folders(files: list[File]) -> None:
+    paths = (Path(os.path.abspath(file.name)) for file in files if not file.is_pipe)
+    for folder in sorted({folder for path in paths for folder in path.parents}):
+        for engine, pattern in _VERSIONED.items():
+            if glob.glob(pattern, root_dir=folder):
+                raise ValueError(
+                    f"{folder} is a table of {engine}, whose files include replaced and deleted "
+                    "rows. Export it, or read it as a frame and pass that to riskcert.certify_log."
+                )
+
+
+def _check_committed(files: list[File]) -> None:
+    """A shell expands a pattern before it gets here, and passes nothing over."""
+    uncommitted = [file for file in files if _UNCOMMITTED in Path(file.name).parts]
+    if 0 < len(uncommitted) < len(files):
+        raise ValueError(
+            f"{uncommitted[0].name} is in a {_UNCOMMITTED} folder, whose rows were never committed "
+            "and may repeat others. Name the table's folder, or put the pattern in quotes."
+        )
+
+
+def _check_distinct(files: list[File]) -> None:
+    seen: dict[str, File] = {}
+    for file in files:
+        first = seen.setdefault(os.path.realpath(file.name), file)
+        if first is not file:
+            raise ValueError(
+                f"{first.name} and {file.name} are the same file, whose rows would count twice."
+            )
 
 
 def find_files(names: Iterable[str | os.PathLike[str]]) -> list[File]:
     """The files as given; those of a folder or a pattern in the natural order of their names."""
-    files = [file for name in names for file in _matching(os.fspath(name))]
-    seen: dict[str, File] = {}
-    for file in files:
-        if (first := seen.setdefault(os.path.realpath(file.name), file)) is not file:
-            raise ValueError(
-                f"{first.name} and {file.name} are the same file, whose rows would count twice."
-            )
+    given = [os.fspath(name) for name in names]
+    if len(given) == 1 and _is_one_file(given[0]):
+        return [File(given[0])]
+    files = []
+    for name in given:
+        files += [File(name)] if _is_one_file(name) else _matching(name)
+    _check_folders(files)
+    _check_committed(files)
+    _check_distinct(files)
     return files
