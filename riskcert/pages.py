@@ -71,7 +71,11 @@ def _history(report: Any, steps: str) -> Any:
     """The history behind a report, if it has one of several steps; not past the report's own."""
     if (source := getattr(report, "source", None)) is None:
         return None
-    table = {name: np.asarray(column) for name, column in source.history().items()}
+    table = {
+        # Names come as lists, and NumPy would unpack a segment that is a tuple.
+        name: np.fromiter(column, object) if isinstance(column, list) else column
+        for name, column in source.history().items()
+    }
     shown = table[steps] <= report.n
     if len(set(table[steps][shown])) < 2:
         return None

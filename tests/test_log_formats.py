@@ -181,7 +181,9 @@ def test_nested_fields_of_typed_tables(tmp_path):
 
 
 def test_of_two_arrays_one_is_named(saved):
-    path = saved(json.dumps({"dev": [{"y": 1, "p": 1}], "test": [{"y": 1, "p": p} for p in (0, 1)]}))
+    path = saved(
+        json.dumps({"dev": [{"y": 1, "p": 1}], "test": [{"y": 1, "p": p} for p in (0, 1)]})
+    )
     with pytest.raises(ValueError, match=r"\['dev', 'test'\] all have these fields"):
         errors(path)
     assert errors(path, label="test.y", prediction="test.p") == (2, 1)

@@ -28,7 +28,7 @@ from riskcert.tables.request import MAX_LINE, Request
 _ONE_COLUMN = "\x1f"  # a delimiter that no file has, so that a lone "0,25" stays one cell
 _DELIMITERS = ",;\t|"
 _BLANK = re.compile(r'[\s,;|"]*')  # spreadsheets save a blank row as a line of delimiters
-_NUMBER = re.compile(r"\s*[+-]?\d[\d.,eE+-]*\s*")
+_NUMBER = re.compile(r"[+-]?\d[\d.,eE+-]* *")
 _NUMBER_OR_GAP = re.compile(r"[\s\d.,e+-]*|\s*(na|nan|null)\s*", re.IGNORECASE)
 _UNCLOSED = (
     "A quote on line {line:,} is not closed where its cell ends, and would swallow the rows after "
@@ -152,7 +152,7 @@ class _Parser:
     def _is_like(self, line: str, row: list[str]) -> bool:
         """Whether the line has as many cells as ``row``, with numbers in the same places."""
         cells = line.split(self.delimiter)
-        if len(cells) != len(row):
+        if len(cells) != len(row) or _BLANK.fullmatch(line):
             return False
         numeric = [cell for cell, own in zip(cells, row, strict=True) if _NUMBER.fullmatch(own)]
         if numeric:
