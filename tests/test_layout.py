@@ -15,7 +15,7 @@ LAYERS = [
     {"hosts"},
     {"adapters"},
     {"river", "sklearn"},
-    {"scoring"},
+    {"scoring", "stream"},
     {"paired"},
     {"scorecard"},
     {"losses", "metrics"},

@@ -86,5 +86,10 @@ class EarlierRows:
             self.last_answer = key in self.learned
         return self.last_answer
 
+    def is_new(self, features: int, label: Any) -> bool:
+        """Whether it is known not to have learned this row, as one outside its sample is not."""
+        key = features ^ _label_key(label)
+        return not key & self.mask and key not in self.learned
+
     def to_state(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,0 +1,1 @@
+"""The path of a row, from a prediction to the results."""
