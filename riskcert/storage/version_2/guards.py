@@ -58,6 +58,7 @@ def _coarseness(old: Mapping[str, Any], is_sampled: bool) -> dict[str, Any]:
         "repeated": [key ^ labels[key] for key in again],
         "varied": [key for key, has_varied in again.items() if has_varied],
         "cells": coarseness["rows"],
+        "are_simple": coarseness["columns"] is not None,
         "twins": twins,
         "compared": len(labels),
         "labels_vary": labels_vary,

@@ -34,7 +34,9 @@ def _squares(pairs: Keys) -> Keys:
     """`_square`, by halves that do not overflow."""
     high = pairs >> 32
     low = pairs & 0xFFFF_FFFF
-    return high * high + ((high * low + (low * low >> 33)) >> 31)
+    middle: Keys = high * low + (low * low >> 33)
+    squares: Keys = high * high + (middle >> 31)
+    return squares
 
 
 @dataclass
