@@ -59,6 +59,13 @@ def shifted(first: float, values: Floats) -> Floats:
     return np.concatenate(((first,), values[:-1]))
 
 
+def sums_before(ends: Floats, positions: Floats, amounts: Floats) -> Floats:
+    """For each of ``ends``, the sum of the columns of ``amounts`` whose position is below it."""
+    order = positions.argsort()
+    sums = np.pad(amounts[:, order], ((0, 0), (1, 0))).cumsum(axis=1)
+    return sums[:, positions[order].searchsorted(ends)]
+
+
 def plain(x: Numeric) -> Numeric:
     """A Python float for a single number, and any other array as it is."""
     return float(x) if np.ndim(x) == 0 else x

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from riskcert.monitor import RiskMonitor
-from riskcert.monitor.merging import merge_monitors
 from riskcert.paired import PairedScorecard
 from riskcert.scorecard import Scorecard
 
@@ -48,7 +47,7 @@ def merge(parts: Iterable[RiskMonitor | Scorecard | Mapping[str, Any]]) -> Any:
         raise TypeError("merge takes a list of parts: merge([first, second]).")
     read = list(map(_read, parts))
     if read and all(isinstance(part, RiskMonitor) for part in read):
-        return merge_monitors(read)
+        return RiskMonitor.merged(read)
     if read and all(isinstance(part, Scorecard) for part in read):
         seeds = Counter(topic for card in read for topic in card.notes if topic.startswith("seed "))
         for seed in (seed for seed, uses in seeds.items() if uses > 1):

@@ -6,7 +6,7 @@ from riskcert import RiskMonitor
 
 
 def row_of(losses, **options):
-    monitor = RiskMonitor(**options)
+    monitor = RiskMonitor(any_order=True, **options)
     monitor.update_many(losses)
     return monitor.row()
 

@@ -51,7 +51,7 @@ def test_a_cap_cannot_pass_a_bad_model(cli):
 
 def test_a_fired_alarm_fails_either_gate_and_a_merge(cli):
     content = csv(y=0, p=[0] * 20_000 + [0, 1] * 100)
-    assert cli(f"{CLASSES} --max-risk 0.02", content)[0] == 0
+    assert "the latest rows refute it" in cli(f"{CLASSES} --max-risk 0.02", content)[1]
     for number, gate in enumerate(("--max-risk 0.02", "--require accuracy>=0.9")):
         status, output = cli(f"{CLASSES} --alarm 0.02 {gate} --save {number}.json")
         assert (status, "Not certified: the alarm fired" in output) == (1, True)
@@ -195,7 +195,7 @@ def test_a_review_queue_is_weighted(cli):
     drawn = random.random(rows) < chance
     content = csv(y=np.where(drawn, y, np.nan), p=flagged, chance=chance)
     record = cli(f"{CLASSES} --probability chance --metrics recall --json", content)
-    monitor = riskcert.RiskMonitor(min_probability=0.05)
+    monitor = riskcert.RiskMonitor(min_probability=0.05, any_order=True)
     monitor.update_many(np.where(drawn, y != flagged, np.nan), probabilities=chance)
     assert record["anytime"] == pytest.approx(monitor.upper)
     assert 0.049 < record["anytime"] < 0.08
@@ -229,12 +229,9 @@ def test_repeats_neither_narrow_a_bound_nor_hide_errors(cli):
         assert (status, "500 predictions" in output) == (1, True)
 
 
-def test_a_log_in_the_order_of_its_outcomes_is_caught(cli, tmp_path):
-    assert "may be sorted" in words(cli("bound data", csv(loss=[0] * 900 + [1] * 100)))
-    assert "may be sorted" not in words(cli("bound data", csv(loss=[1] + [0] * 900)))
-    grouped = csv(y=["a"] * 500 + ["b"] * 500, p=["a", "b"] * 500, t=range(1000))
-    assert "may be sorted by its label" in words(cli(CLASSES, grouped))
-    assert "may be sorted" not in words(cli(f"{CLASSES} --time t"))
+def test_a_log_in_the_order_of_its_outcomes_has_the_same_bound(cli, tmp_path):
+    losses = [0] * 900 + [1] * 100
+    assert agrees(cli("bound data --json", csv(loss=losses)), ([0] * 9 + [1]) * 100)
     pd.DataFrame({"y": [0, 1], "p": 1}).to_parquet(tmp_path / "logs", partition_cols=["y"])
     assert "Pass --time" in cli("bound logs --label y --prediction p")[1]
 

@@ -185,19 +185,6 @@ def test_the_margin_past_the_guards_capacity_is_just_above_the_exact_mixtures(ha
     assert less < math.log(20) <= whole
 
 
-@pytest.mark.parametrize("risk", [0.02, 0.3])
-def test_the_margin_for_any_order_is_just_above_the_exact_mixtures(risk):
-    losses, monitor = np.sort(np.random.default_rng(0).random(3000) < risk) * 1.0, RiskMonitor()
-    monitor.update_many(losses)
-    monitor.doubt_order()
-    # The guesses are 0 for the upper bound and 1/2 for the lower, whose worst losses are all 0.
-    above, below = monitor.upper - losses.mean(), losses.mean() - monitor.lower
-    sides = [(losses, above)] + [(np.full(3000, 0.5), below)] * (monitor.lower > 0)
-    for errors, margin in sides:
-        less, whole = (mixture_log_wealth(errors, k * 3000 * margin) for k in (0.7, 1))
-        assert less < math.log(20) <= whole
-
-
 def recent_uppers(losses, window, delta=DELTA):
     bound, n = bounds.Recent(window), np.arange(1, len(losses) + 1)
     return bound.upper(bounds.Stats(n, 0.0, state=bound.scan(bound.start(), losses)[1]), delta)

@@ -8,7 +8,7 @@ import pytest
 
 import riskcert
 from riskcert import RiskMonitor
-from riskcert.bounds import Stats, Weighted, weighted_loss
+from riskcert.bounds import Stats, Weighted, any_order, weighted_loss
 from riskcert.scoring.budget import LabelBudget
 
 DELTA, SHARE, SIZE = 0.05, 0.2, 100
@@ -162,7 +162,7 @@ def test_the_alarm_reads_the_weighted_loss_with_no_guess(risk):
     assert model.monitor.alarm_at == (state[0] or None)
     assert (model.monitor.alarm_at is None) == (risk < 0.3)
     if model.monitor.alarm_at is None:
-        assert model.monitor.alarm_state == pytest.approx(state)
+        assert model.monitor.ledger.block.read("alarm")[1] == pytest.approx(state)
 
 
 def test_a_seeded_run_goes_on_exactly_after_a_save():
@@ -186,18 +186,18 @@ def test_evaluate_plays_out_the_same_budget():
 
 
 def test_workers_add_their_sums_and_share_the_least_floor():
-    sums, total, least, models = np.zeros(3), 0.0, 1.0, []
+    squares, total, least, models = 0.0, 0.0, 1.0, []
     for seed, n in enumerate([300, 6000, 2000]):
         (X, losses, _), budget = table(n, seed), LabelBudget(SHARE, seed)
         models.append(certified(seed))
         probabilities, guesses, wanted = serve(models[-1], X, losses, budget=budget)
         values = np.where(wanted, weighted_loss(losses, probabilities, guesses), guesses)
-        sums += budget.bound.scan(budget.bound.start(), values)[0][:3]
+        squares += values @ values
         total, least = total + math.fsum(values), min(least, probabilities.min())
-    stats = Stats(8300, total / 8300, state=sums.tolist(), least_probability=least)
+    given = 8300, total, squares, DELTA, 0, budget.bound, least
     merged = riskcert.merge([model.monitor for model in models])
-    assert merged.upper == pytest.approx(budget.bound.upper(stats, DELTA))
-    assert merged.lower == pytest.approx(budget.bound.lower(stats, DELTA))
+    assert merged.upper == pytest.approx(any_order.upper(*given))
+    assert merged.lower == pytest.approx(any_order.lower(*given))
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,8 @@ def test_a_fired_alarm_fails_it_and_a_good_model_passes():
     assert str(monitor.gate(0.02)).startswith("Certified")
     monitor.update_many([0, 1] * 100)
     assert monitor.upper < 0.02
-    assert monitor.gate(0.02).reasons == [f"the alarm fired at row {monitor.alarm_at:,}"]
+    reason = f"the alarm fired at row {monitor.alarm_at:,}: the risk rose above 0.02"
+    assert monitor.gate(0.9).reasons == [reason]
 
 
 def test_rejected_rows_fail_it_only_if_they_could_change_the_verdict():

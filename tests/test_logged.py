@@ -44,7 +44,7 @@ def client():
 
 def test_every_kind_of_frame_and_a_file_agree_with_feeding_by_hand(tmp_path):
     frame = log(70_000)
-    monitor, card = riskcert.RiskMonitor(), riskcert.Scorecard(["recall", "f1"])
+    monitor, card = riskcert.RiskMonitor(any_order=True), riskcert.Scorecard(["recall", "f1"])
     monitor.update_many(frame.y != frame.p)
     card.update_many(frame.y, frame.p, segment=frame.country)
     expected = figures(riskcert.logged.Summary(monitor, card))
@@ -157,7 +157,8 @@ def test_dask_checks_the_whole_log_and_takes_empty_partitions(client):
     with pytest.raises(ValueError, match="Partition 3: Row 1, column 'chance'"):
         certify_log(frame, probability="chance", min_probability=0.9, **OPTIONS)
     apart = dd.from_pandas(pd.DataFrame({"y": np.repeat([0, 1], 100), "p": [0, 1] * 100}), 2)
-    assert "partitioned by its label" in repr(certify_log(apart, label="y", prediction="p"))
+    whole = certify_log(apart.compute().sample(frac=1, random_state=0), label="y", prediction="p")
+    assert certify_log(apart, label="y", prediction="p").monitor.upper == whole.monitor.upper
     three = dd.from_pandas(pd.DataFrame({"y": ["a", "b", "a", "c"], "s": 0.5}), 2)
     with pytest.raises(ValueError, match="'c' is a second class"):
         certify_log(three, label="y", score="s", positive="a")

@@ -211,13 +211,21 @@ def test_printed_bounds_are_rounded_outwards(value):
     assert Fraction(rounded_down(value)) <= Fraction(repr(value)) <= Fraction(rounded_up(value))
 
 
-def test_a_monitor_that_doubts_the_order_covers_sorted_losses():
+def test_a_monitor_for_any_order_covers_sorted_losses():
     random, misses = np.random.default_rng(0), np.zeros(3)
     for _ in range(200):
-        monitor = fed(np.sort(random.random(3000) < 0.1), history=200)
-        misses[0] += monitor.upper < 0.1
-        monitor.doubt_order()
-        monitor = RiskMonitor.from_dict(monitor.to_dict())
+        losses = np.sort(random.random(3000) < 0.1)
+        misses[0] += fed(losses, history=False).upper < 0.1
+        monitor = RiskMonitor.from_dict(fed(losses, history=False, any_order=True).to_dict())
         assert monitor.row()["anytime"] == monitor.upper < 0.15
         misses[1:] += monitor.upper < 0.1, monitor.lower > 0.1
     assert misses[1:].max() <= 10 < misses[0]
+
+
+def test_a_monitor_with_no_history_keeps_only_its_last_record():
+    monitor, usual = fed(LOSSES, history=False), fed(LOSSES, history=True)
+    for each in (monitor, pickle.loads(pickle.dumps(monitor))):
+        assert {name: column.tolist() for name, column in each.history().items()} == {
+            name: [value] for name, value in usual.row().items()
+        }
+    assert len(usual.history()["n"]) > 1000

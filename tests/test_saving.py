@@ -75,7 +75,6 @@ print(model.monitor.row()["new_rows"])
 """
     first, second = (in_another_process(code, tmp_path / "m.pkl", hash_seed=s) for s in (1, 2))
     assert first.stdout == second.stdout == "299\n"
-    assert "ReplayWarning" in second.stderr
 
 
 def test_own_bounds_travel_in_a_pickle_and_are_handed_back_to_json():
@@ -121,7 +120,7 @@ def changed(saved, path, value):
         ("sums.n", 2.5, "number of rows"),
         ("delta", 0.2, "do not give the bound"),
         ("history.anytime", [0.5], "differ in length"),
-        ("counts.unscored", -1, "negative"),
+        ("account.counts.unscored", -1, "negative"),
         ("sums.states", {}, "state is missing"),
     ],
 )

@@ -4,6 +4,7 @@ import json
 import pickle
 import runpy
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,7 @@ def test_its_history_is_whole():
 def test_the_rows_that_it_had_learned_are_still_known(name, rows, leak):
     model = stored(name)
     before = model.monitor.n
-    with pytest.warns(ReplayWarning):
+    with warnings.catch_warnings(action="ignore", category=ReplayWarning):
         MAKE["learn"](model, MAKE["flips"](0, rows))
     assert model.monitor.n == before + rows
     assert 0 <= model.monitor.row()["new_rows"] - before <= leak

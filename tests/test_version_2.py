@@ -112,8 +112,24 @@ LOOSER = {
 }
 
 
+def assert_shows_in_any_order(thing, expected):
+    """A merge, or a log that looked sorted, has another bound now, which must cost little."""
+    shown = make.shown(thing)
+    mean = expected["figures"]["monitor.empirical_risk"]
+    bounds = {}
+    for name in ("monitor.anytime", "monitor.upper", "monitor.lower"):
+        bounds[name] = shown["figures"][name]
+        assert 0 < (bounds[name] - mean) / (expected["figures"][name] - mean) <= 1.2, name
+    history = {k: v for k, v in expected.get("history", {}).items() if "anytime" not in k}
+    assert_shows(thing, expected | {"figures": expected["figures"] | bounds, "history": history})
+
+
+LOOSER["monitor_sorted_log"] = assert_shows_in_any_order
+
+
 def assert_opens_and_goes_on(name, thing):
-    assert_shows(thing, EXPECTED[name]["opened"])
+    opens = assert_shows_in_any_order if name == "monitor_sorted_log" else assert_shows
+    opens(thing, EXPECTED[name]["opened"])
     go_on = make.CASES[name][1]
     check = LOOSER.get(name, assert_shows)
     check(go_on(thing), EXPECTED[name]["gone_on"])
@@ -385,7 +401,7 @@ class TestTheCommandLinesFiles:
 
     def test_merge_as_they_did(self):
         merged = Summary.merged([stored_json("saved_monday"), stored_json("saved_tuesday")])
-        assert_shows(merged, EXPECTED["saved_merge"]["opened"])
+        assert_shows_in_any_order(merged, EXPECTED["saved_merge"]["opened"])
 
     def test_merge_with_a_new_one(self, cli):
         make.log(200, 300).to_csv("wednesday.csv", index=False)

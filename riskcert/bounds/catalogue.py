@@ -3,7 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from riskcert.bounds.anytime import Anytime
 from riskcert.bounds.base import Bound
@@ -11,9 +14,10 @@ from riskcert.bounds.baselines import CesaBianchi2004, CesaBianchi2008, Hoeffdin
 from riskcert.bounds.bercu_touati import BercuTouati31, BercuTouati32, Choice
 from riskcert.bounds.bernoulli import Bernoulli
 from riskcert.bounds.empirical_bernstein import EmpiricalBernstein
-from riskcert.bounds.recent import Recent
+from riskcert.bounds.recent import Recent, RecentInTime
 
 Selection: TypeAlias = Iterable[Bound | str] | Bound | str | None
+Window: TypeAlias = int | timedelta | np.timedelta64 | None
 
 BUILT_IN: dict[str, Any] = {
     "anytime": Anytime,
@@ -48,7 +52,7 @@ def _build(entry: Bound | str, a: Choice) -> Bound:
     return bound
 
 
-def select(bounds: Selection, a: Choice = 1 / 3, window: int | None = None) -> dict[str, Bound]:
+def select(bounds: Selection, a: Choice = 1 / 3, window: Window = None) -> dict[str, Bound]:
     """The bounds by column. Those that share a name are told apart by their settings.
 
     Parameters
@@ -58,7 +62,7 @@ def select(bounds: Selection, a: Choice = 1 / 3, window: int | None = None) -> d
     a
         The a of the paper's bounds that are given by name.
     window
-        If given, adds `Recent` over this many rows.
+        If given, adds a bound over this many last rows, or over the rows of this much time.
 
     Returns
     -------
@@ -72,7 +76,9 @@ def select(bounds: Selection, a: Choice = 1 / 3, window: int | None = None) -> d
     BercuTouati32(a)  # refuses a bad a even if no chosen bound uses it
     entries = [bounds] if isinstance(bounds, str | Bound) else bounds
     chosen = [_build(entry, a) for entry in (DEFAULT if entries is None else entries)]
-    if window is not None:
+    if isinstance(window, timedelta | np.timedelta64):
+        chosen.append(RecentInTime(float(window / np.timedelta64(1, "s"))))
+    elif window is not None:
         chosen.append(Recent(window))
     uses = Counter(bound.name for bound in chosen)
     columns: dict[str, Bound] = {}

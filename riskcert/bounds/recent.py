@@ -1,16 +1,22 @@
-"""A certificate on the most recent rows, under any drift."""
+"""Certificates on the most recent rows, under any drift.
+
+The stream is cut into hops, by count or by time. A bound starts afresh at each, with a share of δ
+that is fixed beforehand, so all windows hold at once. docs/proofs.md has the proofs.
+"""
 
 import math
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
-from riskcert._numeric import Floats, Numeric, log, running_sum, where, whole
+from riskcert._numeric import Floats, Numeric, log, running_sum, sums_before, where, whole
+from riskcert.bounds import any_order
 from riskcert.bounds.anytime import deviation
 from riskcert.bounds.base import Bound, State, Stats
 
-_HOPS = 32  # starts per window
+HOPS = 32  # starts per window
 _MEMORY = 8  # hops whose mean loss is the next hop's guess
 _POOLS = (4, 12, 48, 256)  # numbers of starts that may pool their shares of δ
 _CREDITS = tuple(map(math.log, _POOLS))
@@ -88,7 +94,7 @@ class Recent(Bound):
 
     @property
     def _hop(self) -> int:
-        return max(self.window // _HOPS, 1)
+        return max(self.window // HOPS, 1)
 
     def _first_hop(self, n: Numeric) -> Numeric:
         """The hop at which the bound that covers the window ending at ``n`` started."""
@@ -105,14 +111,40 @@ class Recent(Bound):
         n, (total, v2, v3, v4), marks = state[4:]
         hop = self._hop
         back = min(n // hop, _MEMORY)
-        error = loss - (marks[-1][0] - marks[-1 - back][0] + 0.5) / (back * hop + 1)
+        guess = (marks[-1][0] - marks[-1 - back][0] + 0.5) / (back * hop + 1)
+        error = loss - min(max(guess, 0.0), 1.0)  # only a correction can push it outside
         square = error * error
         sums = total + loss, v2 + square, v3 + square * error, v4 + square * square
         n += 1
         if n % hop == 0:
             marks = self._trimmed((*marks, sums))
-        origin = _origin(marks, self._first_hop(n) - n // hop - 1 + len(marks))
+        return self._state(n, sums, marks)
+
+    def _state(self, n: int, sums: Any, marks: Any) -> State:
+        origin = _origin(marks, self._first_hop(n) - n // self._hop - 1 + len(marks))
         return *(now - then for now, then in zip(sums, origin, strict=True)), n, sums, marks
+
+    def corrected(self, state: State, positions: Floats, changes: Floats) -> State:
+        """The state after some earlier losses have changed.
+
+        Parameters
+        ----------
+        state
+            The state before.
+        positions
+            Of the rows, from 0.
+        changes
+            What each row adds to the total, V₂, V₃ and V₄: a column for each.
+
+        Returns
+        -------
+        tuple
+        """
+        n, sums, marks = state[4:]
+        ends = self._hop * (n // self._hop + np.arange(1 - len(marks), 1))
+        marks = np.array(marks) + sums_before(ends, positions, changes).T
+        sums = sums + changes.sum(axis=1)
+        return self._state(n, tuple(sums.tolist()), tuple(map(tuple, marks.tolist())))
 
     def scan(self, state: State, losses: Floats) -> tuple[State, State]:
         done, (total, v2, v3, v4), old = state[4:]
@@ -126,7 +158,7 @@ class Recent(Bound):
         current = (n - 1) // hop
         back = np.minimum(current, _MEMORY)
         gained = at_hops[current - offset] - at_hops[current - offset - back]
-        error = losses - (gained + 0.5) / (back * hop + 1)
+        error = losses - ((gained + 0.5) / (back * hop + 1)).clip(0.0, 1.0)
         square = error * error
         v3, v4 = running_sum(v3, square * error), running_sum(v4, square * square)
         sums = np.stack([totals, running_sum(v2, square), v3, v4])
@@ -142,3 +174,30 @@ class Recent(Bound):
         # The planes are cut for a typical share of δ; the true share enters as a correction.
         margin = deviation(delta * 2.0**-16, v2, v3, v4, log(j * (j + 1) * 2.0**-16))
         return (total + margin) / where(stats.n < self.window, stats.n, self.window)
+
+
+@dataclass(frozen=True)
+class RecentInTime(Bound):
+    """The average risk over the rows of the last ``seconds``, to within one hop.
+
+    It keeps no state, as it sees no times. A monitor gives it the window's own: how many hops were
+    begun before its first, then its rows, their total, their squares and their halvings.
+    """
+
+    seconds: float
+    name = "recent"
+    anytime = True
+
+    def __post_init__(self) -> None:
+        if not self.seconds > 0:
+            raise ValueError(f"window must be a time above 0; got {self.seconds:g} seconds.")
+
+    @property
+    def covers(self) -> str:
+        span = str(timedelta(seconds=self.seconds)).removesuffix(", 0:00:00")
+        return f"the average risk of the models that made the predictions of the last {span}"
+
+    def upper(self, stats: Stats, delta: float) -> Numeric:
+        ordinal, rows, total, squares, halvings = stats.state
+        share = 1 / ((ordinal + 1) * (ordinal + 2))
+        return any_order.upper(rows, total, squares, share * delta, halvings)

@@ -64,7 +64,7 @@ def _learn(stream: Stream, learner: Any, n: int, seed: int) -> tuple[Floats, Flo
         lambda raw, mark: rows.extend(zip(raw, itertools.repeat(mark)))
     )
     evaluate(stream.rows(n, seed), wrapped, progress=False)
-    is_replayed = scorer.monitor.replay_note() is not None
+    is_replayed = scorer.monitor.repeats_matter
     kept = np.array([not is_replayed or mark.first for _, mark in rows], bool)
     losses = np.fmin([raw for raw, _ in rows], scorer.loss.range[1])[kept]
     history, risks = scorer.monitor.history(), None

@@ -156,7 +156,9 @@ def certify_log(
         reading = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "quoting": quoting}
         answers = None if labels is None else _source(labels, reading)
         summary = summarise(plan, _source(source, reading), answers)
-    if warning := summary.parts[0].notes.get("!classes"):
+    caveats = summary.monitor.account.caveats if summary.monitor else []
+    warning = next((caveat.text for caveat in caveats if caveat.subject == "classes"), None)
+    if warning := warning or summary.parts[0].notes.get("!classes"):
         warnings.warn(warning, stacklevel=2)
     return summary
 

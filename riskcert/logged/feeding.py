@@ -93,9 +93,9 @@ def _for_scorecard(column: Any) -> Any:
 
 
 def _monitor(plan: Plan) -> RiskMonitor:
-    options = {"min_probability": plan.min_probability, **plan.monitor_options}
+    options = {"min_probability": plan.min_probability, "any_order": True, **plan.monitor_options}
     if not plan.keeps_history:
-        options["history"] = 200  # the least; a merge keeps none
+        options["history"] = False
     if plan.loss is None:
         extras = ("unknown",) * plan.allows_gaps
         monitor = RiskMonitor(loss_range=plan.loss_range, extras=extras, **options)

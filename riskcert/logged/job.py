@@ -126,11 +126,8 @@ def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> S
         warning = warning or "Every prediction is wrong; are labels spelt alike in both columns?"
     if warning:
         summary.note("!classes", warning)
-    if finding := doubt(part.orders, by_time=bool(plan.time)):
-        for each in summary.parts:
-            each.notes[SORTED] = finding
-        if monitor is not None:
-            monitor.doubt_order()
+    if summary.scorecard is not None and (finding := doubt(part.orders, by_time=bool(plan.time))):
+        summary.scorecard.notes[SORTED] = finding
     summary.flush()
     return summary
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from riskcert.judging import Caveat, Kind
 from riskcert.merging import merge
 from riskcert.monitor import RiskMonitor
 from riskcert.monitor.report import SET_ASIDE
@@ -88,7 +89,10 @@ class Summary:
 
     def note(self, topic: str, sentence: str) -> None:
         """Add a sentence to the report: to the monitor's, or with no monitor to the scorecard's."""
-        self.parts[0].notes[topic] = sentence
+        if self.monitor is not None and topic.startswith("!"):
+            self.monitor.account.note(Caveat(Kind.LABELS, sentence, topic[1:]))
+        else:
+            self.parts[0].notes[topic] = sentence
 
     def set_aside(self, counts: Mapping[str, int]) -> None:
         """Report the rows of a log that were not scored, and tell the gates of those in doubt."""

@@ -1,4 +1,8 @@
-"""An alarm that fires when the risk passes a tolerance, with a bound on false alarms."""
+"""An alarm that fires when the risk passes a tolerance, with a bound on false alarms.
+
+A bet that the loss exceeds the tolerance starts at every row. While the risk is within it, their
+wealth is a supermartingale, and so seldom reaches 1/δ. docs/proofs.md has the proof.
+"""
 
 import math
 from operator import mul
@@ -91,6 +95,15 @@ class AlarmRule(Recurrence):
         fired = np.logical_or.accumulate(np.dot(self._prior, wealth) + rest >= self._goal)
         at = int(k[fired.argmax()]) if fired[-1] else 0
         return (at, int(k[-1]), *wealth[:, -1].tolist()), (fired * at,)
+
+    def look_ahead(self, state: State, needed: int, losses: Floats) -> tuple[State, int]:
+        """`scan` over rows whose labels may be out, with the labels that the warm-up ``needed``.
+
+        An outstanding row may yet be rejected, so only labelled ones count towards the warm-up.
+        """
+        labelled = np.cumsum(~np.isnan(losses))
+        state = self.scan(state, np.where(labelled <= needed, np.nan, losses))[0]
+        return state, max(needed - int(labelled[-1]), 0)
 
     def suspects(self, state: State) -> bool:
         """Whether a bet that started lately is halfway, in logarithm, to firing."""

@@ -1,30 +1,39 @@
-"""From a ledger's frame to a row of the table, in the loss's own units."""
+"""A monitor's settings, and the records that they make of a ledger's frames.
+
+A record is in the loss's own units. The same code makes one record from numbers and a table of
+them from arrays, so that a history shows just what was read at each step.
+"""
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from riskcert._numeric import Floats, Numeric, at_most, check_delta, check_range, where
+from riskcert.bounds import any_order
 from riskcert.bounds.anytime import Anytime, deviation
 from riskcert.bounds.base import Bound, Recurrence, Stats
 from riskcert.bounds.bercu_touati import Choice
-from riskcert.bounds.recent import Recent
+from riskcert.bounds.recent import HOPS, Recent, RecentInTime
 from riskcert.bounds.weighted import Weighted
 from riskcert.martingale.weights import weight
 from riskcert.monitor.alarm import AlarmRule
-from riskcert.monitor.ledger import GAPS, Frame, Ledger
+from riskcert.monitor.ledger import GAPS, WINDOW_START, Checkpoint, Frame, Ledger
 from riskcert.monitor.views import FIRST
 
 Table: TypeAlias = dict[str, NDArray[Any]]
 Truth: TypeAlias = Literal["exact", "estimate"] | None
 
 LEAST = "least_probability"
-_HIDDEN = (LEAST, "alarm_at")
+EARLY_ALARM = "alarm_at"
+NEW_ROW_ALARM = "new_row_alarm_at"
+_HIDDEN = (LEAST, EARLY_ALARM, NEW_ROW_ALARM, "pending", *WINDOW_START)
+"""Levels that are no column, unless they are among the extras. Any other is a published bound."""
 ORACLE_SUMS = ("risk", "second_moment", "quadratic", "predictable")
 
 
@@ -66,6 +75,25 @@ def excess(tallies: Mapping[str, Numeric], rows: Numeric) -> Numeric:
     return where(tallies.get("infinite", 0.0) > 0, math.inf, tallies.get("excess", 0.0) / rows)
 
 
+def _as_guess(value: Any) -> float:
+    """NaN if there is none, and infinity, which is refused, if it is no number."""
+    if value is None:
+        return math.nan
+    return float(value) if isinstance(value, Real | np.bool_) else math.inf
+
+
+def _in_window(frame: Frame) -> tuple[Numeric, ...]:
+    """The state that `RecentInTime` reads."""
+    ordinal, _, weight, total, squares = (frame.levels.get(name, 0.0) for name in WINDOW_START)
+    return (
+        ordinal,
+        frame.weight - weight,
+        frame.mean * frame.weight - total,
+        frame.states["squares"][0] - squares,
+        frame.halvings,
+    )
+
+
 @dataclass
 class Columns:
     """The settings that decide what a row holds."""
@@ -80,7 +108,8 @@ class Columns:
     extras: tuple[str, ...] = ()
     """Counts to show, and ``new_rows``, ``new_risk`` or ``uncapped_mean``."""
     any_order: bool = False
-    """Whether the default bounds must also hold if i.i.d. losses were sorted."""
+    """Whether the default bound must hold in any order of the rows."""
+    in_time_order: bool = True
 
     def __post_init__(self) -> None:
         self.delta = float(check_delta(self.delta))
@@ -88,7 +117,9 @@ class Columns:
             message = f"delta={self.delta:g} is the chance of being wrong, not the confidence."
             warnings.warn(f"{message} Did you mean {1 - self.delta:g}?", stacklevel=4)
         self.low, self.high = self.loss_range = check_range(self.loss_range)
-        self.width, self.extras = self.high - self.low, tuple(self.extras)
+        self.width = self.high - self.low
+        self.extras = tuple(self.extras)
+        self.any_order = bool(self.any_order or not self.in_time_order)
         self.a = self.a if self.a == "best" else float(self.a)
         if self.truth not in (None, "exact", "estimate"):
             raise ValueError(f'truth must be "exact", "estimate" or None; got {self.truth!r}.')
@@ -105,11 +136,45 @@ class Columns:
         if self.tolerance is not None:
             self.alarm = AlarmRule(self.tolerance, self.delta, self.loss_range, self.warm_up)
             self.rules["alarm"] = self.alarm
-            self.tolerance, self.warm_up = float(self.tolerance), self.alarm.warm_up
+            self.tolerance = float(self.tolerance)
+            self.warm_up = self.alarm.warm_up
         elif self.warm_up:
             raise ValueError("warm_up delays the alarm, so it needs a tolerance.")
+        spans = [b.seconds for b in self.bounds.values() if isinstance(b, RecentInTime)]
+        self.hop = spans[0] / HOPS if spans else None
+        needing_order = [name for name in self.bounds if self.needs_order(name)]
+        needing_order += ["the alarm"] * (self.alarm is not None)
+        if needing_order and not self.in_time_order:
+            raise ValueError(
+                f"The rows are not in the order of time, which these need: "
+                f"{', '.join(needing_order)}."
+            )
         if any(not type(b).__module__.startswith("riskcert.") for b in self.bounds.values()):
             self._try_out()
+
+    def needs_order(self, column: str) -> bool:
+        """Whether a bound means nothing without the order of the rows, so that it cannot merge."""
+        bound = self.bounds[column]
+        has_state = self._keys[column] != "anytime" and len(bound.start()) > 0
+        return has_state or isinstance(bound, RecentInTime)
+
+    @property
+    def takes_corrections(self) -> bool:
+        """Whether every column can replace a loss, which a user's own state cannot."""
+        others = [rule for key, rule in self.rules.items() if key.startswith("bound:")]
+        return self.truth is None and all(type(rule) is Recent for rule in others)
+
+    def allow_guesses(self) -> None:
+        """From now on a weighted value may be negative. The bets that it could ruin are lost."""
+        if self.weighted is not None and self.weighted.nonnegative:
+            self.default = self.weighted = replace(self.weighted, nonnegative=False)
+            self.bounds = dict.fromkeys(self.bounds, self.weighted)
+
+    def ledger(
+        self, start: Checkpoint | None = None, settled: Callable[[Frame], None] | None = None
+    ) -> Ledger:
+        """A ledger with the states that these columns read."""
+        return Ledger(self.rules, settled, start, self.hop)
 
     def _try_out(self) -> None:
         # A user's bound first meets arrays thousands of rows in; find its faults now.
@@ -145,6 +210,26 @@ class Columns:
                 raise self.refusal(float(values[row]), done + row)
         return values
 
+    def judged(self, values: Any, done: int) -> Floats:
+        """A judge's values on the [0, 1] scale, and NaN for a row that it did not mark."""
+        if self.weighted is None:
+            raise ValueError(
+                "A guess stands in for a row that drew no label, so it needs min_probability=. "
+                "Nothing was recorded."
+            )
+        numbers = values
+        if values.dtype.kind not in "biuf":
+            numbers = np.array([_as_guess(value) for value in values.tolist()])
+        is_bad = (numbers < self.low) | (numbers > self.high)
+        if is_bad.any():
+            row = int(is_bad.argmax())
+            raise ValueError(
+                f"The guess at row {done + row + 1} is {values[row : row + 1].tolist()[0]!r}, not "
+                f"a loss from {self.low:g} to {self.high:g}. Nothing was recorded."
+            )
+        scaled: Floats = self.rescaled(numbers.astype(float))
+        return scaled
+
     def rescaled(self, losses: Numeric) -> Numeric:
         return losses if self.loss_range == (0, 1) else (losses - self.low) / self.width
 
@@ -179,30 +264,32 @@ class Columns:
 
     def upper(self, frame: Frame, delta: float, least: Numeric) -> Numeric:
         """The default bound. ``least`` is the least chance that a row had of being labelled."""
-        margin = self._margin(frame, frame.states["anytime"], delta, least, 1)
         if self.any_order:
-            # With the guess 0, each V_p is at most the sum of squares times the top to the p - 2.
-            v2, top = frame.states["squares"][0], 1 / least if self.weighted else 1.0
-            sums = v2, v2 * top, v2 * top**2
-            margin = np.maximum(margin, self._margin(frame, sums, delta, least, 1))
-        return self.in_units(frame.mean + margin)
+            sums = frame.weight, frame.mean * frame.weight, frame.states["squares"][0]
+            bound = any_order.upper(*sums, delta, frame.halvings, self.weighted, least)
+        else:
+            bound = frame.mean + self._margin(frame, frame.states["anytime"], delta, least, 1)
+        return self.in_units(bound)
 
     def lower(self, frame: Frame, delta: float, least: Numeric) -> Numeric:
         mean = frame.mean - frame.tallies.get(GAPS["lower"], 0.0) / frame.weight
-        state = frame.states.get("lower", frame.states["anytime"])
-        margin = self._margin(frame, state, delta, least, -1)
-        if self.any_order:  # with the guess 1/2, or 0 for weighted values
-            v2 = frame.states["squares"][0] if self.weighted else frame.weight / 4
-            top = 1 / least if self.weighted else 0.5
-            sums = v2, 0 * v2 if self.weighted else -v2 * top, v2 * top**2
-            margin = np.maximum(margin, self._margin(frame, sums, delta, least, -1))
-        return self.in_units(-at_most(margin - mean, 0.0))
+        if self.any_order:
+            squares = frame.states["squares"][0] - frame.tallies.get("square_gap", 0.0)
+            sums = frame.weight, mean * frame.weight, squares
+            bound = any_order.lower(*sums, delta, frame.halvings, self.weighted, least)
+        else:
+            state = frame.states.get("lower", frame.states["anytime"])
+            bound = max(mean - self._margin(frame, state, delta, least, -1), 0.0)
+        return self.in_units(bound)
 
     def row(self, frame: Frame) -> dict[str, Numeric]:
         """Every column, as numbers or arrays as the frame has them."""
-        levels, mean = frame.levels, self.in_units(frame.mean)
+        levels = frame.levels
+        mean = self.in_units(frame.mean)
         exact = frame.tallies.get("second_moment", 0.0) / frame.n if self.truth == "exact" else None
         row = {"n": frame.n, "empirical_risk": mean} | self._uppers(frame, exact, levels.get(LEAST))
+        if self.hop:
+            row["recent_rows"] = frame.n - levels.get("window_n", 0.0)
         if not (self.extras or levels or frame.vouched or self.truth or self.alarm):
             return row
         figures = {"new_rows": frame.n, "new_risk": mean}
@@ -217,7 +304,8 @@ class Columns:
         if self.truth:
             row |= self._oracle(frame)
         if self.alarm is not None:
-            row["alarm"] = (frame.states["alarm"][0] + levels.get("alarm_at", 0.0) > 0) * 1.0
+            others = levels.get(EARLY_ALARM, 0.0) + levels.get(NEW_ROW_ALARM, 0.0)
+            row["alarm"] = (frame.states["alarm"][0] + others > 0) * 1.0
         row |= {name: v for name, v in levels.items() if name not in (*self.extras, *_HIDDEN)}
         if "uncapped_mean" in self.extras:
             figures["uncapped_mean"] = mean + excess(frame.tallies, frame.weight)
@@ -243,19 +331,22 @@ class Columns:
     def _uppers(self, frame: Frame, second_moment: Numeric, least: Numeric) -> dict[str, Numeric]:
         if self.weighted:
             return dict.fromkeys(self.bounds, self.upper(frame, self.delta, least))
-        n, low, high, width, delta = frame.n, self.low, self.high, self.width, self.delta
+        n = frame.n
+        high = self.high
         shared = n, frame.mean, frame.states["squares"][0] / n, second_moment
-        stateless, uppers = Stats(*shared), {}
+        stateless = Stats(*shared)
+        uppers = {}
         for column, bound in self.bounds.items():
             state = frame.states.get(self._keys[column])
+            if type(bound) is RecentInTime:
+                state = _in_window(frame)
             # Rows of unequal weight have only the default bound, which then stands for the others.
-            is_default = self.any_order and self._keys[column] == "anytime"
-            if is_default or (frame.halvings and not isinstance(bound, Recent)):
-                value = self.upper(frame, delta, least)
+            is_replaced = frame.halvings and not isinstance(bound, Recent | RecentInTime)
+            if is_replaced or (self.any_order and self._keys[column] == "anytime"):
+                value = self.upper(frame, self.delta, least)
             else:
-                value = low + width * bound.upper(
-                    Stats(*shared, state) if state else stateless, delta
-                )
+                stats = Stats(*shared, state) if state else stateless
+                value = self.low + self.width * bound.upper(stats, self.delta)
             if type(n) is int:
                 uppers[column] = float(value) if value < high else high
             else:  # adding zeros gives a constant the shape of the other columns
@@ -296,10 +387,12 @@ class Columns:
         """The row before any loss: every bound is the top of the range."""
         row: dict[str, Any] = {"n": 0, "empirical_risk": np.nan}
         row |= dict.fromkeys(self.bounds, self.high)
+        if self.hop:
+            row["recent_rows"] = 0.0
         if self.truth:
             row |= dict.fromkeys(self._oracle(Frame(1, 1.0, 0.0, {}, {}, {}, {}, 0)), np.nan)
         if self.alarm is not None:
-            row["alarm"] = float("alarm_at" in levels)
+            row["alarm"] = float(EARLY_ALARM in levels)
         row |= {name: v for name, v in levels.items() if name not in (*self.extras, *_HIDDEN)}
         figures = {"new_risk": np.nan, "uncapped_mean": np.nan, **levels}
         return row | {name: figures.get(name, 0) for name in self.extras}

@@ -1,14 +1,41 @@
-"""A pass or a fail, which allows for everything that the certificate leaves out."""
+"""A pass or a fail on the risk.
 
-from dataclasses import dataclass
-from typing import Self
+The monitor gives the judge its interval, and the test of its latest rows. The judge allows for all
+that the certificate leaves out, and its ruling is put into words here.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 from riskcert._numeric import check_target
-from riskcert.monitor.report import TRIVIAL, Report, rounded_up
+from riskcert._printing import rounded_down, rounded_up
+from riskcert.bounds import any_order
+from riskcert.judging import (
+    MET,
+    Caveat,
+    Decision,
+    Evidence,
+    Kind,
+    Requirement,
+    judge,
+    mean_allowing,
+)
+from riskcert.monitor import notes
+from riskcert.monitor.columns import LEAST
+from riskcert.monitor.core import MonitorCore
+from riskcert.monitor.latest import Stretches
+from riskcert.monitor.views import FIRST, OUTSIDE
+from riskcert.storage import opened, seal
+
+_VIEWS = 3  # all rows, first visits, and rows outside a second pass share the latest rows' δ
 
 
 @dataclass(frozen=True, repr=False)
-class Gate:
+class Gate(Decision):
     """What `RiskMonitor.gate` returns. It is true if the model passes, and prints its verdict.
 
     Attributes
@@ -17,10 +44,16 @@ class Gate:
         The limit.
     upper : float
         The anytime bound, with a cap's excess added back and uncovered predictions at their worst.
+    status : str
+        ``"met"``, ``"refuted"`` or ``"undecided"``.
     reasons : list of str
         Why the model fails; empty if it passes.
+    rows_needed : int or None
+        If only the bound's width leaves it undecided: about how many more rows would settle it.
     caveat : str
         If a trivial model may be as good, a sentence that says so.
+    scope : str
+        Which predictions it is about, if not all.
 
     Examples
     --------
@@ -29,58 +62,128 @@ class Gate:
     >>> monitor.update_many([0, 1, 0, 0] * 250)
     >>> monitor.gate(0.25)
     Not certified: the anytime bound is 0.2928, above the limit of 0.25.
+    >>> monitor.gate(0.28).rows_needed
+    1035
     """
 
     max_risk: float
     upper: float
     reasons: list[str]
-    caveat: str = ""
+    caveat: str
+    outcome: str
+    rows_needed: int | None = None
+    scope: str = ""
 
-    @classmethod
-    def of(
-        cls,
-        report: Report,
-        max_risk: float,
-        excess: float,
-        n: float,
-        uncovered: int,
-        overturned: int,
-    ) -> Self:
-        limit = check_target("max_risk", max_risk, report.loss_range)
-        (low, high), counts = report.loss_range, report.counts
-        uncapped = worst = report.upper + excess
-        if uncovered or overturned:
-            shortfall = uncovered * max(high - uncapped, 0.0) + overturned * (high - low)
-            worst += shortfall / max(n + uncovered, 1)
-        bound, above = f"the anytime bound is {rounded_up(report.upper)}", f"the limit of {limit:g}"
-        reasons = []
-        if report.upper > limit:
-            reasons.append(f"{bound}, above {above}")
-        elif uncapped > limit:
-            reasons.append(
-                f"{bound} for the capped loss, but {rounded_up(uncapped)} with what the cap took "
-                f"off, which is above {above}"
-            )
-        elif worst > limit:
-            reasons.append(
-                f"{bound}, but it does not cover {uncovered + overturned:,} predictions, which "
-                f"could raise it to {rounded_up(worst)}, above {above}"
-            )
-        if report.alarm_at is not None:
-            reasons.append(f"the alarm fired at row {report.alarm_at:,}")
-        if counts.get("alarms"):
-            reasons.append(f"the alarm had fired in {counts['alarms']:,} of the merged parts")
-        return cls(
-            limit, worst, reasons, next((w for w in report.warnings if w.startswith(TRIVIAL)), "")
-        )
+    @property
+    def status(self) -> str:
+        return self.outcome
 
-    def __bool__(self) -> bool:
-        return not self.reasons
+    @property
+    def required(self) -> str:
+        return f"risk <= {self.max_risk:g}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return seal("gate", asdict(self))
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        with opened("gate", state, pickled=True) as saved:
+            self.__dict__.update({name: saved[name] for name in self.__dataclass_fields__})
 
     def __repr__(self) -> str:
-        if self.reasons:
-            return f"Not certified: {'; '.join(self.reasons)}."
-        return (
-            f"Certified: the risk is at most {rounded_up(self.upper)}, within the limit of "
-            f"{self.max_risk:g}. {self.caveat}"
-        ).strip()
+        if self.status == MET:
+            risk = f"the risk {self.scope}".strip()
+            return (
+                f"Certified: {risk} is at most {rounded_up(self.upper)}, within the limit of "
+                f"{self.max_risk:g}. {self.caveat}"
+            ).strip()
+        verdict = f"Not certified: {'; '.join(self.reasons)}."
+        if self.rows_needed is not None:
+            verdict += f" About {self.rows_needed:,} more rows would settle it."
+        return verdict
+
+
+def decide(monitor: MonitorCore, max_risk: float, pending: bool) -> Gate:
+    """`RiskMonitor.gate`, with the lock held."""
+    limit = check_target("max_risk", max_risk, monitor.loss_range)
+    monitor.note_alarms()
+    account = monitor.account
+    upper, binding = max(
+        ((monitor.upper_of(each, monitor.delta), each) for each in monitor.ledgers()),
+        key=lambda pair: pair[0],
+    )
+    lower = monitor.lower
+    excess = monitor.excess()
+    # Repeats must not dilute what is left out, any more than rows that were predicted afresh.
+    unserved = account.left_out().unserved
+    rows = min([monitor.n, *(view.rows + unserved for view in monitor.views.in_play.values())])
+    allowing = partial(mean_allowing, lower, upper + excess, rows, monitor.loss_range)
+    doubts = partial(_latest_rows, monitor, limit)
+    evidence = Evidence(monitor.n, monitor.mean_of(binding), lower, upper, allowing, excess, doubts)
+    ruling = judge(Requirement("<=", limit), evidence, account, pending)
+
+    worst = allowing(account.left_out(pending))[1]
+    scope = notes.scope(monitor)[1]
+    bound = f"the anytime bound {scope}".strip() + f" is {rounded_up(upper)}"
+    above = f"above the limit of {limit:g}"
+    reasons = []
+    if upper > limit:
+        reasons.append(f"{bound}, {above}")
+    elif not monitor.n:
+        reasons.append("no row has been scored")
+    for reason in ruling.reasons:
+        if reason.kind is Kind.EXCESS:
+            reasons.append(
+                f"{bound} for the capped loss, but {rounded_up(upper + excess)} with what the cap "
+                f"took off, which is {above}"
+            )
+        elif reason.kind is Kind.LEFT_OUT:
+            reasons.append(
+                f"{bound}, but {reason}, which could raise it to {rounded_up(worst)}, {above}"
+            )
+        else:
+            reasons.append(reason.text[0].lower() + reason.text[1:].removesuffix("."))
+    trivial = notes.trivial(monitor, upper)
+    caveat = "" if trivial is None else trivial.text
+    return Gate(limit, worst, reasons, caveat, ruling.status, ruling.rows_needed, scope)
+
+
+def refuting(monitor: MonitorCore, stretches: Stretches, halvings: int) -> Any:
+    """The lower bound on the risk over each stretch, on [0, 1]."""
+    sums = stretches.weight, stretches.total, stretches.squares
+    delta = stretches.share * monitor.delta / _VIEWS
+    least = monitor.ledger.block.levels.get(LEAST)
+    return any_order.lower(*sums, delta, halvings, monitor.columns.weighted, least)
+
+
+def _latest_rows(monitor: MonitorCore, limit: float) -> Iterator[Caveat]:
+    """A caveat if the rows since some point refute the limit, over all rows or in any view."""
+    if not monitor.columns.in_time_order:
+        return
+    first = "groups' first rows" if monitor.views.findings.grouped else "new rows"
+    words = {None: "rows", FIRST: first, OUTSIDE: "rows outside a second pass"}
+    for name, ledger in [(None, monitor.ledger), *monitor.views.in_play.items()]:
+        stretches = ledger.block.stretches()
+        halvings = ledger.block.start.halvings
+        lowers = monitor.columns.in_units(refuting(monitor, stretches, halvings))
+        if not len(lowers) or lowers.max() <= limit:
+            continue
+        worst = int(lowers.argmax())
+        rows = f"{stretches.weight[worst] * 2**halvings:,.0f} {words[name]}"
+        since = _since(float(stretches.step[worst]), float(stretches.time[worst]))
+        text = (
+            f"The latest rows refute it: the risk is at least {rounded_down(lowers[worst])} on the "
+            f"last {rows}{since}"
+        )
+        if monitor.columns.any_order:
+            text += " (if the rows are not in the order of time, pass in_time_order=False)"
+        yield Caveat(Kind.LATEST_ROWS, f"{text}.")
+        return
+
+
+def _since(step: float, time: float) -> str:
+    if step < 0:
+        return " of one or more of the merged parts"
+    if math.isnan(time):
+        return f", since row {step + 1:,.0f}"
+    moment = f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    return f", since row {step + 1:,.0f} ({moment})"

@@ -9,25 +9,31 @@ from riskcert._numeric import checked
 from riskcert.monitor.columns import Columns, Table, join, pick
 from riskcert.monitor.ledger import Frame
 
-Length: TypeAlias = int | Literal["all"]
+Length: TypeAlias = int | bool | Literal["all"]
+DEFAULT_LENGTH = 10_000
 
 
 class History:
     """Keeps every step up to ``length``; past that, at most ``length`` steps.
 
     The steps kept are evenly spaced, with a denser start for logarithmic axes. They depend only on
-    the run's length, not on how its losses arrived.
+    the run's length, not on how its losses arrived. A length of ``False`` keeps none.
     """
 
     def __init__(self, columns: Columns, length: Length) -> None:
-        if length != "all":
-            length = int(checked("history", length, lambda v: v >= 200, 'at least 200, or "all"'))
+        if length is True:
+            length = DEFAULT_LENGTH
+        elif length is not False and length != "all":
+            condition = 'at least 200, or "all", or False'
+            length = int(checked("history", length, lambda v: v >= 200, condition))
         self.length: Length = length
         self.tables: list[Table] = []
         self._columns = columns
 
     def kept(self, steps: NDArray[Any], n: int) -> Any:
         """Which of ``steps`` stay in a run of ``n``."""
+        if self.length is False:
+            return np.zeros(len(steps), bool)
         if self.length == "all" or n <= self.length:
             return np.ones(len(steps), bool)
         stride = 1 << (2 * n // self.length).bit_length()

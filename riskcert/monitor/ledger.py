@@ -4,9 +4,11 @@ Adding a loss only appends it to the current block. Everything else is worked ou
 when it is read, or with NumPy when the block is full. Blocks end at fixed multiples of `BLOCK`, so
 the arithmetic is the same however the losses arrive, and a long sum is rounded in short pieces.
 
-Each change is one append or one assignment, so an interrupt never leaves half of one.
+Beside its loss, a row can add to *tallies*, which are named sums; set *levels*, which are named
+values that hold from then on; and bear *stamps*, which are its time and its step in the stream.
 """
 
+import copy
 import math
 from array import array
 from collections.abc import Callable, Iterator, Mapping
@@ -16,12 +18,16 @@ import numpy as np
 
 from riskcert._numeric import Floats, Numeric, running_sum
 from riskcert.bounds.base import Recurrence, State
+from riskcert.bounds.recent import Recent
+from riskcert.monitor.latest import Clock, Hop, Stretches
 
 BLOCK = 4096
 _LOOP_LIMIT = 48  # below this many losses a Python loop beats NumPy's fixed cost
 
 GAPS = {"lower": "lower_gap", "alarm": "alarm_gap"}
 """States that read each loss less a tally: an unknown loss is 1 above, and 0 for these."""
+WINDOW_START = tuple(f"window_{name}" for name in Hop._fields[1:])
+"""The levels that hold the first hop of a window in time."""
 
 
 class Frame(NamedTuple):
@@ -61,6 +67,8 @@ class Checkpoint(NamedTuple):
     tallies: dict[str, float]
     levels: dict[str, float]
     halvings: int
+    stretches: Stretches = Stretches.of()
+    clock: Clock = Clock()
 
     def frame(self) -> Frame:
         mean = (self.total + self.partial) / self.weight
@@ -68,68 +76,170 @@ class Checkpoint(NamedTuple):
         return Frame(self.n, self.weight, mean, *parts, {}, self.halvings)
 
 
+class Correction(NamedTuple):
+    """What new labels add to the sums, with a column for each row."""
+
+    upper: Floats
+    """To the total, the squares, V₂, V₃ and V₄, where an unknown loss is the worst."""
+    lower: Floats
+    """To the same, where it is the best."""
+    tallies: dict[str, Floats]
+    steps: Floats | None
+    """Each row's position in the whole stream, if it is known."""
+
+    def take(self, mask: Any) -> "Correction":
+        tallies = {name: values[mask] for name, values in self.tallies.items()}
+        steps = None if self.steps is None else self.steps[mask]
+        return Correction(self.upper[:, mask], self.lower[:, mask], tallies, steps)
+
+
+class _Origin(NamedTuple):
+    """Where a scan of one state starts: at the block's first row, or at its last correction."""
+
+    done: int
+    state: State
+    total: float
+    fields: tuple[Floats, ...] = ()
+    """The running total and the state's fields, at each row before."""
+
+
 class Block:
     """A checkpoint, and the rows that have come since."""
 
     def __init__(self, start: Checkpoint, rules: Mapping[str, Recurrence]) -> None:
-        self.start, self.rules = start, rules
-        self.capacity, self._step = BLOCK - start.n % BLOCK, rules["anytime"].step
+        self.start = start
+        self.rules = rules
+        self.capacity = BLOCK - start.n % BLOCK
+        self._step = rules["anytime"].step
         self.losses = array("d")
         self.amounts: dict[str, Floats] = {}
         """What each row adds to a tally."""
+        self.adjustments: dict[str, Floats] = {}
+        """What corrections added to a tally, just before each row."""
         self.changes: dict[str, dict[int, float]] = {}
         """The rows at which a level took a new value."""
+        self.stamps: dict[str, Floats] = {}
         self.vouched: dict[tuple[str, Ledger], Any] = {}
-        self.tallies, self.levels = dict(start.tallies), dict(start.levels)
+        self.tallies = dict(start.tallies)
+        self.levels = dict(start.levels)
+        self.clock = start.clock
         self.known = {key: (0, state, start.partial) for key, state in start.states.items()}
         """For each state, how many rows it has read, its value then, and their sum."""
+        self._origins = {key: _Origin(*known) for key, known in self.known.items()}
+        self._stretches = 0, start.stretches
+
+    def twin(self) -> Self:
+        """A copy that has no alarm."""
+        twin = copy.copy(self)
+        states = {key: state for key, state in self.start.states.items() if key != "alarm"}
+        twin.start = self.start._replace(states=states)
+        twin.known = {key: known for key, known in self.known.items() if key != "alarm"}
+        twin._origins = dict(self._origins)
+        twin.vouched = {}
+        for name in ("losses", "amounts", "adjustments", "changes", "stamps", "tallies", "levels"):
+            setattr(twin, name, copy.deepcopy(getattr(self, name)))
+        return twin
+
+    def split_sides(self) -> None:
+        """Give the lower bound a state of its own. Until a loss is unknown it needs none."""
+        if "lower" not in self.known:
+            origin = self._origins["lower"] = self._origins["anytime"]
+            self.known["lower"] = origin[:3]
+
+    def amounts_of(self, name: str) -> Floats:
+        if name not in self.amounts:
+            if name == GAPS["lower"]:
+                self.split_sides()
+            self.tallies.setdefault(name, 0.0)
+            self.amounts[name] = np.zeros(BLOCK)
+        return self.amounts[name]
+
+    def stamps_of(self, name: str) -> Floats:
+        if name not in self.stamps:
+            self.stamps[name] = np.full(BLOCK, np.nan)
+        return self.stamps[name]
 
     def tail(self, key: str, done: int) -> Floats:
+        """The losses past the first ``done``, as the state ``key`` reads them."""
         losses = np.frombuffer(self.losses[done:])
-        if (gaps := self.amounts.get(GAPS.get(key, ""))) is None:
+        gaps = self.amounts.get(GAPS.get(key, ""))
+        if gaps is None:
             return losses
         return losses - gaps[done : done + len(losses)]
 
     def read(self, key: str) -> tuple[int, State, float]:
         """`known`, brought up to date."""
-        (done, state, total), rule = self.known[key], self.rules[key]
+        known = self.known  # a correction replaces it, so that a reader with no lock undoes none
+        done, state, total = known[key]
+        rule = self.rules[key]
         if len(self.losses) - done >= _LOOP_LIMIT:
             tail = self.tail(key, done)
-            state, done = rule.scan(state, tail)[0], done + len(tail)
+            state = rule.scan(state, tail)[0]
             total = float(running_sum(total, tail.copy())[-1])
+            done += len(tail)
         else:
             for loss in self.tail(key, done).tolist() if key in GAPS else self.losses[done:]:
-                done, state, total = done + 1, rule.step(state, loss), total + loss
-        known = self.known[key] = done, state, total
-        return known
+                state = rule.step(state, loss)
+                total += loss
+                done += 1
+        latest = known[key] = done, state, total
+        return latest
 
     def latest(self) -> tuple[int, State, float]:
         """`read` for the default bound, quicker if it is read at every step."""
-        done, state, total = self.known["anytime"]
+        known = self.known
+        done, state, total = known["anytime"]
         if len(self.losses) != done + 1:
             return self.read("anytime")
         loss = self.losses[done]
-        known = self.known["anytime"] = done + 1, self._step(state, loss), total + loss
-        return known
+        latest = known["anytime"] = done + 1, self._step(state, loss), total + loss
+        return latest
+
+    def stretches(self) -> Stretches:
+        """The sums over the latest rows, as of the last one."""
+        done, stretches = self._stretches
+        steps, times = (self.stamps_of(name)[done:] for name in ("step", "time"))
+        return stretches.extended(self.start.n + done, self.tail("lower", done), steps, times)
 
     def checkpoint(self) -> Checkpoint:
-        start, (done, _, partial) = self.start, self.read("anytime")
-        states = {key: self.read(key)[1] for key in self.known}
-        sums = start.n + done, start.weight + done, start.total, start.carry, partial
-        return Checkpoint(*sums, states, dict(self.tallies), dict(self.levels), start.halvings)
+        done, _, partial = self.read("anytime")
+        return self.start._replace(
+            n=self.start.n + done,
+            weight=self.start.weight + done,
+            partial=partial,
+            states={key: self.read(key)[1] for key in self.known},
+            tallies=dict(self.tallies),
+            levels=dict(self.levels),
+            stretches=self.stretches(),
+            clock=self.clock,
+        )
+
+    def _scanned(self, key: str) -> _Origin:
+        """The state ``key`` and its fields, up to the last row."""
+        origin = self._origins[key]
+        tail = self.tail(key, origin.done)
+        if not len(tail):
+            return origin
+        state, fields = self.rules[key].scan(origin.state, tail)
+        # Only the default bound's total is read.
+        totals = running_sum(origin.total, tail.copy()) if key == "anytime" else tail
+        fields = totals, *fields
+        if origin.done:
+            fields = tuple(map(np.concatenate, zip(origin.fields, fields, strict=True)))
+        return _Origin(origin.done + len(tail), state, float(totals[-1]), fields)
 
     def scan(self) -> Frame:
         """The frame of every row."""
-        start, size = self.start, len(self.losses)
-        steps, states = np.arange(1, size + 1), {}
-        totals = running_sum(start.partial, self.tail("anytime", 0))
-        for key in list(self.known):
-            first = start.states.get(key, start.states["anytime"])
-            last, states[key] = self.rules[key].scan(first, self.tail(key, 0))
-            self.known[key] = size, last, float(totals[-1])
+        start = self.start
+        size = len(self.losses)
+        steps = np.arange(1, size + 1)
+        scans = {key: self._scanned(key) for key in self.known}
+        self.known = {key: scan[:3] for key, scan in scans.items()}
+        states: dict[str, State] = {key: scan.fields[1:] for key, scan in scans.items()}
+
         tallies = {name: np.full(size, start.tallies.get(name, 0.0)) for name in self.tallies}
-        for name, amounts in self.amounts.items():
-            tallies[name] = start.tallies.get(name, 0.0) + amounts[:size].cumsum()
+        for name, amounts in (*self.amounts.items(), *self.adjustments.items()):
+            tallies[name] += amounts[:size].cumsum()
         levels = {}
         for name in self.levels:
             changes = {-1: start.levels.get(name, 0.0)} | self.changes.get(name, {})
@@ -137,9 +247,38 @@ class Block:
             levels[name] = np.broadcast_to(np.array(list(changes.values()), float)[at], size)
         vouched = {view: counts[:size] for view, counts in self.vouched.items()}
         weight = start.weight + steps
-        mean = (start.total + totals) / weight
+        mean = (start.total + scans["anytime"].fields[0]) / weight
         parts = states, tallies, levels, vouched
         return Frame(start.n + steps, weight, mean, *parts, start.halvings)
+
+    def correct(self, correction: Correction, positions: Floats) -> None:
+        """Amend every state but the alarm's. ``positions`` place the rows for the windows."""
+        if GAPS["lower"] in correction.tallies:
+            self.split_sides()
+        origins = {}
+        for key in self.known.keys() - {"alarm"}:
+            origin = self._scanned(key)
+            changes = correction.lower if key == "lower" else correction.upper
+            total, squares, *powers = changes.sum(axis=1).tolist()
+            rule = self.rules[key]
+            if isinstance(rule, Recent):
+                state = rule.corrected(origin.state, positions, np.delete(changes, 1, axis=0))
+            elif key == "squares":
+                state = (origin.state[0] + squares,)
+            else:
+                state = (*np.add(origin.state[:3], powers).tolist(), *origin.state[3:])
+            origins[key] = origin._replace(state=state, total=origin.total + total)
+        stretches = self.stretches()
+        if correction.steps is not None:
+            stretches = stretches.corrected(correction.steps, correction.lower[:2])
+
+        self._origins |= origins
+        self.known = self.known | {key: origin[:3] for key, origin in origins.items()}
+        self._stretches = len(self.losses), stretches
+        for name, amounts in correction.tallies.items():
+            amount = float(amounts.sum())
+            self.adjustments.setdefault(name, np.zeros(BLOCK + 1))[len(self.losses)] += amount
+            self.tallies[name] = self.tallies.get(name, 0.0) + amount
 
 
 class _Squares(Recurrence):
@@ -155,22 +294,28 @@ class _Squares(Recurrence):
 
 
 class Ledger:
-    """Losses in, frames out. ``settled`` is given the frame of each block once it is full."""
+    """Losses in, frames out.
+
+    ``settled`` is given the frame of each block once it is full. For a window in time, ``hop`` is
+    the seconds in one of its hops, and every row has the stamp ``"time"``.
+    """
 
     def __init__(
         self,
         rules: Mapping[str, Recurrence],
         settled: Callable[[Frame], None] | None = None,
         start: Checkpoint | None = None,
+        hop: float | None = None,
     ) -> None:
         rules = {"squares": _Squares(), **rules}
         if start is None:
-            # Until a loss is unknown, the lower bound reads the upper bound's state.
             states = {key: rule.start() for key, rule in rules.items() if key != "lower"}
             start = Checkpoint(0, 0.0, 0.0, 0.0, 0.0, states, {}, {}, 0)
-        self._rules, self._settled = rules | {"lower": rules["anytime"]}, settled
-        self.block = Block(start, self._rules)
+        self._rules = rules | {"lower": rules["anytime"]}
+        self._settled = settled
+        self._hop = hop
         self._earlier: list[Block] = []
+        self.block = Block(start, self._rules)
 
     @property
     def n(self) -> int:
@@ -183,42 +328,94 @@ class Ledger:
         start = self.block.start
         return (start.weight + len(self.block.losses)) * (1 << start.halvings)
 
-    @property
-    def room(self) -> int:
-        """How many losses `extend` takes."""
-        return self.block.capacity - len(self.block.losses) or BLOCK
+    def make_room(self) -> int:
+        """Begin a new block if this one is full, and say how many losses it has room for."""
+        if len(self.block.losses) == self.block.capacity:
+            self._roll()
+        return self.block.capacity - len(self.block.losses)
 
-    def append(self, loss: float, amounts: Mapping[str, float] | None = None) -> None:
+    def append(
+        self,
+        loss: float,
+        amounts: Mapping[str, float] | None = None,
+        stamps: Mapping[str, float] | None = None,
+    ) -> None:
         block = self.block
-        if len(block.losses) == block.capacity:
+        at = len(block.losses)
+        if at == block.capacity:
             block = self._roll()
+            at = 0
+        if stamps:
+            if self._hop:
+                self._move_clock(stamps["time"] // self._hop)
+            for name, stamp in stamps.items():
+                block.stamps_of(name)[at] = stamp
         block.losses.append(loss)
         if amounts:
             for name, amount in amounts.items():
                 if amount:
-                    self._amounts(name)[len(block.losses) - 1] = amount
+                    block.amounts_of(name)[at] = amount
                     block.tallies[name] += amount
 
-    def extend(self, losses: Floats, amounts: Mapping[str, Any] | None = None) -> None:
-        """Append between 1 and `room` losses."""
-        block = self.block
-        if len(block.losses) == block.capacity:
-            block = self._roll()
-        at = len(block.losses)
-        block.losses.frombytes(losses.tobytes())
-        for name, values in (amounts or {}).items():
-            if values.any():
-                self._amounts(name)[at : at + len(losses)] = values
-                block.tallies[name] += float(values.sum())
+    def extend(
+        self,
+        losses: Floats,
+        amounts: Mapping[str, Any] | None = None,
+        stamps: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`append` for columns."""
+        amounts = amounts or {}
+        stamps = stamps or {}
+        done = 0
+        while done < len(losses):
+            size = min(len(losses) - done, self.make_room())
+            if self._hop:
+                size = self._rows_in_one_hop(stamps["time"][done : done + size] // self._hop)
+            block = self.block
+            source = slice(done, done + size)
+            target = slice(len(block.losses), len(block.losses) + size)
+            for name, values in stamps.items():
+                block.stamps_of(name)[target] = values[source]
+            block.losses.frombytes(losses[source].tobytes())
+            for name, values in amounts.items():
+                if values[source].any():
+                    block.amounts_of(name)[target] = values[source]
+                    block.tallies[name] += float(values[source].sum())
+            done += size
 
-    def _amounts(self, name: str) -> Floats:
+    def _rows_in_one_hop(self, numbers: Floats) -> int:
+        """Move the clock for the first of these rows, and count those that then leave it alone."""
+        self._move_clock(float(numbers[0]))
+        moves = self.block.clock.is_moved_by(numbers)
+        return max(int(moves.argmax()), 1) if moves.any() else len(numbers)
+
+    def _move_clock(self, number: float) -> None:
         block = self.block
-        if name not in block.amounts:
-            if name == GAPS["lower"] and "lower" not in block.known:
-                block.known["lower"] = 0, block.start.states["anytime"], 0.0
-            block.tallies.setdefault(name, 0.0)
-            block.amounts[name] = np.zeros(BLOCK)
-        return block.amounts[name]
+        if block.clock.proposed is not None or block.clock.is_moved_by(number):
+            done, _, partial = block.read("anytime")
+            squares = block.read("squares")[1][0]
+            sums = self.n, block.start.weight + done, block.start.total + partial, squares
+            self._set_clock(block.clock.seeing(number, sums))
+
+    def _set_clock(self, clock: Clock) -> None:
+        if clock.hops[0] != self.block.clock.hops[0]:
+            for name, value in zip(WINDOW_START, clock.hops[0][1:], strict=True):
+                self.set_level(name, value)
+        self.block.clock = clock
+
+    def correct(self, correction: Correction, is_whole: bool) -> None:
+        """Replace some earlier losses. Unless it ``is_whole``, this ledger has only some rows."""
+        steps = correction.steps
+        earliest, latest = np.array([0.0]), np.array([self.n - 1.0])
+        if steps is not None and is_whole:
+            earliest = latest = steps
+        elif steps is not None:
+            earliest, latest = self.block.stretches().bracket(steps, self.n)
+        # Where a row may or may not be in a window, only a rise in its loss counts there.
+        positions = np.where(correction.upper[0] > 0, latest, earliest)
+        self.block.correct(correction, positions)
+        if self._hop:
+            self._set_clock(self.block.clock.corrected(positions, correction.upper[:2]))
 
     def set_level(self, name: str, value: float, ahead: int = 0) -> None:
         """Give a level this value from the coming row on, or from ``ahead`` rows after it."""
@@ -228,7 +425,8 @@ class Ledger:
 
     def note_view(self, view: tuple[str, "Ledger"], counts: Numeric, rows: int = 1) -> None:
         """At the last ``rows`` steps, ``view`` was in play and had these numbers of rows."""
-        block, end = self.block, len(self.block.losses)
+        block = self.block
+        end = len(block.losses)
         if view not in block.vouched:
             block.vouched[view] = np.full(BLOCK, -1)
         block.vouched[view][end - 1 if rows == 1 else slice(end - rows, end)] = counts
@@ -236,10 +434,12 @@ class Ledger:
     def now(self) -> Frame:
         """The frame of the last step. It shares the block's tallies and levels."""
         block = self.block
-        start, (done, state, partial) = block.start, block.latest()
+        start = block.start
+        done, state, partial = block.latest()
         states = {key: state if key == "anytime" else block.read(key)[1] for key in block.known}
         weight = start.weight + done
-        mean, parts = (start.total + partial) / weight, (states, block.tallies, block.levels)
+        mean = (start.total + partial) / weight
+        parts = states, block.tallies, block.levels
         return Frame(start.n + done, weight, mean, *parts, {}, start.halvings)
 
     def _blocks(self) -> list[Block]:
@@ -256,21 +456,25 @@ class Ledger:
     def frames_at(self, counts: Numeric) -> Iterator[tuple[Numeric, Frame]]:
         """Frames for those of the steps ``counts`` that are above 0, each with its places."""
         blocks = self._blocks()
-        if (early := (counts > 0) & (counts <= blocks[0].start.n)).any():
+        early = (counts > 0) & (counts <= blocks[0].start.n)
+        if early.any():
             yield early, blocks[0].start.frame()
         for block in blocks:
             rows = counts - block.start.n - 1
-            if (inside := (rows >= 0) & (rows < len(block.losses))).any():
+            inside = (rows >= 0) & (rows < len(block.losses))
+            if inside.any():
                 yield inside, block.scan().take(rows[inside])
 
     def tally_since(self, name: str, n: int) -> float:
-        """What the rows past step ``n`` added to a tally; all of it if that is too far back."""
-        total = self.block.tallies.get(name, 0.0)
-        for block in reversed(self._blocks()):
-            if block.start.n <= n:
-                before = block.amounts.get(name, np.zeros(1))[: n - block.start.n]
-                return max(total - block.start.tallies.get(name, 0.0) - float(np.sum(before)), 0.0)
-        return total
+        """At least what the rows past step ``n`` added to a tally that no row takes from."""
+        blocks = self._blocks()
+        total = blocks[0].start.tallies.get(name, 0.0) if n < blocks[0].start.n else 0.0
+        for block in blocks:
+            for part in (block.amounts, block.adjustments):
+                if name in part:
+                    # A correction may concern an earlier row, so only a rise counts.
+                    total += float(part[name][max(n - block.start.n, 0) :].clip(0).sum())
+        return max(min(total, self.block.tallies.get(name, 0.0)), 0.0)
 
     def _roll(self) -> Block:
         if self._settled is not None:
@@ -278,9 +482,8 @@ class Ledger:
         end = self.block.checkpoint()
         parts = end.total, end.carry, end.partial
         total = math.fsum(parts)
-        return self._go_on(
-            end._replace(total=total, carry=math.fsum((*parts, -total)), partial=0.0)
-        )
+        carry = math.fsum((*parts, -total))
+        return self._go_on(end._replace(total=total, carry=carry, partial=0.0))
 
     def _go_on(self, start: Checkpoint) -> Block:
         self._earlier = [b for b in self._blocks() if b.start.n + b.capacity > start.n - 2 * BLOCK]
@@ -289,21 +492,30 @@ class Ledger:
 
     def twin(self) -> Self:
         """A copy of the sums, to go on with some of the rows only. It has no alarm."""
-        source = self.block
-        states = {key: state for key, state in source.start.states.items() if key != "alarm"}
-        twin = type(self)(self._rules, None, source.start._replace(states=states, levels={}))
-        twin.block.losses, twin.block.tallies = source.losses[:], dict(source.tallies)
-        twin.block.amounts = {name: values.copy() for name, values in source.amounts.items()}
-        twin.block.known = {key: known for key, known in source.known.items() if key != "alarm"}
+        twin = type(self)(self._rules, hop=self._hop)
+        twin.block = self.block.twin()
         return twin
 
     def halve(self) -> None:
         """Halve the weight of every row so far."""
         end = self.block.checkpoint()
         states = dict(end.states)
+        states["squares"] = (states["squares"][0] / 2,)
         for key in states.keys() & {"anytime", "lower"}:
-            v2, v3, v4, *guess = states[key]
+            v2, v3, v4, *guess = end.states[key]
             states[key] = v2 / 4, v3 / 8, v4 / 16, *guess
-        tallies = {name: value / 2 for name, value in end.tallies.items()}
-        sums = (value / 2 for value in (end.weight, end.total, end.carry, end.partial))
-        self._go_on(Checkpoint(end.n, *sums, states, tallies, end.levels, end.halvings + 1))  # type: ignore[call-arg,arg-type]
+        clock = end.clock.halved()
+        window = dict(zip(WINDOW_START, clock.hops[0][1:], strict=True)) if self._hop else {}
+        halved = end._replace(
+            weight=end.weight / 2,
+            total=end.total / 2,
+            carry=end.carry / 2,
+            partial=end.partial / 2,
+            states=states,
+            tallies={name: value / 2 for name, value in end.tallies.items()},
+            halvings=end.halvings + 1,
+            stretches=end.stretches.scaled(0.5),
+            levels=end.levels | window,
+            clock=clock,
+        )
+        self._go_on(halved)

@@ -1,16 +1,23 @@
-"""One monitor from those of several workers. docs/proofs.md shows why their sums add."""
+"""One monitor from those of several workers or partitions.
+
+Rows may have been dealt to the parts by their outcome, so a merge shows the bound that holds in any
+order, whose sums simply add. docs/proofs.md has the proof.
+"""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from riskcert.bounds.weighted import weighted_loss
+import numpy as np
+
+from riskcert.judging import Account, Caveat, Kind
+from riskcert.monitor import entries, gate
 from riskcert.monitor.columns import LEAST, Columns
+from riskcert.monitor.core import ALARMS, MonitorCore
+from riskcert.monitor.latest import Stretches
 from riskcert.monitor.ledger import Checkpoint, Ledger
-from riskcert.monitor.risk_monitor import RiskMonitor
-from riskcert.monitor.views import FIRST, OUTSIDE, Views
+from riskcert.monitor.views import FIRST, OUTSIDE, Findings, Views
 
 
 class _Part(NamedTuple):
@@ -18,145 +25,177 @@ class _Part(NamedTuple):
 
     sums: dict[str | None, Checkpoint]
     """Over all rows, under ``None``, and over each view in play."""
-    counts: dict[str, int]
-    pending: int
+    account: Account
     runs: set[str]
     baselines: dict[str, float]
 
 
-def _read(monitor: RiskMonitor) -> _Part:
+def _read(monitor: MonitorCore) -> _Part:
     with monitor.lock:
-        ledgers = [(None, monitor._ledger), *monitor._views.in_play.items()]
+        monitor.note_alarms()
+        ledgers = [(None, monitor.ledger), *monitor.views.in_play.items()]
         sums = {name: _closed(ledger, monitor) for name, ledger in ledgers}
-        counts = monitor._counts | ({"alarms": 1} if monitor.alarm_at else {})
-        pending = monitor.pending - (sums[None].n - monitor.n)
-        return _Part(sums, counts, pending, set(monitor.runs), dict(monitor.baselines))
+        account = Account.from_state(monitor.account.to_state())
+        account.pending -= sums[None].n - monitor.n
+        account.counts.setdefault("parts", 1)
+        if monitor.alarm_at:
+            account.counts["alarms"] += 1
+        for subject in ALARMS:  # the count stands for them
+            account.withdraw(Kind.ALARM, subject)
+        for caveat in account.caveats:  # which the other parts' labels must not drown
+            if caveat.kind is Kind.PROBABILITIES:
+                account.withdraw(caveat.kind, caveat.subject)
+                account.note(caveat._replace(subject="a merged part"))
+        return _Part(sums, account, set(monitor.runs), dict(monitor.baselines))
 
 
-def _closed(ledger: Ledger, monitor: RiskMonitor) -> Checkpoint:
+def _closed(ledger: Ledger, monitor: MonitorCore) -> Checkpoint:
     """The sums, with the row that the part was waiting for at each side's worst value.
 
     To end just before that row would be a choice by result, if errors' labels are slower.
     """
-    levels = ledger.block.levels
-    if monitor.pending and not monitor._counts.get("parts"):
-        # If the row's own probability and guess are not known, the least favourable stand in.
-        weighted, ledger = monitor._columns.weighted, ledger.twin()
-        probability, guess = monitor.waiting_for or (weighted.min_probability if weighted else 1, 0)
+    account = monitor.account
+    weighted = monitor.columns.weighted
+    end = ledger.block.checkpoint()
+    if account.pending and not account.counts["parts"]:
+        probability = None
+        guess = 0.0
+        ledger = Ledger(monitor.columns.rules, start=end)
         if weighted is not None:
-            levels = levels | {LEAST: min(probability, levels.get(LEAST, 1.0))}
-        amounts = {"unknown": 1.0, "lower_gap": 1 / probability}
-        ledger.append(weighted_loss(1.0, probability, guess), amounts)
-    return ledger.block.checkpoint()._replace(levels=levels)
+            # If the row's own probability and guess are not known, the least favourable stand in.
+            probability, guess = account.next_pending or (weighted.min_probability, 0.0)
+            ledger.set_level(LEAST, min(probability, end.levels.get(LEAST, 1.0)))
+        ledger.append(*entries.unknown(monitor.columns, probability, guess))
+        end = ledger.block.checkpoint()
+    return end if monitor.columns.in_time_order else end._replace(stretches=Stretches.of())
 
 
-def _added(parts: list[Checkpoint], columns: Columns) -> Checkpoint:
+def _latest(parts: list[Checkpoint], scales: list[float], first: MonitorCore) -> Stretches:
+    """The latest rows of all parts together, and of the one where they are worst.
+
+    The first would show an outage of parallel workers, and the second one of consecutive days.
+    """
+    each = [part.stretches.scaled(scale) for part, scale in zip(parts, scales, strict=True)]
+    pooled = Stretches.pooled(each, [p.weight * s for p, s in zip(parts, scales, strict=True)])
+    own = Stretches.inherited(*np.hstack(each)[Stretches._fields.index("share") :])
+    own = own._replace(share=own.share / len(parts))
+    halvings = max(part.halvings for part in parts)
+    worst = own.take(np.argsort(gate.refuting(first, own, halvings))[-1:])
+    both = Stretches.of(np.hstack([pooled, worst]))
+    # Half of the test's δ is left for the rows that come after the merge.
+    return both._replace(share=both.share / 4)
+
+
+def _added(parts: list[Checkpoint], columns: Columns, first: MonitorCore) -> Checkpoint:
     halvings = max(part.halvings for part in parts)
     scales = [2.0 ** (part.halvings - halvings) for part in parts]
 
-    def total(values: Any, power: int = 1) -> float:
-        return math.fsum(v * scale**power for v, scale in zip(values, scales, strict=True))
+    def total(values: Any) -> float:
+        return math.fsum(value * scale for value, scale in zip(values, scales, strict=True))
 
-    def state(key: str) -> Any:
-        states = [part.states.get(key, part.states["anytime"]) for part in parts]
-        sums = (total((s[p - 2] for s in states), p) for p in (2, 3, 4))
-        return *sums, *columns.default.start()[3:]
-
-    squares = (total(part.states["squares"][0] for part in parts),)
-    states = {"squares": squares, "anytime": state("anytime"), "lower": state("lower")}
-    names = {name for part in parts for name in part.tallies}
-    tallies = {name: total(part.tallies.get(name, 0.0) for part in parts) for name in sorted(names)}
+    squares = total(part.states["squares"][0] for part in parts)
+    names = sorted({name for part in parts for name in part.tallies})
     least = [part.levels[LEAST] for part in parts if LEAST in part.levels]
     return Checkpoint(
-        sum(part.n for part in parts),
-        total(part.weight for part in parts),
-        total(part.total + part.carry + part.partial for part in parts),
-        0.0,
-        0.0,
-        states,
-        tallies,
-        {LEAST: min(least)} if least else {},
-        halvings,
+        n=sum(part.n for part in parts),
+        weight=total(part.weight for part in parts),
+        total=total(part.total + part.carry + part.partial for part in parts),
+        carry=0.0,
+        partial=0.0,
+        states={"squares": (squares,), "anytime": columns.default.start()},
+        tallies={name: total(part.tallies.get(name, 0.0) for part in parts) for name in names},
+        levels={LEAST: min(least)} if least else {},
+        halvings=halvings,
+        stretches=_latest(parts, scales, first),
     )
 
 
-def _check(monitors: Sequence[RiskMonitor], parts: list[_Part]) -> None:
-    def settings(monitor: RiskMonitor) -> dict[str, Any]:
-        columns = monitor._columns
-        shared = {name: getattr(columns, name) for name in ("delta", "loss_range", "a", "truth")}
-        floors = columns.weighted and (
-            columns.weighted.min_probability,
-            columns.weighted.first_floor,
-        )
-        return shared | {"loss": monitor.loss_name, "min_probability or label_budget": floors}
+def _settings(monitor: MonitorCore) -> dict[str, Any]:
+    columns = monitor.columns
+    shared = {name: getattr(columns, name) for name in ("delta", "loss_range", "a", "truth")}
+    floors = columns.weighted and (columns.weighted.min_probability, columns.weighted.first_floor)
+    return shared | {"loss": monitor.loss_name, "min_probability or label_budget": floors}
 
-    owners: dict[object, int] = {}
-    expected = settings(monitors[0])
+
+def _check(monitors: Sequence[MonitorCore], parts: list[_Part]) -> None:
+    owners: dict[str, int] = {}
+    expected = _settings(monitors[0])
     for number, (monitor, part) in enumerate(zip(monitors, parts, strict=True), 1):
-        for name, value in settings(monitor).items():
+        for name, value in _settings(monitor).items():
             if value != expected[name]:
                 raise ValueError(
                     f"Parts 1 and {number} differ in {name}: {expected[name]!r} and {value!r}."
                 )
-        for run in (*part.runs, *monitor.seeds):
-            if (owner := owners.setdefault(run, number)) != number:
-                fault = (
-                    f"chose their labels with the same seed, {run}; give each its own, or none"
-                    if isinstance(run, int)
-                    else "have rows in common, as a monitor has with its own earlier save or with "
-                    "a copy of it; merge only the latest save of each worker"
+        for run in part.runs:
+            if owners.setdefault(run, number) != number:
+                raise ValueError(
+                    f"Parts {owners[run]} and {number} have rows in common, as a monitor has with "
+                    "its own earlier save or with a copy of it; merge only the latest save of each "
+                    "worker."
                 )
-                raise ValueError(f"Parts {owner} and {number} {fault}.")
 
 
-def merge_monitors(monitors: Sequence[RiskMonitor]) -> RiskMonitor:
-    parts = list(map(_read, monitors))
-    _check(monitors, parts)
-    first = monitors[0]._columns
+def _columns(each: list[Columns]) -> Columns:
+    """The columns that all parts have, and that add."""
+    first = each[0]
     bounds = {
         column: bound
         for column, bound in first.bounds.items()
-        if (type(bound) is type(first.default) or not len(bound.start()))
-        and all(other._columns.bounds.get(column) == bound for other in monitors[1:])
+        if not first.needs_order(column)
+        and all(other.weighted or other.bounds.get(column) == bound for other in each)
     }
-    extras = tuple(dict.fromkeys(name for m in monitors for name in m._columns.extras))
-    columns = replace(first, bounds=bounds, tolerance=None, warm_up=0, extras=extras)
-    columns.any_order = any(monitor._columns.any_order for monitor in monitors)
-    merged = RiskMonitor.__new__(RiskMonitor)
-    whole = _added([part.sums[None] for part in parts], columns)
-    merged._build(columns, monitors[0]._history.length, whole)
+    columns = replace(
+        first,
+        bounds=bounds,
+        tolerance=None,
+        warm_up=0,
+        extras=tuple(dict.fromkeys(name for other in each for name in other.extras)),
+        any_order=True,
+        in_time_order=any(other.in_time_order for other in each),
+    )
+    if any(other.weighted and not other.weighted.nonnegative for other in each):
+        columns.allow_guesses()
+    return columns
+
+
+def merge_into(merged: MonitorCore, monitors: Sequence[MonitorCore]) -> None:
+    """Build ``merged`` from the monitors, which stay as they are."""
+    parts = list(map(_read, monitors))
+    _check(monitors, parts)
+    first = monitors[0]
+    columns = _columns([monitor.columns for monitor in monitors])
+    account = Account.merged(part.account for part in parts)
+    whole = _added([part.sums[None] for part in parts], columns, first)
+    merged.build(columns, first.past.length, whole, account)
 
     def view(*names: str) -> Checkpoint | None:
+        """Over the first of these views that each part has in play, or else over all its rows."""
         if not any(names[0] in part.sums for part in parts):
             return None
         chosen = [next(p.sums[name] for name in (*names, None) if name in p.sums) for p in parts]
-        return _added(chosen, columns)
+        return _added(chosen, columns, first)
 
-    twins = {"first": view(FIRST, OUTSIDE), "outside": view(OUTSIDE), "checkpoint": None}
-    merged._views = Views.from_state(
-        twins | {"verdict": {}}, lambda start: Ledger(columns.rules, None, start)
+    findings = Findings(
+        grouped=any(monitor.views.findings.grouped for monitor in monitors),
+        frozen=all(monitor.views.findings.frozen for monitor in monitors),
     )
-    counts: Counter[str] = Counter()
-    for part in parts:
-        counts.update({"parts": 1} | part.counts)
-        merged.runs |= part.runs
-        merged.pending += part.pending
-    for name, count in counts.items():
-        merged.count(name, count)
+    twins = {"first": view(FIRST, OUTSIDE), "outside": view(OUTSIDE), "checkpoint": None}
+    merged.views = Views.from_state(twins | {"verdict": findings._asdict()}, columns.ledger)
+
     scored = [part for part in parts if part.sums[None].n]
     merged.baselines = {
         name: sum(part.baselines[name] * part.sums[None].n for part in scored) / whole.n
         for name in (scored[0].baselines if scored else ())
         if all(name in part.baselines for part in scored)
     }
-    for monitor in monitors:
-        merged.seeds |= monitor.seeds
+    for monitor, part in zip(monitors, parts, strict=True):
+        merged.runs |= part.runs
         merged.notes |= {t: s for t, s in monitor.notes.items() if t not in ("target", "snapshots")}
-    merged.loss_name, merged.advice = monitors[0].loss_name, dict(monitors[0].advice)
-    lost = {name for m in monitors for name in (*m.bounds, *m._published)} - bounds.keys()
-    lost |= {"the alarm" for m in monitors if m.tolerance is not None}
-    if lost:
-        merged.notes["!merge"] = (
-            f"Left out, as the parts' figures do not add: {', '.join(sorted(lost))}."
-        )
-    return merged
+    merged.loss_name = first.loss_name
+    merged.advice = dict(first.advice)
+
+    lost = {name for each in monitors for name in (*each.bounds, *each.published)}
+    lost |= {"the alarm" for each in monitors if each.tolerance is not None}
+    if lost := lost - columns.bounds.keys():
+        text = f"Left out, as the parts' figures do not add: {', '.join(sorted(lost))}."
+        account.note(Caveat(Kind.MERGE, text))

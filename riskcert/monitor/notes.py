@@ -1,20 +1,21 @@
 """What a monitor's report says of its rows: what is left out, and which rows the bound rests on."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from riskcert.monitor.columns import LEAST, excess
-from riskcert.monitor.report import TRIVIAL, Report, rounded_up
+from riskcert._printing import rounded_up
+from riskcert.judging import Caveat, Kind
+from riskcert.monitor.columns import excess
+from riskcert.monitor.core import MonitorCore
+from riskcert.monitor.report import NEW_ROWS, Report
 from riskcert.monitor.views import FIRST, OUTSIDE
-
-if TYPE_CHECKING:
-    from riskcert.monitor.risk_monitor import RiskMonitor
 
 ADVICE = {
     "replay": (
         "Put further epochs inside `with model.unscored():`. If the repeats are natural, pass "
         "guard=False."
     ),
+    "frozen": "If the repeats are natural, give each row its own row_id, or pass guard=False.",
     "pending": (
         "If labels come late, pass delayed=True. If only some rows get one, pass label_budget=, "
         "or give a RiskMonitor each row's probability. Predictions that are only tests belong "
@@ -24,117 +25,177 @@ ADVICE = {
 _WEIGHTED = (
     "The other certificates, and any window, are left out: their proofs need every row's label."
 )
+_FEW_VOUCHED = 2 / 3  # with a smaller share of the rows vouched for, the claim names them
+# Nobody would act on a difference under a tenth of the bound, and under a point in a hundred.
+_PART_OF_THE_BOUND = 0.1
+_PART_OF_THE_RANGE = 0.01
+_SOME_REPEATS = 0.95  # natural repeats are mentioned once fewer rows than this share are new
 
 
-def repeats_matter(monitor: "RiskMonitor") -> bool:
-    """Whether the guard raises the bound by half its margin, or doubts a third of the rows."""
-    upper, unguarded, views = monitor.upper, monitor.unguarded_upper, monitor._views
-    if 3 * min(view.rows for view in views.in_play.values()) < 2 * monitor.n:
-        return True
-    if views.findings.halvings:  # a sample's margin is wider with no repeat at all
-        new_risk = monitor.row().get("new_risk", monitor.empirical_risk)
-        return bool(new_risk - monitor.empirical_risk > upper - new_risk)
-    return upper - unguarded > (unguarded - monitor.empirical_risk) / 2
+def _raises_the_bound(monitor: MonitorCore) -> bool:
+    """Whether the guard adds more than half of the margin, which luck alone seldom does."""
+    upper = monitor.upper
+    mean = monitor.empirical_risk
+    if monitor.views.findings.halvings:  # a sample's margin is wider with no repeat at all
+        new_risk = max(map(monitor.mean_of, monitor.ledgers()))
+        return new_risk - mean > upper - new_risk
+    unguarded = monitor.unguarded_upper
+    return upper - unguarded > (unguarded - mean) / 2
+
+
+def repeats_matter(monitor: MonitorCore) -> bool:
+    """Whether the guard raises the bound, or doubts many of the rows."""
+    vouched = [view.rows for view in monitor.views.in_play.values()]
+    return bool(vouched) and (min(vouched) < _FEW_VOUCHED * monitor.n or _raises_the_bound(monitor))
+
+
+def scope(monitor: MonitorCore) -> tuple[int | None, str]:
+    """If the claim is not about all predictions: how many it is about, and words for which."""
+    in_play = monitor.views.in_play
+    if monitor.views.findings.grouped:
+        return in_play.get(FIRST, monitor.ledger).n, "on each group's first row"
+    if not repeats_matter(monitor):
+        return None, ""
+    if FIRST in in_play:
+        return in_play[FIRST].n, NEW_ROWS
+    return in_play[OUTSIDE].n, "outside a second pass"
 
 
 def advice(monitor: Any, topic: str) -> str:
     return str(monitor.advice.get(topic, ADVICE[topic]))
 
 
-def rests_on(monitor: "RiskMonitor", subject: str) -> str:
-    in_play = monitor._views.in_play
-    name = FIRST if FIRST in in_play else OUTSIDE
-    rows = "first visits" if name == FIRST else "rows outside a second pass"
-    if name == FIRST and monitor._views.findings.halvings:
+def _vouched(monitor: MonitorCore) -> str:
+    in_play = monitor.views.in_play
+    if FIRST not in in_play:
+        return f"{in_play[OUTSIDE].n:,} rows outside a second pass"
+    rows = f"{in_play[FIRST].n:,} first visits"
+    if monitor.views.findings.halvings:
         rows += " that the guard tracks (past 1.5 million, a random sample)"
+    return rows
+
+
+def rests_on(monitor: MonitorCore, subject: str) -> str:
     return (
         f"Rows have come again, as in a second epoch, so {subject} rests on the "
-        f"{in_play[name].n:,} {rows}, and covers the models that met those."
+        f"{_vouched(monitor)}, and covers the models that met those."
     )
 
 
-def replay(monitor: "RiskMonitor") -> str | None:
-    """If repeats matter to the bound, which rows it rests on and what to do."""
-    if not (monitor._views.in_play and repeats_matter(monitor)):
-        return None
+def _replay(monitor: MonitorCore) -> str:
+    is_frozen = monitor.views.findings.frozen and "replay" not in monitor.advice
     return (
-        f"{rests_on(monitor, 'the bound')} Over all {monitor.n:,} rows it would be "
-        f"{rounded_up(monitor.unguarded_upper)}. {advice(monitor, 'replay')}"
+        f"{rests_on(monitor, 'the bound')} It is {rounded_up(monitor.upper)}. Over all "
+        f"{monitor.n:,} rows it would be {rounded_up(monitor.unguarded_upper)}. "
+        + advice(monitor, "frozen" if is_frozen else "replay")
     )
 
 
-def _coarse(monitor: "RiskMonitor", upper: float) -> Iterator[str]:
-    first, n = monitor._views.first, monitor.n
-    if first is None or monitor._views.findings.halvings or not 0 < first.n < 0.95 * n:
-        return
-    frame = first.now()
-    own = monitor._columns.upper(frame, monitor.delta, monitor._ledger.block.levels.get(LEAST))
-    if own > upper:
+def replay_warning(monitor: MonitorCore) -> str | None:
+    """If repeats cost enough to act on: both bounds, and what to do. Groups are meant to repeat."""
+    if monitor.views.findings.grouped or not repeats_matter(monitor):
+        return None
+    unguarded = monitor.unguarded_upper
+    low, high = monitor.loss_range
+    slight = min(_PART_OF_THE_BOUND * (unguarded - low), _PART_OF_THE_RANGE * (high - low))
+    return _replay(monitor) if monitor.upper - unguarded > slight else None
+
+
+def _repeats(monitor: MonitorCore, upper: float) -> Iterator[str]:
+    """Notes on repeats, where the opening lines say nothing of them."""
+    views = monitor.views
+    n = monitor.n
+    if views.findings.grouped:
         yield (
-            f"{1 - first.n / n:.0%} of the rows repeat an earlier one, as is natural for such "
-            "coarse data. If they were instead drawn again from a fixed set, the bound is "
-            f"{rounded_up(own)}, from the {first.n:,} first visits."
+            "Later rows of a group are not new to the model, so the claim is about first rows. "
+            f"Over all {n:,} rows the bound is {rounded_up(monitor.unguarded_upper)}."
         )
-
-
-def _baselines(monitor: "RiskMonitor", upper: float) -> tuple[list[str], list[str]]:
-    """A caveat if a trivial model may be as good, and else a note."""
-    if not (scores := dict(monitor.baselines)):
-        return [], []
-    figures = " and ".join(f"{score:.4g} by {name}" for name, score in scores.items())
-    figures = f"a trivial model scores {figures}"
-    if upper < min(scores.values()):
-        return [], [f"On the same rows, {figures}."]
-    return [f"{TRIVIAL}: on the same rows, {figures}."], []
-
-
-def report(monitor: "RiskMonitor") -> Report:
-    columns, views, record = monitor._columns, monitor._views, monitor.row()
-    n, delta, alarm_at = record["n"], columns.delta, monitor.alarm_at
-    upper = record.get("anytime") or monitor.upper
-    caveats, notes = _baselines(monitor, upper)
-    vouched: Any = None
-    if doubt := replay(monitor):
-        caveats.insert(0, doubt)
-        vouched = views.in_play.get(FIRST, views.in_play.get(OUTSIDE))
-    elif FIRST in views.in_play and views.findings.halvings:
-        notes.append("The guard tracks a sample of so many rows, which widens the bound a little.")
-    elif FIRST not in views.in_play:
-        notes += _coarse(monitor, upper)
-    for topic, sentence in monitor.notes.items():
-        (caveats if topic.startswith("!") else notes).append(sentence)
-    if columns.tolerance is not None:
-        if alarm_at is not None:
-            caveats.insert(
-                0,
-                f"The alarm fired at row {alarm_at:,}: the risk rose above {columns.tolerance:g}.",
+    elif views.in_play:
+        yield f"The bound holds for all rows, and for the {_vouched(monitor)} alone."
+    elif views.first and not views.findings.halvings and 0 < views.first.n < _SOME_REPEATS * n:
+        own = monitor.upper_of(views.first, monitor.delta)
+        if own > upper:
+            yield (
+                f"{1 - views.first.n / n:.0%} of the rows repeat an earlier one, as is natural for "
+                "such coarse data. If they were instead drawn again from a fixed set, the bound "
+                f"is {rounded_up(own)}, from the {views.first.n:,} first visits."
             )
-        notes.append(
-            ("" if alarm_at else "The alarm has not fired. ")
-            + f"While every row's risk is at most {columns.tolerance:g}, the chance that "
-            + f"{'the alarm' if alarm_at else 'it'} ever fires is at most {delta:g}."
-            + (f" It ignores the first {columns.warm_up:,} rows." if columns.warm_up else "")
-        )
+
+
+def _trivial_scores(monitor: MonitorCore) -> str:
+    scores = (f"{score:.4g} by {name}" for name, score in monitor.baselines.items())
+    return f"the same rows, a trivial model scores {' and '.join(scores)}."
+
+
+def trivial(monitor: MonitorCore, upper: float) -> Caveat | None:
+    """A caveat if a trivial model may be as good."""
+    scores = dict(monitor.baselines)
+    if not scores or upper < min(scores.values()):
+        return None
+    text = f"The model has not been shown to beat a trivial one: on {_trivial_scores(monitor)}"
+    return Caveat(Kind.TRIVIAL, text)
+
+
+def _alarm(monitor: MonitorCore) -> str:
+    columns = monitor.columns
+    note = (
+        f"While every row's risk is at most {columns.tolerance:g}, the chance that the alarm ever "
+        f"fires is at most {columns.delta:g}."
+    )
+    if monitor.alarm_at is None:
+        note = f"The alarm has not fired. {note}"
+    if columns.warm_up:
+        note += f" It ignores the first {columns.warm_up:,} rows."
+    return note
+
+
+def report(monitor: MonitorCore) -> Report:
+    """`RiskMonitor.report`, with the lock held."""
+    monitor.note_alarms()
+    columns = monitor.columns
+    record = monitor.row()
+    counts = monitor.counts
+    upper = record.get("anytime") or monitor.upper
+    vouched, rows = scope(monitor)
+
+    caveats = monitor.account.caveats
+    notes: list[str] = []
+    if vouched is not None and not monitor.views.findings.grouped:
+        caveats.append(Caveat(Kind.REPLAY, _replay(monitor)))
+    else:
+        notes += _repeats(monitor, upper)
+    if caveat := trivial(monitor, upper):
+        caveats.append(caveat)
+    elif dict(monitor.baselines):
+        notes.insert(0, f"On {_trivial_scores(monitor)}")
+    caveats.sort(key=lambda caveat: not caveat.blocks)
+
+    notes += monitor.notes.values()
+    if columns.hop:
+        notes.append(f"The window holds the last {record['recent_rows']:,.0f} rows.")
+    if columns.tolerance is not None:
+        notes.append(_alarm(monitor))
     if columns.weighted:
         notes.append(_WEIGHTED)
     if unsent := monitor.unsent:
         notes.append(f"Records that could not be logged: {unsent:,}.")
-    counts = monitor.counts
+    uncapped_mean = None
+    if "capped" in counts:
+        uncapped_mean = record["empirical_risk"] + excess(monitor.ledger.block.tallies, record["n"])
     return Report(
-        columns.bounds | monitor._published,
-        record,
-        monitor.loss_name,
-        columns.loss_range,
-        counts,
-        notes,
-        record["empirical_risk"] + excess(monitor._ledger.block.tallies, n)
-        if "capped" in counts
-        else None,
-        upper,
-        delta,
-        alarm_at,
-        caveats,
-        advice(monitor, "pending"),
-        None if vouched is None else vouched.n,
-        monitor,
+        claims=columns.bounds | monitor.published,
+        row=record,
+        loss=monitor.loss_name,
+        loss_range=columns.loss_range,
+        counts=counts,
+        notes=notes,
+        uncapped_mean=uncapped_mean,
+        upper=upper,
+        delta=columns.delta,
+        alarm_at=monitor.alarm_at,
+        warnings=[caveat.text for caveat in caveats],
+        advice=advice(monitor, "pending"),
+        vouched=vouched,
+        scope=rows,
+        source=monitor,
     )

@@ -283,7 +283,7 @@ class PairedMonitor(Logged):
     def replay_note(self) -> str | None:
         """If repeats matter to an interval, which rows the intervals rest on and what to do."""
         for monitor in self._monitors.values():
-            if monitor._views.in_play and notes.repeats_matter(monitor):
+            if monitor.repeats_matter:
                 return notes.rests_on(monitor, "each interval") + " " + notes.advice(self, "replay")
         return None
 

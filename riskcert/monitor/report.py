@@ -60,7 +60,7 @@ class Certificate:
         )
 
 
-TRIVIAL = "The model has not been shown to beat a trivial one"
+NEW_ROWS = "on new rows"
 _NOTES = {
     "unscored": "Rows that trained the model without being scored: {:,}.",
     "labelled": "Rows with a label: {:,}. They are weighted to stand for the others.",
@@ -82,8 +82,8 @@ _CAVEATS = SET_ASIDE | {
     "rejected": "Rows that the learner rejected: {:,}. The certificates cover only the others.",
     "no_prediction": "Rows with no usable prediction, counted as the worst loss: {:,}.",
     "unknown": "Unknown losses, counted as the worst (as the best in lower bounds): {:,}.",
-    "overturned": "Labels that came after the default had stood in, and differ from it: {:,}.",
-    "alarms": "Merged parts whose alarm had fired: {:,}.",
+    "corrected": "Labels that were corrected: {:,}. The certificates hold if no more change.",
+    "overturned": "Labels that changed too late to be corrected: {:,}. A gate allows for them.",
     "unmatched": (
         "Rows learned that were not the last ones predicted: {:,}. These figures do not "
         "describe the served predictions; if labels come late, pass delayed=True."
@@ -130,21 +130,28 @@ class Report(Printable, Mapping[str, Certificate]):
     warnings: Sequence[str] = ()
     advice: str = ""
     vouched: int | None = None
-    """The number of rows that the bound rests on, if repeats matter to it."""
+    """The number of rows that the claim is about, if it is not about all."""
+    scope: str = NEW_ROWS
+    """Which rows those are."""
     source: Any = field(default=None, compare=False)
     """The monitor, whose history `to_html` draws."""
 
     @cached_property
     def certificates(self) -> dict[str, Certificate]:
         """Made when first read, so that a report at every step stays cheap."""
-        return {
-            name: c
-            if isinstance(c, Certificate)
-            else Certificate(
-                name, self.row[name], self.n, self.delta, c.anytime, c.covers, c.assumes
-            )
-            for name, c in self.claims.items()
-        }
+        return {name: self._certificate(name, claim) for name, claim in self.claims.items()}
+
+    def _certificate(self, name: str, claim: Bound | Certificate) -> Certificate:
+        if isinstance(claim, Certificate):
+            return claim
+        n = self.n
+        covers = claim.covers
+        if self.vouched is not None:
+            n = self.vouched
+            covers += f", counting only predictions {self.scope}"
+        return Certificate(
+            name, self.row[name], n, self.delta, claim.anytime, covers, claim.assumes
+        )
 
     @property
     def n(self) -> int:
@@ -168,12 +175,14 @@ class Report(Printable, Mapping[str, Certificate]):
         """The anytime bound, in one sentence."""
         if not self.n:
             return "No row has been scored, so nothing is certified yet."
-        what, bound = f"average {self.loss}", rounded_up(self.upper)
+        what = f"average {self.loss}"
+        bound = rounded_up(self.upper)
         if self.loss == "0-1 loss":
-            what, bound = "average error rate", f"{rounded_up(100 * self.upper, digits=3)}%"
+            what = "average error rate"
+            bound = f"{rounded_up(100 * self.upper, digits=3)}%"
         rows = f"these {self.n:,} predictions"
         if self.vouched is not None:
-            rows = f"the {self.vouched:,} predictions on new rows"
+            rows = f"the {self.vouched:,} predictions {self.scope}"
         return (
             f"With {100 - 100 * self.delta:.10g}% confidence, the {what} over {rows} is at most "
             f"{bound}."
@@ -250,7 +259,7 @@ class Report(Printable, Mapping[str, Certificate]):
 
     def _figures(self) -> Iterator[str]:
         for name, count in self.counts.items():
-            if count and name not in (*_CAVEATS, "capped", "pending"):
+            if count and name not in (*_CAVEATS, "capped", "pending", "alarms"):
                 yield _NOTES[name].format(count) if name in _NOTES else f"{name}: {count:,}."
         symbols = {
             "risk": "R_n",

@@ -3,27 +3,33 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from riskcert.bounds import anytime
 from riskcert.bounds.base import Bound
 from riskcert.bounds.catalogue import BUILT_IN
+from riskcert.bounds.recent import RecentInTime
 from riskcert.bounds.weighted import Weighted
+from riskcert.judging import Account
+from riskcert.monitor.calibration import Calibration
 from riskcert.monitor.columns import Columns
+from riskcert.monitor.core import MonitorCore
+from riskcert.monitor.latest import Clock, Hop, Stretches
 from riskcert.monitor.ledger import Checkpoint, Ledger
 from riskcert.monitor.report import Certificate
 from riskcert.monitor.views import Views
-from riskcert.sinks import Destinations
 from riskcert.storage import opened, require, seal
 
-if TYPE_CHECKING:
-    from riskcert.monitor.risk_monitor import RiskMonitor
-
-_SETTINGS = ("delta", "loss_range", "a", "tolerance", "warm_up", "truth", "extras", "any_order")
-_KINDS = BUILT_IN | {"weighted": Weighted}
+_SETTINGS = (
+    *("delta", "loss_range", "a", "tolerance", "warm_up", "truth", "extras"),
+    *("any_order", "in_time_order"),
+)
+_KINDS = BUILT_IN | {"weighted": Weighted, "recent_in_time": RecentInTime}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
+# V₃² is at most V₂V₄ for sums over rows, and at most 9/8 of it with corrections.
+_MOMENT_SLACK = 1.13
 
 
 def own_bounds(bounds: Mapping[str, Bound]) -> list[Bound]:
@@ -46,8 +52,9 @@ def _dump_ledger(ledger: Ledger) -> dict[str, Any]:
     return dict(_plain(ledger.block.checkpoint()._asdict()))
 
 
-def dump(monitor: "RiskMonitor") -> dict[str, Any]:
-    columns, logs = monitor._columns, monitor._log_state()
+def dump(monitor: MonitorCore, logs: Mapping[str, Any]) -> dict[str, Any]:
+    monitor.note_alarms()
+    columns = monitor.columns
     bounds = [
         {"column": column, "name": _NAMES.get(type(b), b.name)}
         | {"settings": b.settings if type(b) in _NAMES else None}
@@ -59,19 +66,18 @@ def dump(monitor: "RiskMonitor") -> dict[str, Any]:
         "upper": monitor.upper,
         **{name: _plain(getattr(columns, name)) for name in _SETTINGS},
         "bounds": bounds,
-        "sums": _dump_ledger(monitor._ledger),
-        "views": monitor._views.to_state(_dump_ledger),
-        "history_length": monitor._history.length,
-        "history": _plain(monitor._past()),
-        "published": [asdict(certificate) for certificate in monitor._published.values()],
-        "counts": dict(monitor._counts),
-        "pending": monitor.pending,
-        "waiting_for": _plain(monitor.waiting_for),
+        "sums": _dump_ledger(monitor.ledger),
+        "views": monitor.views.to_state(_dump_ledger),
+        "history_length": monitor.past.length,
+        "history": _plain(monitor.kept_rows()),
+        "published": [asdict(certificate) for certificate in monitor.published.values()],
+        "account": monitor.account.to_state(),
+        "calibration": monitor.calibration and monitor.calibration.to_state(),
+        "new_row_bets": _plain(monitor.new_row_bets),
         "notes": dict(monitor.notes),
         "advice": dict(monitor.advice),
         "baselines": _plain(dict(monitor.baselines)),
         "runs": sorted(monitor.runs),
-        "seeds": sorted(monitor.seeds),
         "loss_name": monitor.loss_name,
         "logs": logs,
     }
@@ -91,23 +97,34 @@ def _load_bound(saved: Mapping[str, Any], own: list[Bound]) -> Bound:
     )
 
 
+def _clock(saved: list[Any] | None) -> Clock:
+    if saved is None:
+        return Clock()
+    hops, proposed, begun = saved
+    proposed = proposed and Hop(*map(float, proposed))
+    return Clock(tuple(Hop(*map(float, hop)) for hop in hops), proposed, begun)
+
+
 def _checkpoint(saved: Mapping[str, Any], columns: Columns) -> Checkpoint:
     start = Checkpoint(**{name: saved[name] for name in Checkpoint._fields})._replace(
         states={key: tuple(state) for key, state in saved["states"].items()},
         tallies=dict(saved["tallies"]),
         levels=dict(saved["levels"]),
+        stretches=Stretches.of(saved["stretches"]),
+        clock=_clock(saved["clock"]),
     )
-    n, total = start.n, start.total + start.partial
+    n = start.n
+    total = start.total + start.partial
     require(type(n) is int and 0 <= start.weight <= n, "its number of rows is impossible")
     require(columns.rules.keys() - {"alarm"} <= start.states.keys(), "a bound's state is missing")
     v2, v3, v4 = start.states["anytime"][:3]
     sums = [total, v2, v4, *start.tallies.values(), *start.states["squares"]]
     require(all(map(math.isfinite, sums)), "a sum is not a finite number")
-    require(
-        min(v2, v4) >= 0 and v3 * v3 <= 1.001 * v2 * v4 + 1e-9, "its sums contradict each other"
-    )
-    slack = start.weight * (1 + 1e-9)
-    require(columns.weighted or 0 <= total <= slack, "its losses are outside their range")
+    agree = min(v2, v4) >= 0 and v3 * v3 <= _MOMENT_SLACK * v2 * v4 + 1e-9
+    require(agree, "its sums contradict each other")
+    slack = 1e-9 * start.weight
+    in_range = -slack <= total <= start.weight + slack
+    require(columns.weighted or in_range, "its losses are outside their range")
     return start
 
 
@@ -122,7 +139,8 @@ def _go_on(ledger: Ledger, since: Mapping[str, Any]) -> None:
         ledger.extend(losses, {name: np.array(v, float) for name, v in since["amounts"].items()})
 
 
-def load(monitor: "RiskMonitor", state: Mapping[str, Any], own: list[Bound], log: Any) -> None:
+def load(monitor: MonitorCore, state: Mapping[str, Any], own: list[Bound]) -> Mapping[str, Any]:
+    """Build ``monitor`` from what `dump` gave, and give back the state of its logs."""
     with opened("monitor", state) as saved:
         if saved["anytime_version"] != anytime.VERSION:
             raise ValueError(
@@ -131,32 +149,35 @@ def load(monitor: "RiskMonitor", state: Mapping[str, Any], own: list[Bound], log
         own = list(own)
         bounds = {entry["column"]: _load_bound(entry, own) for entry in saved["bounds"]}
         columns = Columns(bounds, *(saved[key] for key in _SETTINGS))
-        monitor._build(columns, saved["history_length"], _checkpoint(saved["sums"], columns))
-        if "since" in saved:
-            _go_on(monitor._ledger, saved["since"])
-        monitor._views = Views.from_state(
-            saved["views"], lambda sums: Ledger(columns.rules, None, _checkpoint(sums, columns))
+        start = _checkpoint(saved["sums"], columns)
+        monitor.build(columns, saved["history_length"], start, Account.from_state(saved["account"]))
+        if saved.get("since"):
+            _go_on(monitor.ledger, saved["since"])
+        monitor.views = Views.from_state(
+            saved["views"], lambda sums: columns.ledger(_checkpoint(sums, columns))
         )
-        monitor._published = {entry["name"]: Certificate(**entry) for entry in saved["published"]}
-        monitor._counts, monitor.pending = dict(saved["counts"]), saved["pending"]
-        monitor._noted_pending = int(monitor._ledger.block.levels.get("pending", 0))
-        monitor.notes, monitor.advice = dict(saved["notes"]), dict(saved["advice"])
+        monitor.published = {entry["name"]: Certificate(**entry) for entry in saved["published"]}
+        monitor.calibration = saved["calibration"] and Calibration.from_state(saved["calibration"])
+        bets = tuple(saved["new_row_bets"] or monitor.new_row_bets)
+        require(len(bets) == len(monitor.new_row_bets), "its alarm's bets do not fit it")
+        monitor.new_row_bets = bets
+        monitor.notes = dict(saved["notes"])
+        monitor.advice = dict(saved["advice"])
         monitor.baselines = {name: float(score) for name, score in saved["baselines"].items()}
-        monitor.runs, monitor.loss_name = set(saved["runs"]), saved["loss_name"]
-        monitor.seeds, monitor.waiting_for = set(saved["seeds"]), saved["waiting_for"]
+        monitor.runs = set(saved["runs"])
+        monitor.loss_name = saved["loss_name"]
         history = {
             name: np.array(saved["history"][name], int if name == "n" else float)
             for name in monitor.row()
         }
         require(len(set(map(len, history.values()))) == 1, "its history's columns differ in length")
-        monitor._history.tables = [history]
+        monitor.past.tables = [history]
         require(monitor.n == saved["n"], f"it holds {monitor.n} losses, not {saved['n']}")
-        require(min(monitor.pending, *monitor._counts.values(), 0) == 0, "a count is negative")
         # Another processor may round the bound's table differently, in the last digits.
         agrees = (
             saved["upper"] is None or abs(monitor.upper - saved["upper"]) < 1e-6 * columns.width
         )
         require(agrees, "its sums and settings do not give the bound that was saved")
         logs = saved["logs"]
-        targets = [mark["asked"] for mark in logs["files"]] if log is ... else log
-    monitor._attach(Destinations.of(targets), logs["every"], logs["files"])
+        targets = [mark["asked"] for mark in logs["files"]]
+        return {"every": logs["every"], "files": logs["files"], "targets": targets}

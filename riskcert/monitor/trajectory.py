@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from riskcert.bounds.bercu_touati import Choice
 from riskcert.bounds.catalogue import Selection, select
 from riskcert.monitor.columns import Columns, Table, join
-from riskcert.monitor.ledger import BLOCK, Frame, Ledger
+from riskcert.monitor.ledger import Frame
 
 
 def trajectory(
@@ -45,6 +45,8 @@ def trajectory(
     array([0.395, 0.293])
     """
     columns = Columns(select(bounds, a, window), delta, loss_range, a, tolerance, warm_up)
+    if columns.hop:
+        raise ValueError("A trajectory has no times, so its window must be a number of rows.")
     values = columns.rescaled(columns.numbers(losses))
     kinds = join([], columns.empty_row({}))
     table = {name: np.empty(len(values), kind.dtype) for name, kind in kinds.items()}
@@ -53,9 +55,8 @@ def trajectory(
         for name, column in columns.row(frame).items():
             table[name][frame.n[0] - 1 : frame.n[-1]] = column
 
-    ledger = Ledger(columns.rules, fill)
-    for start in range(0, len(values), BLOCK):
-        ledger.extend(values[start : start + BLOCK])
+    ledger = columns.ledger(settled=fill)
+    ledger.extend(values)
     for frame in ledger.frames(ledger.block.start.n):
         fill(frame)
     return table

@@ -50,6 +50,13 @@ class Marks(NamedTuple):
     """Which rows are known to be repeats, however coarse the data; ``None`` if none is."""
     findings: Findings
 
+    def take(self, rows: slice) -> "Marks":
+        """The marks of some consecutive rows among these."""
+        size = len(range(self.size)[rows])
+        first = None if self.first is None else self.first[rows]
+        copy = None if self.copy is None else self.copy[rows]
+        return Marks(size, first, copy, self.findings)
+
 
 Verdict = Findings
 
@@ -117,14 +124,26 @@ class Views(Generic[T]):
         if marks is None:
             return self._takers(None, None)
         _, first, copy, findings = marks
+        if first is None and copy is None and findings is self.findings:
+            return self._takers(None, None)
         needs_first = self.first is None and _has(first, False)
         needs_outside = self.outside is None and _has(copy, True)
         if needs_first or needs_outside or findings != self.findings:
             self._follow(whole, marks)
         return self._takers(first, copy)
 
+    def rows_before_a_twin(self, marks: Marks) -> int:
+        """How many of these rows come before the next one that calls for a new twin."""
+        needs = []
+        if self.first is None and marks.first is not None:
+            needs.append(np.logical_not(marks.first))
+        if self.outside is None and marks.copy is not None:
+            needs.append(np.asarray(marks.copy, bool))
+        # A twin that the very first row calls for is made at once.
+        return min((int(need.argmax()) or marks.size for need in needs), default=marks.size)
+
     def route_one(self, whole: T, mark: Mark | None) -> list[T]:
-        return [twin for twin, _ in self.route(whole, mark and mark.of(1))]
+        return [twin for twin, _ in self.route(whole, mark.of(1) if mark else None)]
 
     def holders(self, marks: Marks | None) -> list[tuple[T, Column | None]] | None:
         """`route` for rows that once had these marks, or ``None`` if that is no longer known."""

@@ -70,7 +70,7 @@ def new_monitor(
         **{name: getattr(options, name) for name in shared},
     )
     if budget is not None and options.seed is not None:
-        monitor.seeds.add(int(options.seed))
+        monitor.account.seeds.add(int(options.seed))
     if options.is_delayed:
         monitor.count("pending", 0)
         monitor.advice["pending"] = "They wait for their label, or for an earlier one."

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.judging import Caveat, Kind
 from riskcert.monitor import RiskMonitor
 from riskcert.scorecard import MISSING, Scorecard
 from riskcert.scoring import assembly
@@ -361,18 +362,20 @@ class Scorer:
     def _report_nan(self, adapter: Adapter) -> None:
         if adapter.saw_nan:
             adapter.saw_nan = False
-            self.monitor.notes["!nan"] = (
+            text = (
                 f"The model gave probabilities that are NaN, last seen near row {self.rows:,}. It "
                 "may be broken, as by a missing feature or too high a learning rate."
             )
+            self.monitor.account.note(Caveat(Kind.NAN, text))
 
     def forget_served(self) -> None:
         self.last.take()
 
     def warn_once(self, topic: str, message: str) -> None:
         """Warn, and say it in the report too."""
-        if topic not in self.monitor.notes:
-            self.monitor.notes[topic] = message
+        caveat = Caveat(Kind.LABELS, message, topic.lstrip("!"))
+        if caveat[::2] not in [each[::2] for each in self.monitor.account.caveats]:
+            self.monitor.account.note(caveat)
             warnings.warn(message, stacklevel=3)
 
     def wants_label(self, ids: list[Any]) -> list[bool]:

@@ -158,9 +158,9 @@ class Recorder:
         monitor = self.monitor
         monitor.pending = pending
         if self.card is not None:
-            uncovered, overturned = monitor.left_out()
+            uncovered, overturned = monitor.account.left_out()[:2]
             # A label that overturns the default turns a row from right to wrong, hence twice.
-            self.card.pending = uncovered + 2 * overturned
+            self.card.pending = uncovered + 2 * int(overturned)
         if pending > 1:
             monitor.wait()
 
@@ -180,6 +180,6 @@ class Recorder:
         self.repeats += repeats
         if self.repeats >= self.next_check:
             self.next_check = self.repeats + self.repeats // 8
-            if note := self.monitor.replay_note():
+            if note := self.monitor.unreported_replay():
                 self.has_warned = True
                 warnings.warn(note, ReplayWarning, stacklevel=5)

@@ -175,7 +175,7 @@ class ReplayGuard:
             self._doubted = 0
         halvings = self.seen.halvings
         new = detailed, passes.is_open, passes.checkpoints, passes.confirmed, turns, halvings
-        if new != old:
+        if new != old[:6]:
             self._adopt(Verdict(*new))
 
     @property

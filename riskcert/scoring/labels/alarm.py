@@ -66,7 +66,7 @@ class EarlyAlarm:
         if is_ahead:
             position, state, needed = self._states[-1]
         else:
-            position, state = head, self._monitor.alarm_state
+            position, state = head, self._monitor.ledger.block.read("alarm")[1]
             needed = max(-state[1], 0)
         self._changed, self._calls = math.inf, 0
         while position < self._frontier and not state[0]:

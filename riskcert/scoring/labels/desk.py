@@ -94,12 +94,12 @@ class Desk:
         if held is None:
             # Its row may have been scored by the default so long ago that it is forgotten.
             if self.late.has_forgotten and default is not None and row.label != default:
-                self._monitor.count("overturned")
+                self._monitor.account.overturn(1, 1.0)
             if warning := self.late.miss(row.row_id, is_expected=in_budget):
                 warnings.warn(warning, stacklevel=5)
         elif held.position < 0:
             if held.is_defaulted and row.label != default:
-                self._monitor.count("overturned")
+                self._monitor.account.overturn(1, 1.0)
             self.late.settle(held)
         else:
             return self._accept(held, row, was_learned)
@@ -143,7 +143,7 @@ class Desk:
                 recorder.row(row)
         recorder.set_pending(len(late.queue))
         if self.budget is not None and late.queue:
-            monitor.waiting_for = late.queue[0].probability or 1.0, late.queue[0].guess
+            monitor.account.next_pending = late.queue[0].probability or 1.0, late.queue[0].guess
         if self._alarm is not None and (at := self._alarm.look(len(late.queue) - self._cold)):
             monitor.wait(alarm_at=at)
 

@@ -3,4 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-MIGRATIONS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {}
+from riskcert.storage.version_2 import monitors
+
+MIGRATIONS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
+    "monitor": monitors.monitor,
+    "gate": monitors.gate,
+}

@@ -1,0 +1,181 @@
+"""Sums over the latest rows, so that a long good past cannot hide a broken present.
+
+`Stretches` serve the gate: each runs from some earlier row to the last one, and they thin out with
+age. `Clock` serves a window in time. Both take a few kilobytes, however many rows come.
+docs/proofs.md has the proofs.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from riskcert._numeric import Floats, sums_before
+from riskcert.bounds.recent import HOPS
+
+# A stretch starts after an odd multiple of 2^level rows, and lasts for this many times 2^level.
+# So any recent row is close, for its age, to the start of one.
+_LIFE = 4
+_LEVELS = np.arange(2, 60)
+_INHERITED = -1.0
+# Values are rounded down to multiples of this, and squares up, so that no order of adding matters.
+_GRAIN = 2.0**-20
+
+
+def _unspent(rows: Floats) -> Floats:
+    """Falls from 1 to 0, so slowly that even a late stretch gets a useful share of δ."""
+    return 1 / np.log(rows + math.e)
+
+
+class Stretches(NamedTuple):
+    """One entry for each stretch. An unknown loss counts as the best one."""
+
+    position: Floats
+    """The rows of its own ledger that came before it; -1 if it is inherited from a merged part."""
+    step: Floats
+    """The rows of the whole stream that came before it."""
+    time: Floats
+    """Of its first row, or NaN."""
+    share: Floats
+    """Of the test's δ. Those of all stretches that ever start add up to 1."""
+    weight: Floats
+    total: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, columns: Any = ((),) * 7) -> Self:
+        return cls(*np.array(columns, float).reshape(len(cls._fields), -1))
+
+    @classmethod
+    def inherited(cls, share: Any, weight: Any, total: Any, squares: Any) -> Self:
+        """Stretches whose first row is not known. They stay for good."""
+        place = _INHERITED, _INHERITED, math.nan
+        return cls.of(np.broadcast_arrays(*place, share, weight, total, squares))
+
+    def take(self, index: Any) -> Self:
+        return self.of([column[index] for column in self])
+
+    def scaled(self, factor: float) -> Self:
+        return self._replace(
+            weight=factor * self.weight, total=factor * self.total, squares=factor * self.squares
+        )
+
+    def extended(self, done: int, values: Floats, steps: Floats, times: Floats) -> Self:
+        """After more ``values``, which follow ``done`` rows. A step of NaN is the position."""
+        if not len(values):
+            return self
+        end = done + len(values)
+        levels = _LEVELS[: end.bit_length()].repeat(_LIFE)
+        multiples = ((end - 1) >> levels) - np.arange(len(levels)) % _LIFE
+        is_new = (multiples % 2 == 1) & (multiples << levels >= done)
+        levels = levels[is_new]
+        positions = multiples[is_new] << levels
+        spacing = 2.0**levels
+        shares = _unspent(positions - spacing) - _unspent(positions + spacing)
+        shares /= levels * (levels - 1)
+
+        grains = np.floor(values[::-1] / _GRAIN)
+        totals = _GRAIN * grains.cumsum()[::-1]
+        squares = _GRAIN * np.ceil(grains * grains * _GRAIN).cumsum()[::-1]
+        rows = positions - done
+        steps = np.where(np.isnan(steps[rows]), positions, steps[rows])
+        new = positions, steps, times[rows], shares, end - positions, totals[rows], squares[rows]
+
+        before = self.position.astype(np.int64)
+        is_kept = (before < 0) | (end - before <= _LIFE * (before & -before))
+        old = self._replace(
+            weight=self.weight + len(values),
+            total=self.total + totals[0],
+            squares=self.squares + squares[0],
+        )
+        return self.of(np.hstack([np.array(old)[:, is_kept], np.array(new)[:, rows.argsort()]]))
+
+    def corrected(self, steps: Floats, changes: Floats) -> Self:
+        """After the rows at ``steps`` have added ``changes`` to the total and to the squares."""
+        inside = changes.sum(axis=1, keepdims=True) - sums_before(self.step, steps, changes)
+        return self._replace(total=self.total + inside[0], squares=self.squares + inside[1])
+
+    def bracket(self, steps: Floats, n: int) -> tuple[Floats, Floats]:
+        """The first and the last position that a ledger of ``n`` rows can hold these steps at."""
+        known = self.take(self.position >= 0)
+        places = np.sort(known.step).searchsorted(steps, "right")
+        positions = np.r_[0, np.sort(known.position), n]
+        return positions[places], positions[places + 1] - 1
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self], rows: Sequence[float]) -> Self:
+        """The last half of every part's ``rows`` together, the last third, and so on."""
+        fractions = 2.0 ** -np.arange(0.5, math.log2(max(*rows, 1)), 0.5)
+        sums = np.zeros((3, len(fractions)))
+        shares = np.ones(len(fractions))
+        for part, size in zip(parts, rows, strict=True):
+            if len(part.weight):
+                ratios = np.divide.outer(fractions * size, part.weight)
+                nearest = part.take(abs(np.log(ratios)).argmin(axis=1))
+                sums += nearest.weight, nearest.total, nearest.squares
+                shares = np.minimum(shares, nearest.share)
+        weights, distinct = np.unique(sums[0], return_index=True)
+        distinct = distinct[weights > 0]
+        shares = np.minimum(shares[distinct], 1 / max(len(distinct), 1))
+        return cls.inherited(shares, *sums[:, distinct])
+
+
+class Hop(NamedTuple):
+    """A 32nd of a window in time, with the ledger's sums before its first row."""
+
+    number: float
+    """Counted from 1970."""
+    ordinal: float
+    """How many hops were begun before it, which fixes its share of δ."""
+    n: float
+    weight: float
+    total: float
+    squares: float
+
+
+class Clock(NamedTuple):
+    """The hops of the present window. It moves only when two rows running say so.
+
+    One row with a wrong date thus neither empties the window nor stops it.
+    """
+
+    hops: tuple[Hop, ...] = (Hop(-math.inf, 0, 0, 0.0, 0.0, 0.0),)
+    proposed: Hop | None = None
+    """The hop that the last row would begin, if the next one agrees."""
+    begun: int = 1
+
+    def is_moved_by(self, number: Any) -> Any:
+        """Whether a row in this hop is later than the window, or earlier than all of it."""
+        now = self.hops[-1].number
+        return (number > now) | (number <= now - HOPS)
+
+    def seeing(self, number: float, sums: Sequence[float]) -> "Clock":
+        """Before a row in the hop ``number`` is added to the ledger's ``sums``."""
+        clock = self._replace(proposed=None)
+        if self.proposed is not None and self.is_moved_by(number):
+            now = min(self.proposed.number, number)
+            kept = [hop for hop in self.hops if now - HOPS < hop.number < now]
+            clock = clock._replace(hops=(*kept, self.proposed._replace(number=now)))
+        if not clock.is_moved_by(number):
+            return clock
+        return clock._replace(proposed=Hop(number, self.begun, *sums), begun=self.begun + 1)
+
+    def halved(self) -> "Clock":
+        table = self._table()
+        table[Hop._fields.index("weight") :] /= 2
+        return self._with(table)
+
+    def corrected(self, positions: Floats, changes: Floats) -> "Clock":
+        """After the rows at ``positions`` have added ``changes`` to the total and the squares."""
+        table = self._table()
+        table[-2:] += sums_before(table[Hop._fields.index("n")], positions, changes)
+        return self._with(table)
+
+    def _table(self) -> Floats:
+        return np.array([*self.hops, *filter(None, [self.proposed])], float).T
+
+    def _with(self, table: Floats) -> "Clock":
+        hops = [Hop(*fields) for fields in table.T.tolist()]
+        proposed = None if self.proposed is None else hops.pop()
+        return Clock(tuple(hops), proposed, self.begun)
