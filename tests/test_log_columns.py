@@ -99,6 +99,14 @@ def test_a_grade_that_never_came_is_the_worst():
     assert summary.scorecard["right"].lower < 0.5
 
 
+def test_grades_may_be_joined_or_drawn_by_chance():
+    log = people().assign(chance=0.5)
+    graded = log[log.p == 1][["id", "y"]]
+    options = {"grade": "y", "id": "id", "probability": "chance", "by": "region"}
+    line = certify_log(log.drop(columns="y"), labels=graded, **options).scorecard["y"]
+    assert 0.35 < line.lower < log.y.mean() < line.upper < 0.65
+
+
 def test_a_grade_in_words():
     log = pd.DataFrame({"value": ["C", "I", "P", "C"]})
     assert certify_log(log, grade="value", positive="C").scorecard["value"].value == 0.5
@@ -170,6 +178,10 @@ def test_real_numbers_need_a_cap(cli):
         assert (status, "--cap" in output) == (2, True)
     with pytest.raises(ValueError, match=r"Absolute\(cap=10\).*classes_as=\"text\""):
         certify_log(log, **LOG)
+    with pytest.raises(ValueError, match="is not a label"):
+        certify_log(log.assign(y=(2 * log.y).round() / 2), **LOG)  # half stars
+    answers = pd.DataFrame({"y": ["18", "3"], "p": ["18.00", "2.5"]})
+    assert certify_log(answers, **LOG, classes_as="numbers").monitor.empirical_risk == 0.5
     codes = log.assign(p=log.y)
     assert certify_log(codes, **LOG, classes_as="text").monitor.empirical_risk == 0
     assert certify_log(codes.astype(str), **LOG).monitor.empirical_risk == 0

@@ -216,13 +216,14 @@ def test_a_list_of_one_is_its_value_and_a_longer_one_no_class(saved):
         ('[{"y": 1, "p": 1},\n{"y": 1, "p"', "Line 2 is not valid JSON"),
         ('[{"y": 1, "p": 1}, 7]', "Row 2 is not a JSON object"),
         ("[]", "no rows"),
+        ("y,p\n1,1\ny,p\n0,0\n", "Line 3 repeats the header"),
         ('{"rows": [{"y": 1, "q": 1}]}', "no column 'p'. The columns are 'y', 'q'"),
         ("[" * 100_000, "limit of 50 levels"),
         ('{"y": 1, "p": 1}\n{"y": 1, "p": ' + "[" * 60 + "]" * 60 + "}", "limit of 50 levels"),
         (b"y,p\n1,1\n\xe9,1\n", 'line 3 has the byte 0xe9.*encoding="utf-16"'),
         (b"\x28\xb5\x2f\xfd\0", "zstd"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_refusal_gives_its_cause(saved, content, message):
     with pytest.raises(ValueError, match=message):
@@ -260,7 +261,7 @@ KEYS = [uuid.UUID(int=k << 120) for k in (1, 65, 255)]
         (pa.array([b"a", b"\0", b"\xff"]), pa.array([b"a", b"\0", b"\xff"])),
         (pa.array([key.bytes for key in KEYS], pa.uuid()), pa.array(map(str, KEYS))),
         (pa.array(["a", "b", "c"], pa.string_view()).dictionary_encode(), pa.array("abc")),
-        (pa.array(["e\u0301", "b", "c"]), pa.array(["\u00e9", "b", "c"])),
+        (pa.array(["e\u0301", "b\u00a0b", "c"]), pa.array(["\u00e9", "b b", "c"])),
     ],
     ids=["decimal", "float32", "binary", "uuid", "views", "accents"],
 )
@@ -324,6 +325,12 @@ def test_the_earlier_of_two_close_times_is_first(times, form):
 def test_times_stay_exact_on_dask():
     log = pd.DataFrame({"id": 1, "y": 1, "p": [0, 1], "t": [NOW + 2, NOW + 1]})
     assert errors(dd.from_pandas(log, 2), id="id", time="t") == (1, 0)
+
+
+def test_a_time_format_is_not_ignored_for_numbers():
+    log = pa.table({"y": [1, 1], "p": [0, 1], "t": [1022025, 31012025]})
+    with pytest.raises(ValueError, match="time_format= needs text"):
+        errors(log, time="t", time_format="%d%m%Y")
 
 
 def test_names_of_time_zones_are_not_ignored():

@@ -1,7 +1,6 @@
 """The command line's options. This file imports nothing heavy, so that --help is quick."""
 
 import argparse
-import unicodedata
 from typing import Any
 
 from riskcert import __version__
@@ -17,7 +16,9 @@ def number_or_best(text: str) -> float | str:
 
 def _composed(text: str) -> str:
     """Names are read from files in this form."""
-    return unicodedata.normalize("NFC", text)
+    from riskcert.tables.columns import composed
+
+    return composed(text)
 
 
 class _Once(argparse.Action):

@@ -16,7 +16,7 @@ from riskcert._wording import worded
 from riskcert.logged.plan import Plan
 from riskcert.tables import Chunk, Classes, keys
 from riskcert.tables.arrays import codes
-from riskcert.tables.classes import is_fraction, number_in
+from riskcert.tables.classes import MOST_FRACTIONS, is_fraction, number_in
 from riskcert.tables.times import TIME, read_times
 
 _TEXT = pa.string()
@@ -76,7 +76,7 @@ class Decoder:
         self._rows = first_row
         named = [name for name in (plan.positive, *plan.known_classes) if name is not None]
         self._classes = Classes(plan.truth, plan.classes_as, named)
-        self._labels_are_whole: bool | None = None
+        self._fractions: set[str] | None = None  # among the labels, once there are any
         # What only the whole log can show. Classes are kept only if one is the positive class.
         self._kinds_of_time: set[str] = set()
         self._labels: set[str] = set()
@@ -175,12 +175,13 @@ class Decoder:
             labels = self._classes.labels(chunk, worded(_CHOICE))
         self._require_known(chunk, name, labels)
         if len(plan.score) == 1 and (plan.needs_probabilities or not plan.prediction):
-            _require(chunk, name, labels, self._is_one_of_two, self._not_one_of_two())
+            fits = {label: self._is_one_of_two(label) for label in labels.dictionary.to_pylist()}
+            _require(chunk, name, labels, fits.__getitem__, self._not_one_of_two())
         names = labels.dictionary.to_pylist()
         if plan.positive is not None:
             self._labels.update(names)
-        if names and self._labels_are_whole is not False:
-            self._labels_are_whole = not any(map(is_fraction, names))
+        if names and len(self._fractions or ()) <= MOST_FRACTIONS:
+            self._fractions = {*(self._fractions or ()), *filter(is_fraction, names)}
         return labels
 
     def _require_known(self, chunk: Chunk, name: str, classes: Any) -> None:
@@ -201,10 +202,10 @@ class Decoder:
         if self.plan.positive is None:
             return worded("is not 0 or 1; name the class that the score is for, with {positive}")
         problem = (
-            "is a second class besides {positive:{name}}. Check its spelling, or give a {score} "
-            "column for each class"
+            "is a second class besides {positive:{name}} (found: {others}). Check their "
+            "spelling, or give a {score} column for each class"
         )
-        return worded(problem, name=self.plan.positive)
+        return worded(problem, name=self.plan.positive, others=_shown(sorted(self._negatives)))
 
     def _scores(self, chunk: Chunk, name: str) -> Floats:
         plan = self.plan
@@ -232,13 +233,25 @@ class Decoder:
             return chunk.numbers(name, optional=True)
         predicted = self._classes.read(chunk, name)
         names = predicted.dictionary.to_pylist()
-        if self._labels_are_whole and all(number_in(text) is not None for text in names):
-            problem = worded("is not a label; for probabilities use {score}, for numbers {cap}")
-            _require(chunk, name, predicted, lambda text: not is_fraction(text), problem)
+        if self.plan.classes_as is None and all(number_in(text) is not None for text in names):
+            self._check_fractions(chunk, name, predicted)
         self._require_known(chunk, name, predicted)
         if self.plan.positive is not None and self.plan.metrics:
             self._predicted.update(names)
         return predicted
+
+    def _check_fractions(self, chunk: Chunk, name: str, predicted: Any) -> None:
+        """Refuse predictions that are all numbers, if they seem to be scores or a regressor's."""
+        if self._fractions is None or len(self._fractions) > MOST_FRACTIONS:  # they are codes
+            return
+        strays = set(filter(is_fraction, predicted.dictionary.to_pylist())) - self._fractions
+        if self._fractions and len(strays) <= MOST_FRACTIONS:
+            return
+        problem = (
+            "is not a label; for probabilities use {score}, for numbers {cap}, or for answers "
+            "that must match exactly {classes_as:numbers}"
+        )
+        _require(chunk, name, predicted, lambda text: text not in strays, worded(problem))
 
     def absorb(self, other: "Decoder") -> None:
         """Make the checks that span the whole log, with what ``other`` met in a part of it."""

@@ -23,7 +23,7 @@ _WORDS = {"true": 1, "false": 0}
 _NUMBER = re.compile(r"[+-]?([0-9]{1,99}\.?[0-9]{0,99}|\.[0-9]{1,99})([eE][+-]?[0-9]{1,3})?")
 _PADDED = re.compile(r"[+-]?0[0-9]")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,([0-9]{1,2}|[0-9]{4,})")  # never a thousands separator
-_MOST_FRACTIONS = 10  # in a column of classes: room for half stars, or a few version numbers
+MOST_FRACTIONS = 10  # in a column of classes: room for half stars, or a few version numbers
 
 
 def number_in(text: str) -> Decimal | None:
@@ -117,7 +117,7 @@ class Classes:
     def _meet_fraction(self, name: str) -> None:
         if name not in self._named:
             self._fractions.add(name)
-        if len(self._fractions) > _MOST_FRACTIONS:
+        if len(self._fractions) > MOST_FRACTIONS:
             message = (
                 "{column!r} holds real numbers, such as {example}. For a regression, bound the "
                 "loss in their units, as with {cap}. If they are classes, pass {classes_as:text}."

@@ -16,8 +16,8 @@ _SHOWN = 12  # names in a message
 
 
 def composed(text: str) -> str:
-    """One form for letters with accents, which macOS and some exports write in two parts."""
-    return unicodedata.normalize("NFC", text)
+    """One form for what looks the same: macOS writes accents apart, and pages no-break spaces."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 @functools.lru_cache(maxsize=1024)

@@ -82,8 +82,8 @@ class _Parser:
     width: int
     keep: dict[str, int]
     quoting: str | None
-    is_spaced: bool
-    """Whether the file puts a space after each delimiter."""
+    header: str
+    """Its line, as written."""
 
     def chunk(self, columns: dict[str, Any], lines: Sequence[int]) -> Chunk:
         # Semicolons go with decimal commas, which settles a doubtful 1,234.
@@ -120,6 +120,8 @@ class _Parser:
             return None
         if f'{self.delimiter} "' in block:  # Arrow would keep these quotes as text
             return None
+        if self.width > 1 and self.header in block:
+            return None
         # A quote that is still open swallows this last row, and so shows in the count.
         sentinel = self.delimiter.join("0" * self.width)
         try:
@@ -139,8 +141,6 @@ class _Parser:
         return self.chunk(columns, range(first, first + count))
 
     def _reader(self, lines: Iterable[str], strict: bool = False) -> Iterator[list[str]]:
-        # The limit belongs to the process, so it is only ever raised.
-        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
         return csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -158,7 +158,8 @@ class _Parser:
         if numeric:
             return all(map(_NUMBER_OR_GAP.fullmatch, numeric))
         # With no numbers to go by, a comma that a space follows is taken for prose.
-        return self.is_spaced or self.delimiter not in ",;" or f"{self.delimiter} " not in line
+        spaced = f"{self.delimiter} "
+        return self.delimiter not in ",;" or spaced in self.header or spaced not in line
 
     def _check_quotes(self, lines: list[Line], row: list[str]) -> None:
         """Refuse a row of several lines, unless its quotes plainly enclose a cell."""
@@ -189,19 +190,27 @@ class _Parser:
             if taken:
                 raise ValueError(worded(_UNCLOSED, line=taken[0][0]))
 
+        # The limit belongs to the process, so it is only ever raised.
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
         for cells in self._reader(texts()):
             number, text = taken[0]
             if len(taken) > 1:
                 self._check_quotes(taken, cells)
             elif text.isspace() or (self.width > 1 and _BLANK.fullmatch(text)):
                 cells = []
+            elif self.width > 1 and text.removeprefix("\ufeff") == self.header:
+                raise ValueError(
+                    f"Line {number:,} repeats the header, as when files are joined. Remove it, or "
+                    "name the files one by one."
+                )
             if cells and len(cells) != self.width:
-                raise self._ragged(number, len(cells))
+                raise self._ragged(number, text, len(cells))
             taken.clear()
             yield number, cells
 
-    def _ragged(self, line: int, count: int) -> ValueError:
-        message = f"Line {line:,} has {count} cell(s), but the header has {self.width}."
+    def _ragged(self, line: int, text: str, count: int) -> ValueError:
+        message = f"Line {line:,} has {count} cell(s), but the header has {self.width}"
+        message += f": {text.strip()[:60]!r}."
         if count > self.width and self.delimiter == ",":
             message += " Quote cells that have a comma, such as a decimal one."
         return ValueError(message)
@@ -214,7 +223,7 @@ def read_delimited(head: list[str], first: int, text: TextIO, request: Request) 
     if names and names[0].startswith('{"'):
         raise ValueError("This looks like JSON Lines, but its first line is not a JSON object.")
     keep = choose_columns(request.wanted, names, request.others)
-    parser = _Parser(delimiter, len(names), keep, request.quoting, f"{delimiter} " in header)
+    parser = _Parser(delimiter, len(names), keep, request.quoting, header)
     first += 1
     block = "".join(head[at + 1 :])
     # With a limit, no more may be parsed than is asked for.

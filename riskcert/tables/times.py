@@ -145,4 +145,6 @@ def read_times(chunk: Chunk, name: str, form: str | None) -> Times:
         first, _ = replace(chunk, columns={name: column[:1]}).parse(name)
         if not np.isfinite(first[0]):
             return _by_iso(chunk, name, texts)
+    elif form and not form.startswith(("%Y", "%s")):  # those sort as their numbers do
+        raise chunk.error(name, 0, worded("is a number, but {time_format} needs text"))
     return _of_numbers(chunk, name, column)
