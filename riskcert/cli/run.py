@@ -45,19 +45,28 @@ def _dataset(args: Namespace) -> datasets.Dataset | None:
     return None
 
 
-def _card_options(args: Namespace, classes: list[Any], complete: bool) -> dict[str, Any]:
-    """The positive class and the list of classes, among labels that may be text."""
-    spelt = {str(label).casefold(): label for label in classes} | {str(c): c for c in classes}
-    if args.positive is not None:
-        as_bool = {"1": "true", "0": "false"}.get(args.positive)
-        found = (spelt[k] for k in (args.positive, args.positive.casefold(), as_bool) if k in spelt)
-        positive = next(found, None if complete else args.positive)
-        if positive is None:
-            raise ValueError(f"--positive {args.positive} is not among the classes {classes[:12]}.")
-    else:
-        positive = "1" if set(classes) <= {"0", "1"} or set(classes) <= {"-1", "1"} else None
-    listed = complete and len(classes) > 1
-    return {"positive": positive, "classes": classes if listed else None}
+def _positive(typed: str | None, classes: list[Any], complete: bool) -> Any:
+    """The class that --positive names, among labels that may be text, numbers or booleans."""
+    if typed is None:
+        is_usual = set(classes) <= {"0", "1"} or set(classes) <= {"-1", "1"}
+        return "1" if is_usual else None
+    spelt = {str(label).casefold(): label for label in classes}
+    spelt |= {str(label): label for label in classes}
+    for spelling in (typed, typed.casefold(), {"1": "true", "0": "false"}.get(typed)):
+        if spelling in spelt:
+            return spelt[spelling]
+    if complete:
+        raise ValueError(f"--positive {typed} is not among the classes {classes[:12]}.")
+    return typed
+
+
+def _card_options(args: Namespace, classes: list[Any], table: TableRows | None) -> dict[str, Any]:
+    complete = bool(args.classes or table is None or table.is_surveyed)
+    is_listed = complete and len(classes) > 1
+    return {
+        "positive": _positive(args.positive, classes, complete),
+        "classes": classes if is_listed else None,
+    }
 
 
 def _by(args: Namespace, dataset: Any) -> Any:
@@ -101,6 +110,15 @@ def _check(args: Namespace) -> None:
         raise ValueError("--by is the target. For a line for each class, use --metrics recall.")
 
 
+def _note_sources(args: Namespace, summary: Summary, table: TableRows | None) -> None:
+    """Where the rows came from, so that a merge does not count them twice."""
+    if table is None:
+        name = f"{datasets.find(args.data[0])} {args.target}"
+        summary.sources.append(Identity.of(name.encode(), b"", None))
+    elif not args.against:
+        summary.came_from(table.files)
+
+
 def main(args: Namespace) -> int:
     _check(args)
     dataset = _dataset(args)
@@ -113,18 +131,18 @@ def main(args: Namespace) -> int:
     names = [args.learner or (dataset.learner if dataset else "linear"), *args.against]
     table = None if dataset else TableRows(args, classify)
     rows: Iterable[Any] = dataset or iter(table or ())
-    complete = bool(args.classes or table is None or table.is_surveyed)
     classes = None
     if classify and (metrics or "sgd" in names):
         classes = table.classes if table else sorted({y for _, y in rows})
-        if "sgd" in names and not complete and table and table.is_pipe:
+        if "sgd" in names and table and table.is_pipe and not args.classes:
             raise ValueError("The sgd learner needs its classes first; on a pipe, pass --classes.")
 
     options = monitor_options(args) | {"loss": loss, "guard": not args.no_guard}
     options["snapshots"] = args.snapshots or args.save_snapshot is not None
     if metrics:
         options |= {"metrics": metrics, "by": _by(args, dataset)}
-        options |= _card_options(args, classes, complete) if classes else {}
+        if classes:
+            options |= _card_options(args, classes, table)
     binary = bool(dataset and dataset.binary)
     sparse = bool(table and table.sparse)
     models = {name: learners.build(name, classify, binary, sparse) for name in names}
@@ -139,11 +157,7 @@ def main(args: Namespace) -> int:
     summary = Summary(result.monitor, result.scorecard)
     if table:
         table.check_order()
-    if not args.against:
-        summary.came_from(table.files if table else ())
-    if dataset:
-        name = f"{datasets.find(args.data[0])} {args.target}"
-        summary.sources.append(Identity.of(name.encode(), b"", None))
+    _note_sources(args, summary, table)
     if args.shuffle:
         summary.note(
             "order",

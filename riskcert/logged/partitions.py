@@ -80,6 +80,25 @@ def _by_id(plan: Plan, frame: Any, of_labels: bool, count: int) -> tuple[list[An
     return list(decoded.shuffle("id", npartitions=count).to_delayed()), list(decoders)
 
 
+def _tasks_by_id(plan: Plan, log: Any, labels: Any) -> tuple[list[Any], list[Any]]:
+    """A task for each part, and one for each decoder."""
+    join = require_extra("dask", "dask").delayed(_joined)
+    pieces, decoders = _by_id(plan, log, False, log.npartitions)
+    answers: list[Any] = [None] * log.npartitions
+    if labels is not None:
+        answers, of_labels = _by_id(plan, labels, True, log.npartitions)
+        decoders += of_labels
+    return [join(plan, *pair) for pair in zip(pieces, answers, strict=True)], decoders
+
+
+def _tasks_in_place(plan: Plan, log: Any) -> tuple[list[Any], list[Any]]:
+    """A task for each part, and one for each decoder."""
+    summarise = require_extra("dask", "dask").delayed(_summarised, nout=2)
+    pieces = _partitions(log, Decoder(plan).wanted())
+    pairs = [summarise(plan, piece, number) for number, piece in enumerate(pieces)]
+    return [part for part, _ in pairs], [decoder for _, decoder in pairs]
+
+
 def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
     dask = require_extra("dask", "dask")
     if asked := [name for name in _IN_ORDER if plan.monitor_options.get(name) is not None]:
@@ -93,18 +112,8 @@ def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
         pieces = enumerate(_partitions(log, [str(plan.probability)]))
         floors = dask.compute(*(dask.delayed(_floor)(plan, piece, at) for at, piece in pieces))
         plan = replace(plan, min_probability=min(floors))
-    if plan.id:
-        pieces_of_log, met = _by_id(plan, log, False, log.npartitions)
-        answers: list[Any] = [None] * log.npartitions
-        if labels is not None:
-            answers, also_met = _by_id(plan, labels, True, log.npartitions)
-            met += also_met
-        pairs = zip(pieces_of_log, answers, strict=True)
-        parts, decoders = dask.compute([dask.delayed(_joined)(plan, *pair) for pair in pairs], met)
-    else:
-        pieces = enumerate(_partitions(log, Decoder(plan).wanted()))
-        results = dask.compute(*(dask.delayed(_summarised)(plan, p, at) for at, p in pieces))
-        parts, decoders = zip(*results, strict=True)
+    tasks = _tasks_by_id(plan, log, labels) if plan.id else _tasks_in_place(plan, log)
+    parts, decoders = dask.compute(*tasks)
     decoder = Decoder(plan)
     for other in decoders:
         decoder.absorb(other)
