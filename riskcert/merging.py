@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from riskcert.monitor import RiskMonitor
+from riskcert.monitor import PairedMonitor, RiskMonitor
 from riskcert.paired import PairedScorecard
 from riskcert.scorecard import Scorecard
 
@@ -14,11 +14,13 @@ def _read(part: Any) -> Any:
         return part
     if part.get("format") == "riskcert.paired scorecard":
         return PairedScorecard.from_dict(part)
+    if part.get("format") == "riskcert.paired monitor":
+        return PairedMonitor.from_dict(part, log=None)
     kind = Scorecard if part.get("format") == "riskcert.scorecard" else RiskMonitor
     return kind.from_dict(part, log=None)
 
 
-def merge(parts: Iterable[RiskMonitor | Scorecard | Mapping[str, Any]]) -> Any:
+def merge(parts: Iterable[Any]) -> Any:
     """One certificate over the rows of several parts, about as narrow as one monitor's would be.
 
     Choose the parts by clock or count, never by their results. Windows, alarms and snapshots do
@@ -27,8 +29,8 @@ def merge(parts: Iterable[RiskMonitor | Scorecard | Mapping[str, Any]]) -> Any:
     Parameters
     ----------
     parts
-        Monitors, or scorecards, live or as their ``to_dict()``. They stay as they are. Parts with
-        different settings, or with rows in common, are refused.
+        Monitors or scorecards of one kind, paired or not, live or as their ``to_dict()``. They stay
+        as they are. Parts with different settings, or with rows in common, are refused.
 
     Returns
     -------
@@ -43,7 +45,7 @@ def merge(parts: Iterable[RiskMonitor | Scorecard | Mapping[str, Any]]) -> Any:
     >>> merged.n, round(workers[0].upper, 2), round(merged.upper, 2)
     (4000, 0.29, 0.27)
     """
-    if isinstance(parts, Mapping | RiskMonitor | Scorecard):
+    if isinstance(parts, Mapping | RiskMonitor | Scorecard | PairedMonitor | PairedScorecard):
         raise TypeError("merge takes a list of parts: merge([first, second]).")
     read = list(map(_read, parts))
     if read and all(isinstance(part, RiskMonitor) for part in read):
@@ -57,6 +59,8 @@ def merge(parts: Iterable[RiskMonitor | Scorecard | Mapping[str, Any]]) -> Any:
         return Scorecard.merged(read)
     if read and all(isinstance(part, PairedScorecard) for part in read):
         return PairedScorecard.merged(read)
+    if read and all(isinstance(part, PairedMonitor) for part in read):
+        return PairedMonitor.merged(read)
     kinds = ", ".join(sorted({type(part).__name__ for part in read})) or "nothing"
     raise ValueError(
         f"merge takes monitors, or scorecards, such as each wrapper's .monitor; got {kinds}."

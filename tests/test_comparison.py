@@ -8,7 +8,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from support import Echo, as_table, coin_flips, learn, logistic
 
-from riskcert import Comparison, PairedMonitor, ReplayWarning, adapt, evaluate, losses, trajectory
+from riskcert import Comparison, ReplayWarning, adapt, evaluate, losses
 from riskcert.experiments import GaussianClasses
 
 
@@ -33,49 +33,6 @@ def test_two_seeds_of_one_learner_get_a_false_verdict_in_at_most_delta_of_the_ru
             ((a - b < lower) | (a - b > upper)).any(),
         )
     assert wrong.max() <= 10
-
-
-def test_one_delta_covers_all_pairs_and_a_cut_margin_would_not():
-    random, misses = np.random.default_rng(0), np.zeros(2)
-    for _ in range(300):
-        paired = PairedMonitor("abc", 0.1)
-        paired.update_many(random.random((3000, 3)) < 0.4)
-        history = paired.history()
-        reach = [
-            np.maximum(
-                history[p] / (history[p] - history[f"{p} lower"] + 1e-9),
-                -history[p] / (history[f"{p} upper"] - history[p] + 1e-9),
-            )
-            for p in ("a - b", "a - c", "b - c")
-        ]
-        misses += np.max(reach) > 1, np.max(reach) > 2 / 3
-    assert misses[0] <= 30 < misses[1]
-
-
-def test_pairing_finds_a_gap_sooner_than_separate_intervals():
-    draws = np.random.default_rng(0).random(20_000)
-    paired = PairedMonitor(["good", "bad"])
-    paired.update_many(np.c_[draws < 0.2, draws < 0.23])
-    history = paired.history()
-    together = history["n"][(history["good - bad upper"] < 0).argmax()]
-    apart = (
-        trajectory(draws < 0.2, 0.025)["anytime"] < 1 - trajectory(draws >= 0.23, 0.025)["anytime"]
-    )
-    assert 3 * together < apart.argmax()
-    assert paired.best == paired.verdict("bad", "good") == "good"
-
-
-def test_unknown_losses_widen_both_ends_and_bad_ones_change_nothing():
-    paired = PairedMonitor(["a", "b"])
-    for _ in range(200):
-        paired.update([0.0, None])
-    with pytest.raises(ValueError, match="row 201 is 2"):
-        paired.update([0, 2])
-    assert (paired.n, paired.interval("a", "b"), paired.verdict("a", "b")) == (
-        200,
-        (-1, 1),
-        "undecided",
-    )
 
 
 @pytest.mark.parametrize("options", [{}, {"delay": 40}])

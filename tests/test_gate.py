@@ -133,7 +133,7 @@ def test_a_cap_cannot_win_a_comparison(at_once):
     if at_once:
         paired.record_many(np.array(rows * 100, float))
     for row in rows * 100 * (not at_once):
-        paired.record(row)
+        paired.record_many([row])
     paired = pickle.loads(pickle.dumps(paired))
     assert paired.interval("wild", "steady")[1] < 0
     assert (paired.verdict("wild", "steady"), paired.best) == ("undecided", None)

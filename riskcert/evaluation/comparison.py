@@ -1,7 +1,6 @@
 """Several learners on one stream, with intervals on their differences in risk."""
 
 import itertools
-import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -9,10 +8,8 @@ from functools import partial
 from operator import methodcaller
 from typing import Any
 
-import numpy as np
-
 from riskcert.hosts import as_learner, certify
-from riskcert.monitor import UNKNOWN_LOSS, PairedMonitor
+from riskcert.monitor import PairedMonitor
 from riskcert.monitor.paired import PairedReport
 from riskcert.monitor.views import Mark, Verdict, mark_of
 from riskcert.scoring.assembly import NoLoss
@@ -141,19 +138,15 @@ class Comparison:
         return answers
 
     def _pair(self) -> None:
-        monitor, high = self.monitor, self.monitor.loss_range[1]
+        monitor = self.monitor
         ready = min(map(len, self._unpaired))
         rows = zip(
             *([queue.popleft() for _ in range(ready)] for queue in self._unpaired), strict=True
         )
         scored = (row for row in rows if all(raw is not None for raw, _ in row))
         for mark, run in itertools.groupby(scored, _strictest):
-            table = [[high if math.isnan(raw) else raw for raw, _ in row] for row in run]
-            if len(table) > 16 and not any(UNKNOWN_LOSS in losses for losses in table):
-                monitor.record_many(np.array(table), mark)
-                continue
-            for losses in table:
-                monitor.record([None if raw == UNKNOWN_LOSS else raw for raw in losses], mark)
+            table = [[raw for raw, _ in row] for row in run]
+            monitor.record_many(table, None if mark is None else mark.of(len(table)))
         monitor.pending = self._scorers[0].monitor.pending
 
     def __getstate__(self) -> dict[str, Any]:

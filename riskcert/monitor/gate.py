@@ -117,7 +117,7 @@ def decide(monitor: MonitorCore, max_risk: float, pending: bool) -> Gate:
     unserved = account.left_out().unserved
     rows = min([monitor.n, *(view.rows + unserved for view in monitor.views.in_play.values())])
     allowing = partial(mean_allowing, lower, upper + excess, rows, monitor.loss_range)
-    doubts = partial(_latest_rows, monitor, limit)
+    doubts = partial(latest_rows, monitor, limit, "the risk")
     evidence = Evidence(monitor.n, monitor.mean_of(binding), lower, upper, allowing, excess, doubts)
     ruling = judge(Requirement("<=", limit), evidence, account, pending)
 
@@ -155,7 +155,7 @@ def refuting(monitor: MonitorCore, stretches: Stretches, halvings: int) -> Any:
     return any_order.lower(*sums, delta, halvings, monitor.columns.weighted, least)
 
 
-def _latest_rows(monitor: MonitorCore, limit: float) -> Iterator[Caveat]:
+def latest_rows(monitor: MonitorCore, limit: float, figure: str) -> Iterator[Caveat]:
     """A caveat if the rows since some point refute the limit, over all rows or in any view."""
     if not monitor.columns.in_time_order:
         return
@@ -171,7 +171,7 @@ def _latest_rows(monitor: MonitorCore, limit: float) -> Iterator[Caveat]:
         rows = f"{stretches.weight[worst] * 2**halvings:,.0f} {words[name]}"
         since = _since(float(stretches.step[worst]), float(stretches.time[worst]))
         text = (
-            f"The latest rows refute it: the risk is at least {rounded_down(lowers[worst])} on the "
+            f"The latest rows refute it: {figure} is at least {rounded_down(lowers[worst])} on the "
             f"last {rows}{since}"
         )
         if monitor.columns.any_order:

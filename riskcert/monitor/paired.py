@@ -1,33 +1,39 @@
-"""Intervals on the differences in risk between models that see the same rows."""
+"""Intervals on the differences in risk between models that see the same rows.
+
+The difference of two losses on one row is itself a loss, so each ordered pair of models has a
+`RiskMonitor` of it. The lower end for (a, b) is the upper bound for (b, a), negated.
+"""
 
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from riskcert._numeric import Floats, check_delta, check_range, finite
+from riskcert._numeric import Numeric, at_most, check_delta, where
+from riskcert._printing import Printable, rounded_down, rounded_up
 from riskcert.bounds.base import FRESH_ROWS
-from riskcert.monitor import notes
+from riskcert.judging import UNDECIDED, Account, Evidence, Requirement, mean_allowing
+from riskcert.judging.winner import Winner, best_of, winner
+from riskcert.monitor import gate, notes, pairs
 from riskcert.monitor.columns import Columns, Table
 from riskcert.monitor.entries import UNKNOWN_LOSS
 from riskcert.monitor.ledger import BLOCK
-from riskcert.monitor.report import Printable, rounded_down, rounded_up
 from riskcert.monitor.risk_monitor import RiskMonitor
-from riskcert.monitor.views import Mark
+from riskcert.monitor.views import FIRST, Column, Marks
 from riskcert.sinks import Destinations, Logged
 from riskcert.storage import opened, require, seal
 
-UNDECIDED = "undecided"
 _RECORDS = 60_000  # of history, shared among the pairs
+_ENDLESS = 1e290  # a greater excess is counted and not summed, so that it can be taken out again
 
 
 @dataclass(frozen=True)
-class Difference:
+class Difference(pairs.SavedFields, kind="difference"):
     """The average risk of ``first`` minus that of ``second``, and an interval for it.
 
     Attributes
@@ -38,6 +44,8 @@ class Difference:
         The mean difference of their losses, and the ends of the interval.
     excess : float
         What a cap has taken off that mean.
+    verdict : str
+        As `PairedMonitor.verdict` gives it.
 
     Examples
     --------
@@ -54,22 +62,11 @@ class Difference:
     lower: float
     upper: float
     excess: float = 0.0
-
-    def winner(self, margin: float) -> str:
-        """As `PairedMonitor.verdict`. What a cap took off can undo a verdict, never make one."""
-        if self.upper < -margin and self.upper + self.excess < -margin:
-            return self.first
-        is_refuted = self.lower > abs(margin) and self.lower + self.excess > abs(margin)
-        return self.second if is_refuted else UNDECIDED
-
-    @property
-    def verdict(self) -> str:
-        """The name of the one with the lower average risk, or ``"undecided"``."""
-        return self.winner(0.0)
+    verdict: str = UNDECIDED
 
 
 @dataclass(frozen=True, repr=False)
-class PairedReport(Printable):
+class PairedReport(Printable, pairs.SavedFields, kind="paired report"):
     """Every pair's difference at one step. It prints as text, and in a notebook as a table.
 
     Attributes
@@ -80,8 +77,8 @@ class PairedReport(Printable):
         The rows that every model scored.
     delta : float
         The chance that any interval is ever wrong.
-    notes : list of str
-        What a reader must know about these rows.
+    warnings, notes : list of str
+        What the intervals leave out; and what else a reader must know about these rows.
 
     Examples
     --------
@@ -95,18 +92,31 @@ class PairedReport(Printable):
     n: int
     delta: float
     notes: list[str]
+    warnings: Sequence[str] = ()
+    held_out: str = ""
+    source: Any = field(default=None, compare=False)
 
     def _parts(self) -> tuple[str, list[list[str]], list[str]]:
         rows = [["difference", "empirical", "at least", "at most", "lower risk"]]
-        for d in self.differences:
-            figures = f"{d.empirical:.4g}", rounded_down(d.lower), rounded_up(d.upper)
-            rows.append([f"{d.first} - {d.second}", *figures, d.verdict])
+        verdicts = []
+        for each in self.differences:
+            title = f"{each.first} - {each.second}"
+            ends = rounded_down(each.lower), rounded_up(each.upper)
+            rows.append([title, f"{each.empirical:.4g}", *ends, each.verdict])
+            verdicts.append((title, each.verdict))
         meaning = (
             "Each interval covers a difference in average risk over the models that made the "
             f"predictions, not between the last models. The chance that any is ever wrong is at "
             f"most {self.delta:g}. Assumes that {FRESH_ROWS}."
         )
-        return f"{self.n:,} rows scored by every model", rows, [meaning, *self.notes]
+        if self.held_out:
+            meaning = pairs.held_out_meaning("risks", self.delta, self.held_out)
+        heading = [pairs.size_of(self.n, self.held_out), *self.warnings]
+        return "\n".join(heading), rows, [meaning, *self.notes, *pairs.reasons_against(verdicts)]
+
+
+def _sum(values: Numeric) -> float:
+    return float(values.sum() if isinstance(values, np.ndarray) else values)
 
 
 class PairedMonitor(Logged):
@@ -118,13 +128,13 @@ class PairedMonitor(Logged):
         One for each model.
     delta
         The chance that any interval is ever wrong.
-    loss_range, log, every
+    loss_range, any_order, in_time_order, log, every
         As for `RiskMonitor`.
 
     Attributes
     ----------
-    pending : int
-        Served rows that the intervals do not cover.
+    account : Account
+        The rows that were not scored, and the caveats. Every verdict allows for them.
     notes, advice : dict
         As for `RiskMonitor`.
 
@@ -142,194 +152,402 @@ class PairedMonitor(Logged):
         delta: float = 0.05,
         loss_range: tuple[float, float] = (0, 1),
         *,
+        any_order: bool = False,
+        in_time_order: bool = True,
         log: Any = None,
         every: int | None = None,
     ) -> None:
-        self.names, self.delta = [str(name) for name in names], check_delta(delta)
-        if len(set(self.names) - {UNDECIDED}) < max(len(self.names), 2):
-            raise ValueError(f"Give two or more distinct names, none {UNDECIDED!r}; got {names}.")
-        titles = [f"{first} - {second}" for first, second in itertools.combinations(self.names, 2)]
-        columns = Counter(title + end for title in titles for end in ("", " lower", " upper"))
-        if (column := columns.most_common(1)[0])[1] > 1:
-            raise ValueError(
-                f"These names would give two columns called {column[0]!r}; rename one."
-            )
-        low, high = check_range(loss_range)
-        # The lower end for (a, b) is the upper bound for (b, a), negated.
-        pairs = list(itertools.permutations(self.names, 2))
-        history = min(max(_RECORDS // len(pairs), 200), 10_000)
-        span = low - high, high - low
-        monitors = [
-            RiskMonitor(delta / len(pairs), span, "anytime", history=history) for _ in pairs
-        ]
-        self._build((low, high), monitors)
+        self._start(pairs.check_names(names), check_delta(delta), loss_range)
+        _check_columns(self.names)
+        count = len(self.names) * (len(self.names) - 1)
+        options: dict[str, Any] = {
+            "any_order": any_order,
+            "in_time_order": in_time_order,
+            "history": min(max(_RECORDS // count, 200), 10_000),
+        }
+        share = self.delta / count
+        monitors = [RiskMonitor(share, self._span, "anytime", **options) for _ in range(count)]
+        self._hold(monitors, Account())
         self._attach(Destinations.checked(log), every)
 
-    def _build(self, loss_range: tuple[float, float], monitors: list[RiskMonitor]) -> None:
-        self._scale, self.loss_range = Columns({}, self.delta, loss_range), loss_range
-        self._monitors = dict(zip(itertools.permutations(self.names, 2), monitors, strict=True))
-        self._any, self.pending, self.loss_name = monitors[-1], 0, "loss"
-        self._excess: Any = Counter()
-        """By model, the total that a cap has taken off its losses."""
+    def _start(self, names: list[str], delta: float, loss_range: tuple[float, float]) -> None:
+        self.names = names
+        self.delta = delta
+        self._scale = Columns({}, delta, loss_range)
+        self.loss_range = self._scale.loss_range
+        self._span = -self._scale.width, self._scale.width
+        self.loss_name = "loss"
+        self.held_out = ""
+        """For finished models on a fixed set: ``"rows"``, or ``"groups"`` if each row is one."""
         self.notes: dict[str, str] = {}
         self.advice: dict[str, str] = {}
+        self._gaps: Counter[str] = Counter()
+        """Rows with an ``unknown`` loss, and others that ``failed`` under some model."""
+        self._excess: Any = Counter()
+        """By model, the total that a cap has taken off its losses; and how many were endless."""
+        self._endless: Counter[str] = Counter()
+
+    def _hold(self, monitors: list[RiskMonitor], account: Account) -> None:
+        self._monitors = dict(zip(itertools.permutations(self.names, 2), monitors, strict=True))
+        self._any = monitors[-1]
+        self.share(self.lock, account)
+
+    def share(self, lock: Any, account: Account) -> None:
+        """From now on use this lock and this account, which a comparison's scorecard has too."""
+        self.lock = lock
+        for monitor in self._monitors.values():
+            monitor.share(lock, account)
+
+    # Taking rows
+
+    def update(self, losses: Any) -> None:
+        """Record one row: each model's loss, by name or in order; ``None`` if it is unknown."""
+        losses = pairs.by_name(losses, self.names) or losses
+        if len(losses) != len(self.names):
+            raise ValueError(f"Give one loss for each of {self.names}; got {losses!r}.")
+        low, high = self.loss_range
+        done = self.n
+        for loss in losses:
+            if loss is not None and not low <= self._scale.number(loss, done) <= high:
+                raise self._scale.refusal(loss, done)
+        self.record_many([[UNKNOWN_LOSS if loss is None else float(loss) for loss in losses]])
+
+    def update_many(self, losses: Any) -> None:
+        """Record rows of known losses: all of them or, if one is refused, none.
+
+        The columns of a frame or a dict go by their names, and those of an array in order.
+        """
+        columns = pairs.by_name(losses, self.names)
+        if columns is None:
+            if isinstance(losses, list | tuple):
+                losses = [pairs.by_name(row, self.names) or row for row in losses]
+            table = np.asanyarray(losses)
+            if table.ndim != 2 or table.shape[1] != len(self.names):
+                raise ValueError(f"Give one column for each of {self.names}; got {table.shape}.")
+            columns = list(table.T)
+        columns = [self._scale.numbers(column, self.n) for column in columns]
+        if len(set(map(len, columns))) > 1:
+            raise ValueError(f"The columns differ in length: {list(map(len, columns))}.")
+        self.record_many(np.column_stack(columns))
+
+    def record_many(self, table: Any, marks: Marks | None = None) -> None:
+        """Record raw losses, rows by models, as `RiskMonitor.record_many` takes them."""
+        with self.lock:
+            if len(table) == 1:
+                return self._record(list(map(float, table[0])), marks)
+            table = np.asarray(table, float)
+            for start in range(0, len(table), BLOCK):
+                rows = slice(start, start + BLOCK)
+                self._record(list(table[rows].T), marks and marks.take(rows))
+
+    def _record(self, raw: list[Numeric], marks: Marks | None) -> None:
+        """Each model's raw loss is a number, or a column."""
+        self._tally(raw, 1)
+        for monitor, differences in self._differences(raw):
+            monitor.record_many(differences, marks)
+        if self._book is not None:
+            self._book.tick(self, self.n)
+
+    def _differences(self, raw: list[Numeric]) -> Iterator[tuple[RiskMonitor, Column]]:
+        low, high = self.loss_range
+        unknown = [each == UNKNOWN_LOSS for each in raw]
+        # A failed prediction is NaN, which becomes the worst loss.
+        losses = [where(u, low, at_most(each, high)) for u, each in zip(unknown, raw, strict=True)]
+        positions = itertools.permutations(range(len(raw)), 2)
+        for (a, b), monitor in zip(positions, self._monitors.values(), strict=True):
+            values = where(unknown[a] | unknown[b], UNKNOWN_LOSS, losses[a] - losses[b])
+            yield monitor, [values] if type(values) is float else values
+
+    def _tally(self, raw: list[Numeric], sign: int) -> None:
+        """Count what the differences do not show; or take it out again, if ``sign`` is -1."""
+        high = self.loss_range[1]
+        unknown = failed = False
+        for name, each in zip(self.names, raw, strict=True):
+            unknown = unknown | (each == UNKNOWN_LOSS)
+            failed = failed | (each != each)
+            if _sum(each > high):
+                is_summed = (each > high) & (each <= _ENDLESS)
+                self._excess[name] += sign * _sum(where(is_summed, each - high, 0.0))
+                self._endless[name] += sign * int(_sum(each > _ENDLESS))
+        self._gaps["unknown"] += sign * int(_sum(unknown))
+        self._gaps["failed"] += sign * int(_sum(where(unknown, False, failed)))
+
+    def can_correct(self, marks: Marks | None = None) -> bool:
+        """Whether `correct_many` takes rows that were recorded with these marks."""
+        return self._any.can_correct(marks)
+
+    def correct_many(
+        self, old_table: Any, new_table: Any, marks: Marks | None = None, *, rows: Any = None
+    ) -> bool:
+        """Replace recorded raw losses, as `RiskMonitor.correct_many` does."""
+        old = np.asarray(old_table, float)
+        new = np.asarray(new_table, float)
+        if old.shape != new.shape or old.shape[1:] != (len(self.names),):
+            raise ValueError(
+                f"Give the old and the new losses of each of {self.names}; got tables of the "
+                f"shapes {old.shape} and {new.shape}."
+            )
+        with self.lock:
+            if not self.can_correct(marks):
+                return False
+            changes = self._differences(list(old.T)), self._differences(list(new.T))
+            for (monitor, before), (_, after) in zip(*changes, strict=True):
+                monitor.correct_many(before, after, marks, rows=rows)
+            self._tally(list(old.T), -1)
+            self._tally(list(new.T), 1)
+            return True
+
+    def wait(self) -> None:
+        """Keep the logs moving while n stays put."""
+        if self._book is not None:
+            with self.lock:
+                self._book.waiting(self)
+
+    # Reading
 
     @property
     def n(self) -> int:
         """The number of rows scored."""
         return self._any.n
 
-    def update(self, losses: Sequence[float | None]) -> None:
-        """Record one row: a loss for each name, or ``None`` where it will never be known."""
-        low, high = self.loss_range
-        if len(losses) != len(self.names):
-            raise ValueError(f"Give one loss for each of {self.names}; got {losses!r}.")
-        for loss in losses:
-            if loss is not None and not low <= self._scale.number(loss, self.n) <= high:
-                raise self._scale.refusal(loss, self.n)
-        self.record([None if loss is None else float(loss) for loss in losses])
+    @property
+    def account(self) -> Account:
+        return self._any.account
 
-    def record(self, losses: Sequence[float | None], mark: Mark | None = None) -> None:
-        """`update` for losses that may be above a cap, with a replay guard's mark."""
+    @property
+    def pending(self) -> int:
+        """Served rows that the intervals do not cover."""
+        return self.account.pending
+
+    @pending.setter
+    def pending(self, rows: int) -> None:
+        self.account.pending = rows
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Named counts of rows: ``pending``, ``rejected``, ``unknown``, ``corrected`` and so on."""
         with self.lock:
-            high = self.loss_range[1]
-            if any(loss is not None and loss > high for loss in losses):
-                for name, loss in zip(self.names, losses, strict=True):
-                    self._excess[name] += max((loss or 0.0) - high, 0.0)
-                losses = [loss if loss is None else min(loss, high) for loss in losses]
-            pairs = itertools.permutations(losses, 2)
-            for (mine, theirs), monitor in zip(pairs, self._monitors.values(), strict=True):
-                monitor.record(
-                    UNKNOWN_LOSS if mine is None or theirs is None else mine - theirs, mark
-                )
-            if self._book is not None:
-                self._book.tick(self, self.n)
+            return pairs.counts_of(self.account, self._gaps)
 
-    def update_many(self, losses: ArrayLike) -> None:
-        """Record rows of known losses, with one column for each name."""
-        table = np.asarray(losses)
-        if table.ndim != 2 or table.shape[1] != len(self.names):
-            raise ValueError(f"Give one column for each of {self.names}; got shape {table.shape}.")
-        for column in table.T:
-            self._scale.numbers(column, self.n)
-        self.record_many(table.astype(float))
-
-    def record_many(self, table: Floats, mark: Mark | None = None) -> None:
-        """`record` for rows of known losses that share a mark."""
+    @property
+    def states(self) -> dict[str, int]:
+        """The rows in each state. They add up to all that were served or handed over."""
         with self.lock:
-            excess = np.maximum(table - self.loss_range[1], 0.0).sum(axis=0).tolist()
-            self._excess.update(dict(zip(self.names, excess, strict=True)))
-            table = np.minimum(table, self.loss_range[1])
-            for start in range(0, len(table), BLOCK):
-                pairs = itertools.permutations(table[start : start + BLOCK].T, 2)
-                for (mine, theirs), monitor in zip(pairs, self._monitors.values(), strict=True):
-                    monitor.record_many(mine - theirs, mark)
-                if self._book is not None:
-                    self._book.tick(self, self.n)
-
-    def difference(self, first: str, second: str) -> Difference:
-        """The average risk of ``first`` minus that of ``second``, with its interval."""
-        if (first, second) not in self._monitors:
-            raise ValueError(f"Name two different models of {self.names}; got {first, second}.")
-        forward, back = self._monitors[first, second], self._monitors[second, first]
-        with self.lock:
-            empirical = (forward.empirical_risk - back.empirical_risk) / 2 if self.n else math.nan
-            excess = (self._excess[first] - self._excess[second]) / max(self.n, 1)
-            return Difference(first, second, empirical, -back.upper, forward.upper, excess)
+            return self.account.states(self.n, self._gaps["failed"], self._gaps["unknown"], 0)
 
     def interval(self, first: str, second: str) -> tuple[float, float]:
         """An anytime interval for the average risk of ``first`` minus that of ``second``."""
-        difference = self.difference(first, second)
-        return difference.lower, difference.upper
+        first, second = pairs.check_pair(self.names, first, second)
+        with self.lock:
+            return -self._monitors[second, first].upper, self._monitors[first, second].upper
 
-    def verdict(self, first: str, second: str, *, margin: float = 0.0) -> str:
+    def _empirical(self, first: str, second: str) -> float:
+        """An unknown loss is at its worst in both monitors, and so cancels."""
+        forward = self._monitors[first, second].empirical_risk
+        return (forward - self._monitors[second, first].empirical_risk) / 2
+
+    def _mean_excess(self, name: str, rows: float) -> float:
+        return math.inf if self._endless[name] else float(self._excess[name]) / max(rows, 1)
+
+    def _evidence(self, first: str, second: str, requirement: Requirement) -> Evidence:
+        lower, upper = self.interval(first, second)
+        # Repeats must not dilute what is left out, any more than rows that were predicted afresh.
+        vouched = min([self.n, *(view.rows for view in self._any.views.in_play.values())])
+        rows = min(self.n, vouched + self.account.left_out().unserved)
+        excess = self._mean_excess(first, vouched) - self._mean_excess(second, vouched)
+        ends = lower + min(excess, 0.0), upper + max(excess, 0.0)
+        allowing = partial(mean_allowing, *ends, rows, self._span)
+
+        limit = requirement.target
+        better, worse = first, second
+        if requirement.is_floor:
+            limit = -limit
+            better, worse = second, first
+        subject = f"the risk of {better} minus that of {worse}"
+        doubts = partial(gate.latest_rows, self._monitors[better, worse], limit, subject)
+        value = self._empirical(first, second)
+        return Evidence(self.n, value, lower, upper, allowing, excess, doubts)
+
+    def verdict(
+        self, first: str, second: str, *, margin: float = 0.0, pending: bool = True
+    ) -> Winner:
         """The name of the one with the lower average risk so far, or ``"undecided"``.
 
         With ``margin=0.01`` it must be better by 0.01. With ``margin=-0.01`` the verdict is
         ``first`` if that is not worse than ``second`` by more than 0.01, and ``second`` if it is.
+        With ``pending=False``, rows that wait for their labels are not allowed for.
         """
-        return self.difference(first, second).winner(finite("margin", margin))
+        pair = pairs.check_pair(self.names, first, second)
+        with self.lock:
+            evidence = partial(self._evidence, *pair)
+            return winner(pair, evidence, self.account, margin=margin, pending=pending)
 
     @property
     def best(self) -> str | None:
         """The model that has been shown to beat all others, if there is one."""
-        for name in self.names:
-            if all(self.verdict(name, other) == name for other in self.names if other != name):
-                return name
-        return None
 
-    def _merged(self, method: str, *arguments: int) -> dict[str, Any]:
+        def verdict(first: str, second: str) -> str:
+            # This is read at every step, and the bound alone is far cheaper than a ruling.
+            may_win = self._monitors[first, second].upper < 0
+            return self.verdict(first, second) if may_win else UNDECIDED
+
+        with self.lock:
+            return best_of(self.names, verdict)
+
+    def difference(self, first: str, second: str) -> Difference:
+        """The average risk of ``first`` minus that of ``second``, with its interval."""
+        pair = first, second = pairs.check_pair(self.names, first, second)
+        with self.lock:
+            excess = self._mean_excess(first, self.n) - self._mean_excess(second, self.n)
+            figures = self._empirical(*pair), *self.interval(*pair), excess
+            return Difference(first, second, *figures, self.verdict(*pair))
+
+    def _records(self, method: str, *arguments: int) -> dict[str, Any]:
         with self.lock:
             parts = {pair: getattr(m, method)(*arguments) for pair, m in self._monitors.items()}
-        merged = {"n": next(iter(parts.values()))["n"]}
+        records = {"n": next(iter(parts.values()))["n"]}
         for first, second in itertools.combinations(self.names, 2):
-            forward, back, name = parts[first, second], parts[second, first], f"{first} - {second}"
-            merged[name] = (forward["empirical_risk"] - back["empirical_risk"]) / 2
-            merged[f"{name} lower"], merged[f"{name} upper"] = -back["anytime"], forward["anytime"]
-        return merged
+            forward = parts[first, second]
+            back = parts[second, first]
+            title = f"{first} - {second}"
+            records[title] = (forward["empirical_risk"] - back["empirical_risk"]) / 2
+            records[f"{title} lower"] = -back["anytime"]
+            records[f"{title} upper"] = forward["anytime"]
+        return records
 
     def row(self) -> dict[str, Any]:
         """The last step's record, by column."""
-        return self._merged("row")
+        return self._records("row")
 
     def rows(self, after: int) -> Table:
-        return self._merged("rows", after)
+        return self._records("rows", after)
 
     def history(self) -> Table:
         """Past records: each pair's empirical difference and the two ends of its interval."""
         self._write_due()
-        return self._merged("history")
+        return self._records("history")
 
     def replay_note(self) -> str | None:
         """If repeats matter to an interval, which rows the intervals rest on and what to do."""
-        for monitor in self._monitors.values():
-            if monitor.repeats_matter:
-                return notes.rests_on(monitor, "each interval") + " " + notes.advice(self, "replay")
+        with self.lock:
+            if self._any.views.findings.grouped:
+                return None
+            for monitor in self._monitors.values():
+                if monitor.repeats_matter:
+                    advice = notes.advice(self, "replay")
+                    return f"{notes.rests_on(monitor, 'each interval')} {advice}"
         return None
+
+    def _notes(self) -> Iterator[str]:
+        views = self._any.views
+        if views.findings.grouped:
+            firsts = views.in_play.get(FIRST, self._any.ledger).n
+            yield pairs.rests_on(FIRST, firsts, views.findings)
+        if replay := self.replay_note():
+            yield replay
+        yield from self.notes.values()
+        yield from pairs.notes_on(self._gaps)
+        capped = {name: self._mean_excess(name, self.n) for name in self.names}
+        if means := ", ".join(f"{mean:.4g} for {name}" for name, mean in capped.items() if mean):
+            yield (
+                f"The intervals cover the capped loss. The cap took off a mean of {means}, which "
+                "the verdicts allow for."
+            )
 
     def report(self) -> PairedReport:
         """Every pair's difference, interval and verdict."""
         with self.lock:
             self._write_due()
-            remarks = [*filter(None, [self.replay_note()]), *self.notes.values()]
-            if unknown := max(m.counts.get("unknown", 0) for m in self._monitors.values()):
-                remarks.append(f"Rows with an unknown loss, which widen both ends: {unknown:,}.")
-            if capped := {name: total / self.n for name, total in self._excess.items() if total}:
-                means = ", ".join(f"{mean:.4g} for {name}" for name, mean in capped.items())
-                remarks.append(
-                    f"The intervals cover the capped loss. The cap took off a mean of {means}, "
-                    "which the verdicts allow for."
-                )
-            if self.pending:
-                remarks.insert(0, f"Served rows that are not covered yet: {self.pending:,}.")
             differences = [self.difference(*pair) for pair in itertools.combinations(self.names, 2)]
-            return PairedReport(differences, self.n, self.delta, remarks)
+            words = list(self._notes()), list(pairs.warnings_of(self.account))
+            return PairedReport(differences, self.n, self.delta, *words, self.held_out, self)
 
     def log_parameters(self) -> dict[str, Any]:
         return {"delta": self.delta, "loss": self.loss_name}
 
-    def __getstate__(self) -> dict[str, Any]:
+    # Merging and saving
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "names": list(self.names),
+            "delta": self.delta,
+            "loss_range": list(self.loss_range),
+            "loss_name": self.loss_name,
+            "held_out": self.held_out,
+        }
+
+    @classmethod
+    def merged(cls, parts: Sequence["PairedMonitor"]) -> Self:
+        """One monitor from those of several workers or partitions, as `riskcert.merge` makes it."""
+        # Copies, so that each part's pairs are all from one moment.
+        copies = [cls.from_dict(part.to_dict(), log=None) for part in parts]
+        pairs.check_alike([each._settings() for each in copies])
+        whole = copies[0]
+        monitors = [
+            RiskMonitor.merged([each._monitors[pair] for each in copies])
+            for pair in whole._monitors
+        ]
+        for each in copies[1:]:
+            whole._gaps.update(each._gaps)
+            whole._excess.update(each._excess)
+            whole._endless.update(each._endless)
+            whole.notes |= each.notes
+        whole.notes.pop("target", None)
+        # A part that ended before a pending row has had that row added, as an unknown loss.
+        whole._gaps["unknown"] += monitors[0].n - sum(each.n for each in copies)
+        whole._hold(monitors, monitors[0].account)
+        return whole
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole state in a versioned form that ``json.dumps`` accepts."""
         with self.lock:
-            settings = {"names": self.names, "delta": self.delta, "loss_range": self.loss_range}
-            words: dict[str, Any] = {
-                "notes": self.notes,
-                "advice": self.advice,
-                "pending": self.pending,
+            state = {
+                "notes": dict(self.notes),
+                "advice": dict(self.advice),
+                "account": self.account.to_state(),
+                "gaps": dict(self._gaps),
+                "excess": dict(self._excess),
+                "endless": dict(self._endless),
+                "logs": self._log_state(),
+                "monitors": [monitor.to_dict() for monitor in self._monitors.values()],
             }
-            words |= {"loss_name": self.loss_name, "excess": dict(self._excess)}
-            logs = {"logs": self._log_state(), "destinations": self._destinations}
-            monitors = [monitor.to_dict() for monitor in self._monitors.values()]
-        return seal("paired monitor", settings | words | logs | {"monitors": monitors})
+        return seal("paired monitor", self._settings() | state)
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any], *, log: Any = ...) -> Self:
+        """Go on exactly where `to_dict` left off. ``log`` is as for `RiskMonitor.from_dict`."""
+        paired = cls.__new__(cls)
+        with opened("paired monitor", saved) as state:
+            own = [mark["asked"] for mark in state["logs"]["files"]]
+            paired._load(state, Destinations.of(own if log is ... else log))
+        return paired
+
+    def _load(self, saved: Mapping[str, Any], destinations: Destinations) -> None:
+        self._start(saved["names"], saved["delta"], saved["loss_range"])
+        monitors = [RiskMonitor.from_dict(each) for each in saved["monitors"]]
+        require(len(monitors) == len(self.names) * (len(self.names) - 1), "a pair is missing")
+        require(len({monitor.n for monitor in monitors}) == 1, "its pairs differ in their rows")
+        self._hold(monitors, Account.from_state(saved["account"]))
+        self.loss_name = saved["loss_name"]
+        self.held_out = saved["held_out"]
+        self.notes = dict(saved["notes"])
+        self.advice = dict(saved["advice"])
+        self._gaps.update(saved["gaps"])
+        self._excess.update(saved["excess"])
+        self._endless.update(saved["endless"])
+        self._attach(destinations, saved["logs"]["every"], saved["logs"]["files"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.to_dict() | {"destinations": self._destinations}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with opened("paired monitor", state, pickled=True) as saved:
-            self.names, self.delta, count = saved["names"], saved["delta"], len(saved["names"])
-            require(len(saved["monitors"]) == count * (count - 1), "a pair is missing")
-            self._build(saved["loss_range"], list(map(RiskMonitor.from_dict, saved["monitors"])))
-            self.notes, self.advice, self.pending = (
-                saved["notes"],
-                saved["advice"],
-                saved["pending"],
-            )
-            self.loss_name, self._excess = saved["loss_name"], Counter(saved["excess"])
-            self._attach(saved["destinations"], saved["logs"]["every"], saved["logs"]["files"])
+            self._load(saved, saved["destinations"])
+
+
+def _check_columns(names: list[str]) -> None:
+    titles = [f"{first} - {second}" for first, second in itertools.combinations(names, 2)]
+    columns = Counter(title + end for title in titles for end in ("", " lower", " upper"))
+    for column, uses in columns.items():
+        if uses > 1:
+            raise ValueError(f"These names would give two columns called {column!r}; rename one.")

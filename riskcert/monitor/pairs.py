@@ -1,6 +1,7 @@
-"""What a paired monitor and a paired scorecard share: models' names, and words for reports."""
+"""What a paired monitor and a paired scorecard share: names, and words for reports."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from riskcert.judging import UNDECIDED, Account
@@ -11,6 +12,10 @@ _LEFT_OUT = {
     "rejected": "Rows that some model raised on, which verdicts take at their worst: {:,}.",
     "overturned": "Labels that changed too late, which verdicts take at their worst: {:,}.",
     "corrected": "Labels that were corrected: {:,}. The intervals assume that none changes again.",
+}
+_GAPS = {
+    "failed": "Rows on which some model gave no usable prediction, counted against it: {:,}.",
+    "unknown": "Rows with an unknown label or loss, which widen both ends: {:,}.",
 }
 # Reasons that a report spells out; each verdict keeps its own.
 _REASONS_SHOWN = 6
@@ -28,6 +33,18 @@ def check_pair(names: list[str], first: Any, second: Any) -> tuple[str, str]:
     if pair[0] == pair[1] or not set(pair) <= set(names):
         raise ValueError(f"Name two different models of {names}; got {pair}.")
     return pair
+
+
+def check_alike(settings: Sequence[Mapping[str, Any]]) -> None:
+    """Refuse to merge parts that were made with different settings."""
+    for number, own in enumerate(settings, 1):
+        if own["held_out"]:
+            raise ValueError(f"Part {number} is of a held-out set. Join the sets, and score them.")
+        for name, expected in settings[0].items():
+            if own[name] != expected:
+                raise ValueError(
+                    f"Parts 1 and {number} differ in {name}: {expected!r} and {own[name]!r}."
+                )
 
 
 def _labels(data: Any) -> list[Any] | None:
@@ -58,6 +75,32 @@ def by_name(data: Any, names: list[str]) -> list[Any] | None:
         f"Each of {names} needs one column or value under its own name; got {spelt}. Nothing was "
         "recorded."
     )
+
+
+def counts_of(account: Account, gaps: Counter[str]) -> dict[str, int]:
+    """The named counts that are not 0. ``gaps`` has the ``failed`` and the ``unknown`` rows."""
+    return dict(account.counts + gaps + Counter(pending=account.pending))
+
+
+def notes_on(gaps: Counter[str]) -> list[str]:
+    return [sentence.format(gaps[name]) for name, sentence in _GAPS.items() if gaps[name]]
+
+
+def size_of(n: int, held_out: str) -> str:
+    """A report's first line."""
+    return f"{n:,} {held_out or 'rows'} scored by every model"
+
+
+def held_out_meaning(figures: str, delta: float, units: str) -> str:
+    """What intervals from a fixed set cover. Its ``units`` are rows or groups."""
+    meaning = (
+        f"Each interval covers a difference between these models' own {figures}. The chance that "
+        f"any is wrong is at most {delta:g}. Assumes that the {units} are i.i.d., and played no "
+        "part in making any model."
+    )
+    if units == "groups":
+        meaning += " Groups weigh equally: each counts as one row, with its own mean."
+    return meaning
 
 
 def warnings_of(account: Account) -> Iterator[str]:
@@ -99,7 +142,8 @@ class SavedFields:
         cls._kind = kind
 
     def __getstate__(self) -> dict[str, Any]:
-        return seal(self._kind, {"fields": vars(self) | {"source": None}})
+        fields = {name: value for name, value in vars(self).items() if name != "source"}
+        return seal(self._kind, {"fields": fields})
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         with opened(self._kind, state, pickled=True) as saved:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from riskcert.judging import Account
 from riskcert.judging.winner import Winner, best_of
-from riskcert.monitor.pairs import check_names, check_pair, warnings_of
+from riskcert.monitor.pairs import check_names, check_pair, counts_of, warnings_of
 from riskcert.monitor.views import Marks
 from riskcert.paired.lines import PairedLine, Question
 from riskcert.paired.report import SEGMENTS_SHOWN, PairedScorecardReport, notes
@@ -81,7 +81,7 @@ class PairedScorecard:
     def _start(self, state: State, account: Account, notes: Mapping[str, str]) -> None:
         self._state = state
         self.lock: Any = threading.RLock()
-        self.account = account
+        self._account = account
         self.notes = dict(notes)
 
     @classmethod
@@ -93,7 +93,7 @@ class PairedScorecard:
     def share(self, lock: Any, account: Account) -> None:
         """From now on use this lock and this account, which a comparison's monitor has too."""
         self.lock = lock
-        self.account = account
+        self._account = account
 
     def update(self, y_true: Any, y_pred: Any, *, segment: Hashable | None = None) -> None:
         """Add one row. ``y_pred`` is a dict from each model's name to its prediction."""
@@ -192,23 +192,24 @@ class PairedScorecard:
         return [] if segments == [MISSING] else segments
 
     @property
+    def account(self) -> Account:
+        with self.lock:
+            return self._account
+
+    @property
     def pending(self) -> int:
         """Served rows that the card does not cover yet. Whoever feeds the card sets it."""
-        with self.lock:
-            return self.account.pending
+        return self.account.pending
 
     @pending.setter
     def pending(self, rows: int) -> None:
-        with self.lock:
-            self.account.pending = rows
+        self.account.pending = rows
 
     @property
     def counts(self) -> dict[str, int]:
         """Named counts of rows: ``pending``, ``rejected``, ``unknown``, ``corrected`` and so on."""
         with self.lock:
-            counts = self.account.counts + self._state.gaps
-            counts["pending"] = self.account.pending
-        return dict(+counts)
+            return counts_of(self.account, self._state.gaps)
 
     @property
     def states(self) -> dict[str, int]:
@@ -299,7 +300,7 @@ class PairedScorecard:
 
             lines = self._lines(sorted(self.segments, key=size, reverse=True)[:SEGMENTS_SHOWN])
             remarks = list(warnings_of(self.account)), list(notes(state, self.notes))
-            return PairedScorecardReport(lines, self.n, self.delta, *remarks, self)
+            return PairedScorecardReport(lines, self.n, self.delta, *remarks, state.held_out, self)
 
     def __repr__(self) -> str:
         return repr(self.report())

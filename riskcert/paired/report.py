@@ -6,21 +6,17 @@ from typing import Any
 
 from riskcert._printing import Printable, rounded_down, rounded_up
 from riskcert.bounds.base import FRESH_ROWS
-from riskcert.monitor.pairs import SavedFields, reasons_against, rests_on
+from riskcert.monitor import pairs
+from riskcert.monitor.views import FIRST
 from riskcert.paired.lines import PairedLine
 from riskcert.paired.state import State
 
 # Past this, a printed table is no longer read; `table` has every line.
 SEGMENTS_SHOWN = 20
 
-_GAPS = {
-    "failed": "Rows on which some model gave no usable prediction, counted against it: {:,}.",
-    "unknown": "Rows with an unknown label, which widen both ends: {:,}.",
-}
-
 
 @dataclass(frozen=True, repr=False)
-class PairedScorecardReport(Printable, SavedFields, kind="paired scorecard report"):
+class PairedScorecardReport(Printable, pairs.SavedFields, kind="paired scorecard report"):
     """The differences at one step. It prints as text, and in a notebook as a table.
 
     Attributes
@@ -48,6 +44,7 @@ class PairedScorecardReport(Printable, SavedFields, kind="paired scorecard repor
     delta: float
     warnings: list[str]
     notes: list[str]
+    held_out: str = ""
     source: Any = field(default=None, compare=False)
 
     def _parts(self) -> tuple[str, list[list[str]], list[str]]:
@@ -61,11 +58,11 @@ class PairedScorecardReport(Printable, SavedFields, kind="paired scorecard repor
         if all(line.segment is None for line in self.lines):
             rows = [[row[0], *row[2:]] for row in rows]
 
-        blocked = reasons_against(
+        blocked = pairs.reasons_against(
             (f"{line.first} - {line.second} in {_subject(line)}", line.verdict)
             for line in self.lines
         )
-        heading = [f"{self.n:,} rows scored by every model", *self.warnings]
+        heading = [pairs.size_of(self.n, self.held_out), *self.warnings]
         return "\n".join(heading), rows, [*self.notes, *blocked]
 
 
@@ -76,26 +73,22 @@ def _subject(line: PairedLine) -> str:
 def notes(state: State, own: Mapping[str, str]) -> Iterator[str]:
     """What the intervals cover and assume, then whatever applies to these rows."""
     settings = state.reader.settings
-    chance = f"The chance that any is ever wrong is at most {settings.delta:g}."
     if state.held_out:
-        yield (
-            f"Each interval covers a difference between these models' own rates. {chance} Assumes "
-            f"that the {state.held_out} are i.i.d., and played no part in making any model."
-        )
+        yield pairs.held_out_meaning("rates", settings.delta, state.held_out)
     else:
         yield (
             "Each interval covers a difference in a rate over these rows, for the models that made "
-            f"the predictions. {chance} Assumes that {FRESH_ROWS}."
+            f"the predictions. The chance that any is ever wrong is at most {settings.delta:g}. "
+            f"Assumes that {FRESH_ROWS}."
         )
-    if state.held_out == "groups":
-        yield "Groups weigh equally: each counts as one row, with its own mean."
     if settings.needs_positive:
         yield f"The positive class is {settings.positive_label!r}."
-    for name, counts in state.views.in_play.items():
-        yield rests_on(name, counts.n, state.views.findings)
-    for name, sentence in _GAPS.items():
-        if state.gaps[name]:
-            yield sentence.format(state.gaps[name])
+    views = state.views
+    if views.findings.grouped and FIRST not in views.in_play:
+        yield pairs.rests_on(FIRST, state.whole.n, views.findings)
+    for name, counts in views.in_play.items():
+        yield pairs.rests_on(name, counts.n, views.findings)
+    yield from pairs.notes_on(state.gaps)
     if (hidden := len(state.reader.segments) - SEGMENTS_SHOWN) > 0:
         yield f"Smaller segments, which only table() shows: {hidden:,}."
     yield from own.values()

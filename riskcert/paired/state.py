@@ -10,6 +10,7 @@ import numpy as np
 
 from riskcert.judging import Account
 from riskcert.metrics import resolve
+from riskcert.monitor.pairs import check_alike
 from riskcert.monitor.views import FIRST, OUTSIDE, Column, Findings, Marks, Views
 from riskcert.paired import intervals, rates
 from riskcert.paired.reading import Batch, Reader
@@ -223,18 +224,9 @@ class State:
 
 
 def _check_mergeable(parts: Sequence[State]) -> None:
-    expected = parts[0].options()
+    check_alike([part.options() | {"held_out": part.held_out} for part in parts])
     owners: dict[str, int] = {}
     for number, part in enumerate(parts, 1):
-        if part.held_out:
-            raise ValueError(
-                f"Part {number} is a held-out card. Join the sets, and score them once."
-            )
-        for name, value in part.options().items():
-            if value != expected[name]:
-                raise ValueError(
-                    f"Parts 1 and {number} differ in {name}: {expected[name]!r} and {value!r}."
-                )
         for run in part.runs:
             if owners.setdefault(run, number) != number:
                 raise ValueError(

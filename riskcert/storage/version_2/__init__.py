@@ -3,9 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from riskcert.storage.version_2 import monitors
+from riskcert.storage.version_2 import monitors, pairs
 
 MIGRATIONS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
     "monitor": monitors.monitor,
     "gate": monitors.gate,
+    "paired monitor": pairs.paired_monitor,
+    "paired report": pairs.paired_report,
+    "difference": pairs.difference,
 }
