@@ -44,7 +44,8 @@ def client():
 
 def test_every_kind_of_frame_and_a_file_agree_with_feeding_by_hand(tmp_path):
     frame = log(70_000)
-    monitor, card = riskcert.RiskMonitor(any_order=True), riskcert.Scorecard(["recall", "f1"])
+    monitor = riskcert.RiskMonitor(any_order=True)
+    card = riskcert.Scorecard(["recall", "f1"], any_order=True)
     monitor.update_many(frame.y != frame.p)
     card.update_many(frame.y, frame.p, segment=frame.country)
     expected = figures(riskcert.logged.Summary(monitor, card))
@@ -172,9 +173,9 @@ def test_a_log_sorted_by_its_loss_is_still_covered():
         assert not monitor.gate(0.1)
 
 
-def test_a_sorted_log_meets_no_condition():
+def test_a_sorted_log_has_the_same_verdict():
     frame = pd.DataFrame({"y": [0] * 900 + [1] * 100, "p": 0, "t": np.arange(1000) * 37 % 1000})
     columns = {"label": "y", "prediction": "p", "metrics": ["accuracy"]}
     verdict = certify_log(frame, **columns).scorecard.meets("accuracy >= 0.8")
-    assert (verdict.status, "sorted" in repr(verdict)) == ("undecided", True)
+    assert verdict.status == "met"
     assert certify_log(frame.sort_values("t"), **columns).scorecard.meets("accuracy >= 0.8")

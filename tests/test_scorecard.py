@@ -440,7 +440,7 @@ def test_segments_keep_the_type_that_their_column_gives(segment):
 
 @pytest.mark.parametrize("offset", [0, 1, -3, 1000])
 @pytest.mark.parametrize("drift", [0, 3, 10])
-def test_auc_keeps_its_bounds_unless_the_scores_drift(drift, offset):
+def test_auc_is_the_usual_one_and_is_narrow_unless_the_scores_drift(drift, offset):
     generator = np.random.default_rng(0)
     y = generator.random(20_000) < 0.3
     score = 2 * y + generator.normal(size=len(y)) + np.linspace(-drift, drift, len(y))
@@ -448,5 +448,5 @@ def test_auc_keeps_its_bounds_unless_the_scores_drift(drift, offset):
     card = Scorecard(["roc_auc"], frozen=True)
     card.update_many(y, score=score)
     line = card["roc_auc"]
-    assert line.lower <= skm.roc_auc_score(y, score) <= line.upper
-    assert (line.upper - line.lower > 0.02) == ("scores drift" in repr(card)) == (drift > 0)
+    assert line.lower + 0.002 < line.value == pytest.approx(skm.roc_auc_score(y, score), abs=1e-3)
+    assert (line.upper - line.lower > 0.02) == (drift > 0)

@@ -10,7 +10,8 @@ import pytest
 from scipy import optimize, special, stats
 
 from riskcert import Scorecard, losses
-from riskcert.scorecard import held_out, histograms, margins, ranking
+from riskcert.bounds import counts
+from riskcert.scorecard import held_out, margins, quantiles, ranking
 
 LOOSE = 0.3  # a δ at which a few hundred runs can tell a valid margin from a short one
 RATES = ["accuracy", "recall", "precision", "f1", "fpr"]
@@ -263,10 +264,10 @@ def mixture_margin(errors, level):
 def test_margins_are_the_mixtures_at_each_lines_share_of_delta():
     rng = np.random.default_rng(5)
     right, segment = rng.random(4000) < 0.8, np.arange(4000) % 2
-    card = Scorecard(["accuracy", "zero_one"], 0.05)
-    card.update_many(np.ones(4000), right, segment=segment)
+    card = Scorecard([losses.Absolute(1), losses.Tolerance(0.5)], 0.05)
+    card.update_many(np.zeros(4000), right, segment=segment)
     for name, share in (None, 0.9), (0, 0.1 / 11), (1, 0.1 * 10 / (11 * 12)):
-        values, line = right if name is None else right[segment == name], card["accuracy", name]
+        values, line = right if name is None else right[segment == name], card["mae", name]
         errors = values - (np.cumsum(values) - values + 0.5) / np.arange(1, len(values) + 1)
         level = math.log(2 * 2 / 0.05 / share)
         for side, margin in (1, line.upper - line.value), (-1, line.value - line.lower):
@@ -287,27 +288,34 @@ def test_a_moving_quantile_pays_for_every_edge():
     errors = np.arange(1.0, 201).repeat(50)
     card = Scorecard(["p90"])
     card.update_many(errors, np.zeros(len(errors)))
-    level = math.log(2 * histograms.EDGES / 0.05 / 0.9)
+    level = math.log(2 * 16_386 / 0.05 / 0.9)
     certified = (
         edge
         for edge in range(180, 201)
         if (errors > edge).sum() + mixture_margin((errors > edge) - 0.1, level) <= 1000
     )
     assert card["p90"].upper == next(certified)
-    grid = histograms.rounded(np.concatenate([[0], np.geomspace(1e-25, 1e25, 400_000)]))
-    assert len(np.unique(grid[np.isfinite(grid)])) == histograms.EDGES
+    assert np.isfinite(quantiles.GRID).sum() == 16_386
+    assert (quantiles.GRID[2:-1] / quantiles.GRID[1:-2]).max() < 1.008
 
 
-@pytest.mark.parametrize("listed", [False, True])
-def test_the_shares_of_delta_add_up_to_at_most_delta(listed):
-    names = range(300) if listed else None
-    card = Scorecard(["accuracy", "macro_f1"], classes=names, segments=names)
-    level = card._sheet.layout.level
-    segments = range(-1, 301)
-    spent = sum(
-        math.exp(-level(s)) + sum(math.exp(-level(s, c)) for c in range(1, 301)) for s in segments
-    )
-    assert 0.04 < 2 * spent <= 0.05 * (1 + 1e-9)
+@pytest.mark.parametrize(
+    "options", [{}, {"any_order": True}, {"classes": range(60), "segments": range(60)}]
+)
+@pytest.mark.parametrize("merged", [False, True])
+def test_the_shares_of_delta_add_up_to_at_most_delta(options, merged):
+    """With no miss, a line's share of δ can be read off its bound."""
+    card = Scorecard(["balanced_accuracy"], history=False, **options)
+    labels, segments = np.divmod(np.arange(3600).repeat(40), 60)
+    card.update_many(labels[segments < 30], labels[segments < 30], segment=segments[segments < 30])
+    card = Scorecard.merged([card]) if merged else card
+    card.update_many(labels[segments > 29], labels[segments > 29], segment=segments[segments > 29])
+    lines = [line for line in card.lines() if line.label is not None]
+    n, lower = np.array([(line.n, line.lower) for line in lines]).T[..., None]
+    _, log_prior, stakes = counts.prior()
+    shares = np.exp(-special.logsumexp(log_prior - n * np.log1p(-stakes * (1 - lower)), axis=1))
+    assert len(lines) == 60 * 61
+    assert (0.002 if merged or options.get("any_order") else 0.035) < 2 * shares.sum() <= 0.05
 
 
 def test_an_unknown_label_costs_at_least_its_worst_value():
@@ -354,7 +362,7 @@ def test_the_bet_on_a_block_is_the_mean_over_all_pairings(seed):
         for side, marks in enumerate([(paired > 0, paired >= 0), (paired < 0, paired <= 0)]):
             wealth[side] += np.log((1 + stake * np.array(marks)).prod(axis=2).mean(axis=1)).mean()
     at = list(ranking.RATES).index(1.0)
-    assert ranking.closed(ranking.Pairs(), blocks).wealth[:, at] == pytest.approx(wealth)
+    assert ranking.closed(blocks).sum(axis=0)[2:].reshape(2, -1)[:, at] == pytest.approx(wealth)
 
 
 def test_auc_has_no_bounds_where_a_label_is_unknown():

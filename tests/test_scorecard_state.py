@@ -37,7 +37,8 @@ def some(columns, at):
 
 
 def test_a_verdict_says_what_failed_and_how():
-    card = scored(0.5, 20, "US", scored(0.5, 400, "DE", scored(0.95, 5000, "FR")))
+    card = scored(0.95, 5000, "FR", Scorecard(["accuracy"], in_time_order=False))
+    scored(0.5, 20, "US", scored(0.5, 400, "DE", card))
     assert card.meets("accuracy >= 0.8", "accuracy[FR] > 90%, accuracy<1")
     assert card.meets(card.conditions(["accuracy >= .8 and accuracy <= 0.99"]))
     assert card.meets("accuracy >= 0.915").status == "undecided"
@@ -52,9 +53,11 @@ def test_a_verdict_says_what_failed_and_how():
 
 
 def test_rows_with_no_segment_keep_every_segment_undecided():
-    verdict = scored(1, 1000, "FR", scored(0, 5)).meets("accuracy > 0.9", every_segment=True)
-    assert "5 rows have no segment" in repr(verdict)
+    verdict = scored(1, 1000).meets("accuracy > 0.9", every_segment=True)
+    assert "1,000 rows have no segment" in repr(verdict)
     assert not verdict
+    verdict = scored(1, 1000, "FR", scored(0, 5)).meets("accuracy > 0.9", every_segment=True)
+    assert [check.line.segment for check in verdict.failed] == ["(missing)"]
 
 
 def test_a_metric_by_class_must_be_met_in_each():
@@ -83,7 +86,7 @@ def test_a_bad_condition_is_refused_up_front(condition, message):
 
 
 def test_a_cap_cannot_pass_a_bad_model():
-    card = Scorecard([losses.Absolute(20), metrics.RMSE(400)])
+    card = Scorecard([losses.Absolute(20), metrics.RMSE(20)])
     card.update_many([4.0, 44.0] * 5000, np.zeros(10_000), segment=["FR"] * 10_000)
     assert max(card["mae"].upper, card["rmse"].upper) < 16
     assert card["mae", "FR"].excess == pytest.approx(12)

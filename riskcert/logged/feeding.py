@@ -123,6 +123,8 @@ def _scorecard(plan: Plan) -> Scorecard:
         frozen=plan.frozen,
         min_probability=plan.min_probability,
         on_failure="worst",
+        any_order=True,
+        in_time_order=bool(plan.time),
         history=plan.keeps_history,
         **logs,
     )

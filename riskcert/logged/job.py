@@ -15,7 +15,6 @@ from riskcert.logged.joining import arranged
 from riskcert.logged.order import Order, doubt
 from riskcert.logged.plan import Plan
 from riskcert.logged.summary import Summary
-from riskcert.scorecard.view import SORTED
 from riskcert.tables import Chunk, File, read_files
 from riskcert.tables.columns import plain_name
 from riskcert.tables.frames import read_frame
@@ -127,7 +126,7 @@ def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> S
     if warning:
         summary.note("!classes", warning)
     if summary.scorecard is not None and (finding := doubt(part.orders, by_time=bool(plan.time))):
-        summary.scorecard.notes[SORTED] = finding
+        summary.scorecard.notes["order"] = finding
     summary.flush()
     return summary
 

@@ -52,6 +52,16 @@ class Measure:
     def range(self) -> tuple[float, float]:
         return 0.0, 1.0
 
+    def from_mean(self, mean: float) -> float:
+        """The metric, as an increasing function of the mean in [0, 1] that is bounded."""
+        low, high = self.range
+        return low + (high - low) * mean
+
+    def to_mean(self, value: float) -> float:
+        """The inverse of `from_mean`."""
+        low, high = self.range
+        return (value - low) / (high - low)
+
 
 class Metric(Measure, ABC):
     """The average of a bounded value over some of the rows. Subclass it and write `value`.

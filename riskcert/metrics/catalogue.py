@@ -1,6 +1,8 @@
 """From the ways that people write a metric to its object."""
 
+import dataclasses
 import difflib
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 from riskcert import losses
 from riskcert.metrics import standard
 from riskcert.metrics.base import Measure
-from riskcert.metrics.standard import RMSE, Macro, MeanLoss, Quantile
+from riskcert.metrics.standard import RMSE, Macro, MeanLoss, Quantile, Rate, RocAuc
 
 NAMED: dict[str, Measure] = {
     metric.name: metric
@@ -20,6 +22,9 @@ NAMED: dict[str, Measure] = {
         standard.F1,
         Macro("macro_f1", standard.F1),
         standard.FPR,
+        standard.FNR,
+        standard.SPECIFICITY,
+        standard.NPV,
         standard.RocAuc(),
         MeanLoss(losses.ZeroOne()),
         MeanLoss(losses.Brier()),
@@ -28,7 +33,7 @@ NAMED: dict[str, Measure] = {
 _NEED_A_CAP = {
     "mae": "riskcert.losses.Absolute(cap=10)",
     "mse": "riskcert.losses.Squared(cap=100)",
-    "rmse": "riskcert.metrics.RMSE(cap=100)",
+    "rmse": "riskcert.metrics.RMSE(cap=10)",
     "log_loss": "riskcert.losses.LogLoss(cap=5)",
 }
 _RIVER = {
@@ -88,6 +93,16 @@ def _from_spec(spec: Any, capped: Mapping[str, Measure]) -> Measure:
     )
 
 
+def _positive_of(spec: Any) -> Any:
+    return getattr(spec, "pos_val", None) if _is_rivers(spec) else None
+
+
+def _of_class(metric: Measure, positive: Any) -> Measure:
+    if positive is None or not isinstance(metric, Rate | RocAuc):
+        return metric
+    return dataclasses.replace(metric, positive=positive)
+
+
 def resolve(metrics: Any, *, loss: losses.Loss | None = None) -> dict[str, Measure]:
     """The metrics that a ``metrics=`` option describes, by name.
 
@@ -107,7 +122,7 @@ def resolve(metrics: Any, *, loss: losses.Loss | None = None) -> dict[str, Measu
     Examples
     --------
     >>> resolve(["p95", "rmse"], loss=losses.Squared(cap=25))
-    {'p95': Quantile(q=0.95), 'rmse': RMSE(cap=25.0)}
+    {'p95': Quantile(q=0.95), 'rmse': RMSE(cap=5.0)}
     """
     is_named = isinstance(metrics, Mapping)
     specs = list(metrics.values() if is_named else _flat(metrics))
@@ -118,8 +133,13 @@ def resolve(metrics: Any, *, loss: losses.Loss | None = None) -> dict[str, Measu
         if isinstance(lender, losses.Loss):
             capped[MeanLoss(lender).name] = MeanLoss(lender)
         if isinstance(lender, losses.Squared):
-            capped["rmse"] = RMSE(lender.cap)
+            capped["rmse"] = RMSE(math.sqrt(lender.cap))
+        elif isinstance(lender, losses.Absolute):
+            capped.setdefault("rmse", RMSE(lender.cap))
     found = [_from_spec(spec, capped) for spec in specs]
+    # river's default, True, names no class unless another of its metrics names a different one.
+    if any(_positive_of(spec) not in (None, True) for spec in specs):
+        found = [_of_class(*pair) for pair in zip(found, map(_positive_of, specs), strict=True)]
     names = list(metrics) if is_named else [metric.name for metric in found]
     for name in names:
         if not isinstance(name, str) or not name:
@@ -135,5 +155,5 @@ def resolve(metrics: Any, *, loss: losses.Loss | None = None) -> dict[str, Measu
 def positives_named(metrics: Any) -> list[Any]:
     """The positive classes that river's objects among ``metrics`` were given."""
     specs = _flat(metrics.values() if isinstance(metrics, Mapping) else metrics)
-    given = (getattr(spec, "pos_val", True) for spec in specs if _is_rivers(spec))
-    return list(dict.fromkeys(label for label in given if label is not True))
+    given = map(_positive_of, specs)
+    return list(dict.fromkeys(label for label in given if label not in (None, True)))

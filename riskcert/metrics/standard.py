@@ -1,7 +1,7 @@
 """The built-in metrics."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert import losses
-from riskcert._numeric import Floats, checked
+from riskcert._numeric import Floats, checked, positive
 from riskcert.metrics.base import Measure, Metric
+from riskcert.storage import opened, seal
 
 _LOSS_NAMES: dict[type, str] = {
     losses.ZeroOne: "zero_one",
@@ -28,20 +29,21 @@ class Accuracy(Measure):
     covers = "the share of rows that were predicted rightly"
 
 
+TN, FP, FN, TP = range(4)
+"""The outcomes of a row: twice whether it is positive, plus whether it was flagged."""
+
+
 @dataclass(frozen=True)
 class Rate(Measure):
-    """A metric of one class against the rest: the mean of ``hit`` over the rows in ``chosen``.
-
-    Both take whether the row is of the class and whether it was flagged as such.
-    """
+    """A metric of one class against the rest: the share of ``hits`` among those and ``misses``."""
 
     title: str
     words: str
-    chosen: Callable[[Any, Any], Any]
-    hit: Callable[[Any, Any], Any]
-    finish: Callable[[float], float] = float
-    """An increasing function from that mean to the metric."""
+    hits: tuple[int, ...]
+    misses: tuple[int, ...]
     higher_is_better: bool = True
+    positive: Hashable = None
+    """Its own positive class, if it does not take the card's."""
     for_classes = True
 
     @property
@@ -52,35 +54,35 @@ class Rate(Measure):
     def covers(self) -> str:
         return self.words.format(positive="positive")
 
-    def __reduce__(self) -> str:
-        return self.title.upper()  # each is one of the constants below
+    @property
+    def is_f1(self) -> bool:
+        return self.misses == (FP, FN)
+
+    def from_mean(self, mean: float) -> float:
+        return 2 * mean / (1 + mean) if self.is_f1 else mean
+
+    def to_mean(self, value: float) -> float:
+        return value / (2 - value) if self.is_f1 else value
 
 
-RECALL = Rate(
-    "recall",
-    "the share of {positive} rows that were flagged",
-    chosen=lambda positive, flagged: positive,
-    hit=lambda positive, flagged: flagged,
+RECALL = Rate("recall", "the share of {positive} rows that were flagged", (TP,), (FN,))
+FNR = Rate("fnr", "the share of {positive} rows that were not flagged", (FN,), (TP,), False)
+PRECISION = Rate("precision", "the share of flagged rows that were {positive}", (TP,), (FP,))
+NPV = Rate("npv", "the share of unflagged rows that were not {positive}", (TN,), (FN,))
+FPR = Rate(
+    "fpr", "the share of rows other than {positive} ones that were flagged", (FP,), (TN,), False
 )
-PRECISION = Rate(
-    "precision",
-    "the share of flagged rows that were {positive}",
-    chosen=lambda positive, flagged: flagged,
-    hit=lambda positive, flagged: positive,
+SPECIFICITY = Rate(
+    "specificity",
+    "the share of rows other than {positive} ones that were not flagged",
+    (TN,),
+    (FP,),
 )
 F1 = Rate(
     "f1",
     "2J/(1 + J), where J is the share of {positive} or flagged rows that were both",
-    chosen=lambda positive, flagged: positive | flagged,
-    hit=lambda positive, flagged: positive & flagged,
-    finish=lambda jaccard: 2 * jaccard / (1 + jaccard),
-)
-FPR = Rate(
-    "fpr",
-    "the share of rows other than {positive} ones that were flagged",
-    chosen=lambda positive, flagged: positive ^ True,
-    hit=lambda positive, flagged: flagged,
-    higher_is_better=False,
+    (TP,),
+    (FP, FN),
 )
 
 
@@ -100,10 +102,16 @@ class Macro(Measure):
     def covers(self) -> str:
         return f"the mean of {self.rate.name}"
 
+    def from_mean(self, mean: float) -> float:
+        return self.rate.from_mean(mean)
 
+
+@dataclass(frozen=True)
 class RocAuc(Measure):
     """The area under the ROC curve of one frozen model."""
 
+    positive: Hashable = None
+    """The class that it was asked for, which must be the card's."""
     name = "roc_auc"
     covers = "the chance that a positive row scores above a negative one, with ties as half"
     needs_scores = for_classes = True
@@ -140,6 +148,9 @@ class Quantile(Measure):
     def covers(self) -> str:
         return f"the absolute error that {100 * self.q:.12g}% of rows stay within"
 
+    def from_mean(self, mean: float) -> float:
+        return mean
+
 
 class MeanLoss(Metric):
     """The average of one of `riskcert.losses`. A scorecard also takes the loss itself.
@@ -158,7 +169,8 @@ class MeanLoss(Metric):
     higher_is_better = False
 
     def __init__(self, loss: losses.Loss) -> None:
-        self.loss, self.needs_scores = loss, loss.needs_probabilities
+        self.loss = loss
+        self.needs_scores = loss.needs_probabilities
         if loss.for_classes:
             self.for_classes = True
         elif isinstance(loss, losses.Absolute | losses.Squared | losses.Tolerance):
@@ -188,16 +200,16 @@ class MeanLoss(Metric):
 
 @dataclass(frozen=True)
 class RMSE(Measure):
-    """The root of the average squared error, with each squared error capped.
+    """The root of the average squared error, with each error capped.
 
     Parameters
     ----------
     cap
-        The cap, in squared units as for `riskcert.losses.Squared`.
+        The greatest error, in the label's units as for `riskcert.losses.Absolute`.
 
     Examples
     --------
-    >>> RMSE(cap=100).range
+    >>> RMSE(cap=10).range
     (0.0, 10.0)
     """
 
@@ -205,12 +217,25 @@ class RMSE(Measure):
     higher_is_better = for_classes = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cap", losses.Squared(self.cap).cap)
+        object.__setattr__(self, "cap", positive("cap", self.cap))
 
     @property
     def covers(self) -> str:
-        return f"the root of the average squared error capped at {self.cap:g}"
+        return f"the root of the average squared error, with each error capped at {self.cap:g}"
 
     @property
     def range(self) -> tuple[float, float]:
-        return 0.0, math.sqrt(self.cap)
+        return 0.0, self.cap
+
+    def from_mean(self, mean: float) -> float:
+        return self.cap * math.sqrt(mean)
+
+    def to_mean(self, value: float) -> float:
+        return (value / self.cap) ** 2
+
+    def __getstate__(self) -> dict[str, Any]:
+        return seal("rmse", {"cap": self.cap})
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        with opened("rmse", state, pickled=True) as saved:
+            object.__setattr__(self, "cap", saved["cap"])

@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 
     rows: list[int]
     kinds: list[Entries]
-    classes: dict[Hashable, int]
+    classes: Names
     segments: dict[Hashable, int]
     """These two hold the names that are new, and become known once the rows are recorded."""
     gaps: Counter[str]
@@ -67,7 +67,7 @@ class Reader:
         except TypeError as error:
             raise ValueError(f"Classes and segments must be single values ({error}).") from None
 
-        batch = Batch([], [], {}, {}, Counter())
+        batch = Batch([], [], self.labels.copy(), {}, Counter())
         codes: dict[tuple[int, rates.Outcomes], int] = {}
         kind_of = {}
         for row, number in alike.items():
@@ -79,14 +79,15 @@ class Reader:
             kind_of[row] = codes.setdefault(kind, len(codes))
         if self.settings.needs_positive:
             seen = 0 if done is None else done + len(rows)
-            self.labels.check_positive(batch.classes, seen)
+            batch.classes.check_positive(seen)
 
         batch.rows.extend(map(kind_of.__getitem__, rows))
         batch.kinds.extend(itertools.starmap(self._entries, codes))
         return batch
 
     def keep(self, batch: Batch) -> None:
-        self.labels.learn(batch.classes, {})
+        if self.settings.names_classes:
+            self.labels = batch.classes
         self.segments.update(batch.segments)
 
     def _columns(self, y_true: Any, y_pred: Any, segment: Any, unknown: Any) -> list[list[Any]]:
@@ -115,7 +116,7 @@ class Reader:
                 "The label is missing. If it never came, call update_unknown, or update_many with "
                 "unknown=True."
             )
-        predictions = [self._class(answer, batch) for answer in answers]
+        predictions = [self._class(answer, batch, is_label=False) for answer in answers]
         if is_unknown:
             batch.gaps["unknown"] += number
         elif None in predictions:
@@ -128,11 +129,12 @@ class Reader:
         outcomes = rates.outcomes(label, predictions, self.settings.positive_label)
         return self.segment_code(native(segment), batch.segments), outcomes
 
-    def _class(self, value: Any, batch: Batch) -> Hashable | None:
+    def _class(self, value: Any, batch: Batch, is_label: bool = True) -> Hashable | None:
         label: Hashable = native(value)
         if is_missing(label):
             return None
-        self.labels.class_code(label, batch.classes)
+        seen = batch.classes.labels if is_label else batch.classes.predictions
+        seen[label] = batch.classes.add_class(label)
         return label
 
     def segment_code(self, segment: Hashable, new: dict[Hashable, int]) -> int:
@@ -159,7 +161,7 @@ class Reader:
 
     def adopt(self, classes: list[Hashable], segments: list[Hashable]) -> Mapping[int, int]:
         """Take the names of a saved or merged card, and map its segments' codes to these."""
-        batch = Batch([], [], {}, {}, Counter())
+        batch = Batch([], [], self.labels.copy(), {}, Counter())
         for label in classes:
             self._class(label, batch)
         codes = {ALL: ALL}

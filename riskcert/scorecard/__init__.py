@@ -1,5 +1,6 @@
 """Certified metrics from labels and predictions, overall and by class and segment."""
 
+from riskcert.scorecard.alarms import Alarm
 from riskcert.scorecard.card import Scorecard
 from riskcert.scorecard.exact import held_out
 from riskcert.scorecard.lines import Line
@@ -10,6 +11,7 @@ from riskcert.scorecard.verdict import Check, Verdict
 __all__ = [
     "MISSING",
     "OTHER",
+    "Alarm",
     "Check",
     "Line",
     "Scorecard",

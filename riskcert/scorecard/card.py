@@ -1,20 +1,46 @@
-"""The scorecard itself."""
+"""The scorecard itself: how it takes rows, and is copied, merged and saved."""
 
+import sys
+import uuid
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, Literal, Self
+from datetime import timedelta
+from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
+
+from riskcert._time import seconds
+from riskcert.bounds import Weighted
+from riskcert.judging import Account
 from riskcert.metrics import Measure, resolve
 from riskcert.scorecard import merging, plain, saving
-from riskcert.scorecard.feed import Feed
+from riskcert.scorecard.alarms import TWIN_PRICE, Watch
+from riskcert.scorecard.forms import ONE_ROW, Given, OneRow, aligned
 from riskcert.scorecard.history import History
 from riskcert.scorecard.layout import Layout
+from riskcert.scorecard.names import Names
+from riskcert.scorecard.reader import Reader
+from riskcert.scorecard.rows import UNKNOWN, Rows
 from riskcert.scorecard.settings import Settings
-from riskcert.scorecard.sheet import Sheet
+from riskcert.scorecard.tally import Tally
+from riskcert.scorecard.view import View
 from riskcert.sinks import Destinations
 from riskcert.storage import require, seal
 
+_FEW = 32  # rows of a list, up to which adding them one by one beats NumPy's fixed cost
+_CHUNK = 32768  # rows of a batch that are added together, so that the arrays stay in the cache
+_RECORDS_A_BATCH = 16  # a record costs as much as thousands of a batch's rows
 
-class Scorecard(Feed):
+
+class _Ahead(NamedTuple):
+    """The alarms, run on over ``rows`` of which ``labelled`` are sure to count."""
+
+    watch: Watch
+    names: Names
+    rows: int
+    labelled: int
+
+
+class Scorecard(View):
     """Labels and predictions in, intervals out: overall, by class and by segment.
 
     One δ covers every interval on the card, at every step, so you may watch it, stop on it and
@@ -24,9 +50,9 @@ class Scorecard(Feed):
     ----------
     metrics
         A list of ``"accuracy"``, ``"balanced_accuracy"``, ``"recall"``, ``"precision"``, ``"f1"``,
-        ``"macro_f1"``, ``"fpr"``, ``"roc_auc"``, quantiles of the absolute error such as ``"p95"``,
-        `riskcert.losses`, river's metrics and your own `riskcert.metrics.Metric`; or a dict
-        from your names to those.
+        ``"macro_f1"``, ``"fpr"``, ``"fnr"``, ``"specificity"``, ``"npv"``, ``"roc_auc"``, quantiles
+        of the absolute error such as ``"p95"``, `riskcert.losses`, river's metrics and your own
+        `riskcert.metrics.Metric`; or a dict from your names to those.
     delta
         The chance that any interval on the card is ever wrong.
     positive
@@ -40,12 +66,25 @@ class Scorecard(Feed):
         With no ``y_pred``, a score above this predicts the positive class.
     frozen
         Your word that one fixed model scored i.i.d. rows. ROC AUC and thresholds need it.
+        ``"model"`` gives those two, and leaves the other lines free to drift.
     min_probability
-        If rows are labelled by chance, the least probability that any row has of it.
+        If rows are labelled by chance, the least probability that any row has of it; or a label
+        budget's bound.
     max_segments
         Segments past this many are pooled as ``"(other)"``.
     on_failure
         A prediction or score that is None or NaN is an error, or with ``"worst"`` a wrong answer.
+    window
+        The rows, or the ``timedelta``, that `recent` covers.
+    watch
+        Conditions as for `meets`, each with an alarm overall and in every segment. While they all
+        hold, the chance of any alarm is at most ``delta``.
+    warm_up
+        Rows at the start that the alarms ignore, while a model learns.
+    any_order
+        Show only bounds that no order of the rows can change, as for a log.
+    in_time_order
+        False if the last rows are not the latest. `meets` then does not test them.
     history
         Whether to keep records for `history`.
     log, every
@@ -53,10 +92,10 @@ class Scorecard(Feed):
 
     Attributes
     ----------
-    pending : int
-        Served predictions that the card does not cover yet. Whoever feeds the card sets it.
+    account : riskcert.judging.Account
+        The rows that are not scored, and the caveats.
     notes : dict
-        Sentences for the report, by topic.
+        Sentences for the report, by topic. They decide nothing.
     lock : threading.RLock
         Held by every method.
 
@@ -69,8 +108,14 @@ class Scorecard(Feed):
     >>> card["recall"].value, round(card["recall"].lower, 2)
     (0.9, 0.86)
     >>> card.meets("recall >= 0.8", every_segment=True)
-    Met: recall >= 0.8.
+    Met: recall >= 0.8, overall and in 1 segment.
     """
+
+    _due = 0
+    """The step at which `_catch_up` next has work."""
+    _is_shared = False
+    _is_checked = False
+    """Whether rows are checked before they are handed over, so that none is refused twice."""
 
     def __init__(
         self,
@@ -81,10 +126,15 @@ class Scorecard(Feed):
         classes: Iterable[Hashable] | None = None,
         segments: Iterable[Hashable] | None = None,
         threshold: float = 0.5,
-        frozen: bool = False,
-        min_probability: float | None = None,
+        frozen: bool | Literal["model"] = False,
+        min_probability: float | Weighted | None = None,
         max_segments: int = 1000,
         on_failure: Literal["raise", "worst"] = "raise",
+        window: int | timedelta | None = None,
+        watch: str | Iterable[str] | None = None,
+        warm_up: int = 0,
+        any_order: bool = False,
+        in_time_order: bool = True,
         history: bool = True,
         log: Any = None,
         every: int | None = None,
@@ -100,19 +150,361 @@ class Scorecard(Feed):
             min_probability=min_probability,
             max_segments=max_segments,
             on_failure=on_failure,
+            window=window,
+            watch=watch,
+            warm_up=warm_up,
+            any_order=any_order,
+            in_time_order=in_time_order,
         )
-        self._start(Sheet(Layout(settings)), History() if history else None)
+        self._start(Tally(Layout(settings)), History() if history else None)
         self._attach(Destinations.checked(log), every)
 
-    def _start(self, sheet: Sheet, history: History | None, runs: Iterable[str] = ()) -> None:
-        self._sheet, self._history, self._runs = sheet, history, frozenset(runs)
-        self._twins, self.notes, self.pending = {}, {}, 0
+    def _start(self, tally: Tally, history: History | None, runs: Iterable[str] = ()) -> None:
+        View.__init__(self, tally, {}, Account())
+        self._history = history
+        self._runs = frozenset(runs)
 
     @classmethod
-    def _of(cls, sheet: Sheet, history: History | None, runs: Iterable[str] = ()) -> Self:
+    def _of(cls, tally: Tally, history: History | None, runs: Iterable[str] = ()) -> Self:
         card = cls.__new__(cls)
-        card._start(sheet, history, runs)
+        card._start(tally, history, runs)
         return card
+
+    def share(self, lock: Any, account: Account) -> None:
+        """From now on use a wrapper's lock and account, which its monitor has too.
+
+        Parameters
+        ----------
+        lock, account
+            They replace the card's own.
+        """
+        self.lock = lock
+        self.account = account
+        self._is_shared = True
+
+    def update(
+        self,
+        y_true: Any,
+        y_pred: Any = None,
+        *,
+        score: Any = None,
+        segment: Hashable | None = None,
+        probability: float | None = None,
+        guess: float | None = None,
+        time: Any = None,
+    ) -> None:
+        """Add one row. If it is refused, nothing is recorded.
+
+        Parameters
+        ----------
+        y_true
+            The label. Under ``min_probability=``, None or NaN for a row that drew none.
+        y_pred
+            The prediction, made before the label was learned. By default it is read off the score.
+        score
+            The positive class's score, or a dict from each class to its probability.
+        segment
+            The group that the row is in, such as its country.
+        probability
+            Under ``min_probability=``, the chance that this row had of being labelled.
+        guess
+            Under ``min_probability=``, a guess of the row's 0-1 loss, made before its coin.
+        time
+            When the prediction was made: a date, a datetime or a datetime64.
+        """
+        with self.lock:
+            row = None
+            if score is None and probability is None and guess is None:
+                row = self._known_row(y_true, y_pred, segment, time)
+            if row is None:
+                row = self._accept(
+                    ONE_ROW, Given(y_true, y_pred, score, segment, probability, guess, time)
+                )
+            self._add_row(row)
+
+    def update_unknown(
+        self,
+        y_pred: Any = None,
+        *,
+        score: Any = None,
+        segment: Hashable | None = None,
+        probability: float | None = None,
+        guess: float | None = None,
+        time: Any = None,
+    ) -> None:
+        """Add a served prediction whose label never came. Each bound takes the worst label for it.
+
+        Parameters
+        ----------
+        y_pred, score, segment, probability, guess, time
+            As for `update`. With no prediction, the bounds allow for any.
+        """
+        with self.lock:
+            given = Given(None, y_pred, score, segment, probability, guess, time, True)
+            self._add_row(self._accept(ONE_ROW, given))
+
+    def update_many(
+        self,
+        y_true: Any,
+        y_pred: Any = None,
+        *,
+        score: Any = None,
+        segment: Any = None,
+        probability: Any = None,
+        guess: Any = None,
+        time: Any = None,
+        unknown: Any = False,
+    ) -> None:
+        """Add rows, as `update` would one by one. If any is refused, none is recorded.
+
+        Parameters
+        ----------
+        y_true, y_pred, segment, probability, guess, time
+            Columns of one length: lists, or NumPy, pandas, polars or Arrow arrays. One time may
+            serve for all rows.
+        score
+            A column; or class probabilities as a dict of columns, a list of dicts, a data frame or
+            a matrix whose columns follow ``classes=``.
+        unknown
+            True if the missing labels are ones that never came, or a mask of those that are.
+        """
+        with self.lock:
+            given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
+            few = self._few_rows(given) if type(y_true) is list and len(y_true) <= _FEW else None
+            if few is not None:
+                for row in few:
+                    self._add_row(row)
+                return
+            batch, given = aligned(given, self.settings)
+            if batch.size:
+                self._add_batch(self._accept(batch, given))
+
+    def _known_row(self, y_true: Any, y_pred: Any, segment: Any, time: Any) -> Rows | None:
+        """A row that needs no checks, as its like has come before."""
+        tally = self._tally
+        if not (tally.is_routine and self._due) or tally.settings.weighted:
+            return None
+        row = tally.known_row(y_true, y_pred, segment)
+        if time is None:
+            return None if tally.window is not None and tally.window.is_timed else row
+        return row and row._replace(time=float(seconds(time)))
+
+    def _few_rows(self, given: Given) -> list[Rows] | None:
+        """Short lists as single rows, if that can refuse none of them after adding another."""
+        size = len(given.y_true)
+        columns = []
+        for column in given:
+            if column is None or type(column) is bool:
+                column = [column] * size
+            elif type(column) is not list or len(column) != size:
+                return None
+            columns.append(column)
+        if given.score is None and given.probability is None and given.guess is None:
+            rows = list(map(self._known_row, columns[0], columns[1], columns[3], columns[6]))
+            if None not in rows:
+                return rows  # type: ignore[return-value]
+        return [self._accept(ONE_ROW, Given._make(c[0] for c in columns))] if size == 1 else None
+
+    def _reader(self, form: OneRow, is_checked: bool = False) -> Reader:
+        tally = self._tally
+        return Reader(tally.layout, tally.names, form, tally.n, is_checked)
+
+    def _accept(self, form: OneRow, given: Given) -> Rows:
+        """Check rows that are about to be added, and learn their classes and segments."""
+        self._refuse_if_held_out()
+        reader = self._reader(form, self._is_checked)
+        rows = reader.read(given)
+        # Not before the first row: copies of an empty card, as in forked workers, share no rows.
+        self._runs = self._runs or frozenset([uuid.uuid4().hex])
+        if reader.names is not self._tally.names:
+            self._tally.learn(reader.names)
+        return rows
+
+    def _refuse_if_held_out(self) -> None:
+        if self.settings.held_out:
+            raise ValueError(
+                "A held-out card is read-only, as its bounds are for one set of rows. To go on "
+                "adding rows, use a Scorecard with frozen=True."
+            )
+
+    def _add_row(self, row: Rows) -> None:
+        if self._tally.add_row(row) >= self._due:
+            self._catch_up()
+
+    def _add_batch(self, rows: Rows) -> None:
+        """In pieces that end wherever the history or a log wants a record."""
+        start = step = earliest = self._tally.n
+        end = start + rows.size
+        while step < end:
+            due = max(self._record_due(), earliest)
+            stop = max(min(due, step + _CHUNK, self._log_due, end), step + 1)
+            piece = (
+                rows if stop - step == rows.size else rows.part(slice(step - start, stop - start))
+            )
+            self._tally.add_batch(piece, end)
+            self._catch_up(record=stop >= due)
+            if stop >= due:
+                earliest = stop + rows.size // _RECORDS_A_BATCH
+            step = stop
+
+    def _catch_up(self, record: bool = True) -> None:
+        step = self._tally.n
+        if record and self._history is not None and step >= self._record_due():
+            self._history.add(self._tallies, self.account.pending)
+        if step >= self._log_due:
+            self._write_due()
+        self._due = min(self._record_due(), self._log_due)
+
+    def _record_due(self) -> int:
+        return sys.maxsize if self._history is None else self._history.due(self._tally)
+
+    def _forked(self) -> None:
+        super()._forked()
+        self._due = 0
+
+    def check(
+        self,
+        y_true: Any,
+        y_pred: Any = None,
+        *,
+        score: Any = None,
+        segment: Hashable | None = None,
+        probability: float | None = None,
+        guess: float | None = None,
+        time: Any = None,
+        unknown: bool = False,
+    ) -> None:
+        """Raise what `update` would raise for a row, and record nothing.
+
+        Parameters
+        ----------
+        y_true, y_pred, score, segment, probability, guess, time
+            As for `update`.
+        unknown
+            Check it as for `update_unknown`, without its label.
+        """
+        # Without the lock, which in a wrapper would empty its buffer. Names are never edited.
+        self._is_checked = self._is_shared
+        tally = self._tally
+        if (
+            tally.is_routine
+            and score is None
+            and time is None
+            and tally.is_usual(probability, guess)
+        ):
+            try:
+                hash(segment)
+                if y_pred in tally.names.predictions and (unknown or y_true in tally.names.labels):
+                    return
+            except TypeError:
+                pass  # the reader names the fault
+        y_true = None if unknown else y_true
+        given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
+        self._reader(ONE_ROW).read(given, needs_time=not self._is_shared)
+
+    def check_many(
+        self,
+        y_true: Any,
+        y_pred: Any = None,
+        *,
+        score: Any = None,
+        segment: Any = None,
+        probability: Any = None,
+        guess: Any = None,
+        time: Any = None,
+        unknown: Any = False,
+    ) -> None:
+        """Raise what `update_many` would raise for a batch, and record nothing.
+
+        Parameters
+        ----------
+        y_true, y_pred, score, segment, probability, guess, time, unknown
+            As for `update_many`.
+        """
+        self._is_checked = self._is_shared
+        given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
+        batch, given = aligned(given, self.settings)
+        if batch.size:
+            self._reader(batch).read(given, needs_time=not self._is_shared)
+
+    def correct_many(
+        self,
+        old_true: Any,
+        new_true: Any,
+        y_pred: Any = None,
+        *,
+        score: Any = None,
+        segment: Any = None,
+        probability: Any = None,
+        guess: Any = None,
+        time: Any = None,
+        rows: Any = None,
+    ) -> None:
+        """Replace the labels of rows that are on the card. Alarms keep the first label.
+
+        Parameters
+        ----------
+        old_true, new_true
+            The labels that the rows were added with, None for an unknown one; and the right ones.
+        y_pred, score, segment, probability, guess, time
+            As they were given to `update_many`.
+        rows
+            Their positions among the card's rows, from 0. Without them, the test of the latest
+            rows and a window of rows keep the old labels.
+        """
+        with self.lock:
+            self._refuse_if_held_out()
+            given = Given(new_true, y_pred, score, segment, probability, guess, time, True)
+            batch, given = aligned(given, self.settings)
+            if not batch.size:
+                return
+            reader = self._reader(batch, self._is_checked)
+            new = reader.read(given)
+            old = reader.read(aligned(given._replace(y_true=old_true), self.settings)[1])
+            self._tally.correct(old, new, rows, reader.names)
+
+    def look_ahead(
+        self,
+        bets: Any,
+        y_true: Any,
+        y_pred: Any = None,
+        *,
+        score: Any = None,
+        segment: Any = None,
+        probability: Any = None,
+        guess: Any = None,
+        time: Any = None,
+        unknown: Any = True,
+    ) -> Any:
+        """Run the alarms of ``watch=`` on over waiting rows. One that fires here has fired.
+
+        Parameters
+        ----------
+        bets
+            None to start after the card's rows, or what an earlier call gave. It is not changed.
+        y_true, y_pred, score, segment, probability, guess, time, unknown
+            As for `update_many`, in the order of the predictions. An unknown label is still out.
+
+        Returns
+        -------
+        object
+            The bets after these rows.
+        """
+        with self.lock:
+            tally = self._tally
+            given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
+            batch, given = aligned(given, self.settings)
+            if tally.watch is None or not batch.size:
+                return bets
+            ahead: _Ahead = bets or _Ahead(tally.watch, tally.names, tally.n, tally.n)
+            reader = Reader(tally.layout, ahead.names, batch, ahead.rows, is_checked=True)
+            rows = reader.read(given, needs_time=False)
+            watch = ahead.watch.copy()
+            watch.add(rows, reader.names, ahead.rows, ahead.labelled)
+            for alarm in watch.fired.values():
+                tally.watch.note(alarm)
+            labelled = ahead.labelled + np.count_nonzero(rows.spread(rows.truth != UNKNOWN))
+            return _Ahead(watch, reader.names, ahead.rows + rows.size, int(labelled))
 
     def twin(self) -> Self:
         """An independent copy of the sums, with no log or history, to feed some of the rows.
@@ -122,25 +514,29 @@ class Scorecard(Feed):
         Scorecard
         """
         with self.lock:
-            return self._of(self._sheet.copy(), None, self._runs)
+            twin = self._of(self._tally.copy(), None, self._runs)
+        twin._is_checked = True
+        if twin._tally.watch is not None:
+            twin._tally.watch.price = TWIN_PRICE
+        return twin
 
-    def hold_against(self, twins: Mapping[str, "Scorecard"]) -> None:
+    def hold_against(self, twins: Mapping[str, "Scorecard"], alarms: bool = True) -> None:
         """Widen every interval from now on, so that it takes in the same interval of each twin.
 
         Parameters
         ----------
         twins
             By the words for their rows, such as "the first visits". An empty dict clears them.
-            Update them under this card's `lock`.
+            Update them under this card's `lock`. The window and the latest rows are held likewise.
+        alarms
+            Whether an alarm that fires in a twin has fired on this card.
         """
         for name, twin in twins.items():
-            if (
-                list(twin.settings.metrics) != list(self.settings.metrics)
-                or twin.delta != self.delta
-            ):
+            if list(twin.metrics) != list(self.metrics) or twin.delta != self.delta:
                 raise ValueError(f"The card for {name} has other metrics or another delta.")
         with self.lock:
-            self._twins = {name: twin._sheet for name, twin in twins.items()}
+            self._twins = {name: twin._tally for name, twin in twins.items()}
+            self._twins_alarm = alarms
 
     def halve(self) -> None:
         """Halve the weight of all rows so far, for a twin that now gets half as many of them.
@@ -148,7 +544,7 @@ class Scorecard(Feed):
         Quantiles, thresholds and ROC AUC keep their rows' full weight.
         """
         with self.lock:
-            self._sheet.halve()
+            self._tally.halve()
 
     @classmethod
     def merged(cls, parts: Iterable["Scorecard | Mapping[str, Any]"]) -> Self:
@@ -168,24 +564,33 @@ class Scorecard(Feed):
         if not cards or not all(isinstance(card, Scorecard) for card in cards):
             raise ValueError("Pass one or more scorecards, or their to_dict().")
         cards = [card._still() for card in cards]
-        merging.check_alike([card.settings for card in cards])
+        layout = Layout(merging.common_settings([card.settings for card in cards]))
         merging.check_disjoint(card._runs for card in cards)
-        cut = sum(card.pending > card._sheet.counts.cut for card in cards)
-        names = dict.fromkeys(name for card in cards for name in card._twins)
-        twins = {n: [c._twins.get(n, c._sheet).copy() for c in cards] for n in names}
-        sheet = merging.merged([card._sheet for card in cards], cut)
-        result = cls._of(sheet, History(), (run for card in cards for run in card._runs))
-        result._twins = {name: merging.merged(sheets, cut) for name, sheets in twins.items()}
-        result.pending = sum(card.pending for card in cards)
-        result.notes = merging.notes([card.notes for card in cards], sheet)
+        accounts = [card.account for card in cards]
+        tallies = [card._tally for card in cards]
+        cuts = merging.cuts(accounts)
+
+        twins = {}
+        for name in dict.fromkeys(name for card in cards for name in card._twins):
+            own = [card._twins.get(name, card._tally).copy() for card in cards]
+            twins[name] = merging.merged(layout, own, cuts)
+        runs = (run for card in cards for run in card._runs)
+        result = cls._of(merging.merged(layout, tallies, cuts), History(), runs)
+        result._twins = twins
+        result._twins_alarm = False
+        result.account = Account.merged(accounts)
+        result.account.note(merging.caveat(result._tally, len(cards)))
+        result.notes = merging.notes([card.notes for card in cards])
         return result
 
     def _still(self) -> Self:
         """A copy that no other thread changes."""
         with self.lock:
-            card = self.twin()
+            self.note_alarms()
+            card = self._of(self._tally.copy(), None, self._runs)
             card._twins = {name: twin.copy() for name, twin in self._twins.items()}
-            card.pending, card.notes = self.pending, dict(self.notes)
+            card.account = Account.from_state(self.account.to_state())
+            card.notes = dict(self.notes)
             return card
 
     def to_dict(self) -> dict[str, Any]:
@@ -199,14 +604,16 @@ class Scorecard(Feed):
 
     def _dump(self, others: list[Any] | None) -> dict[str, Any]:
         with self.lock:
+            self.note_alarms()
             data = {
                 "method": saving.METHOD,
                 "settings": saving.dump_settings(self.settings, others),
                 "runs": sorted(self._runs),
-                "sums": saving.dump_sheet(self._sheet, others),
-                "twins": {name: saving.dump_sheet(t, others) for name, t in self._twins.items()},
+                "sums": saving.dump_tally(self._tally, others),
+                "twins": {name: saving.dump_tally(t, others) for name, t in self._twins.items()},
                 "history": self._history and saving.dump_history(self._history, others),
-                "pending": int(self.pending),
+                "twins_alarm": self._twins_alarm,
+                "account": self.account.to_state(),
                 "notes": dict(self.notes),
                 "log": self._log_state(),
             }
@@ -239,15 +646,16 @@ class Scorecard(Feed):
     def _load(self, saved: Any, others: list[Any], own: Mapping[str, Measure], log: Any) -> None:
         with saving.reading(saved) as data:
             layout = Layout(saving.load_settings(data["settings"], others, own))
-            sheet, past = saving.load_sheet(data["sums"], layout, others), data["history"]
-            runs, pending = data["runs"], data["pending"]
-            require(isinstance(runs, list) and (runs or not sheet.n), "its rows have no run id")
-            require(type(pending) is int and pending >= 0, "pending is not a count")
-            self._start(sheet, past and saving.load_history(past, others, sheet.n), runs)
+            tally = saving.load_tally(data["sums"], layout, others)
+            runs, past = data["runs"], data["history"]
+            require(isinstance(runs, list) and (runs or not tally.n), "its rows have no run id")
+            self._start(tally, past and saving.load_history(past, others, tally), runs)
             self._twins = {
-                n: saving.load_sheet(t, layout, others) for n, t in data["twins"].items()
+                n: saving.load_tally(t, layout, others) for n, t in data["twins"].items()
             }
-            self.pending, self.notes = pending, {k: str(v) for k, v in data["notes"].items()}
+            self._twins_alarm = bool(data["twins_alarm"])
+            self.account = Account.from_state(data["account"])
+            self.notes = {topic: str(text) for topic, text in data["notes"].items()}
             every, marks = data["log"]["every"], data["log"]["files"]
             require(every is None or (type(every) is int and every > 0), "every is not a count")
             log = [mark["asked"] for mark in marks] if log is ... else log
@@ -261,7 +669,9 @@ class Scorecard(Feed):
             "others": others,
             "own": own,
             "log": self._destinations,
+            "is_checked": self._is_checked,
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self._load(state["saved"], state["others"], state["own"], state["log"])
+        self._is_checked = state.get("is_checked", False)

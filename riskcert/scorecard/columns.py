@@ -1,16 +1,23 @@
-"""Columns from NumPy, pandas, polars, Arrow or plain lists, as arrays."""
+"""Columns from NumPy, pandas, polars, Arrow or plain lists, as arrays.
 
+One row's column is a plain value, so that the formulas for a batch serve a single row too.
+"""
+
+import itertools
 import math
-from collections.abc import Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from riskcert._numeric import Floats
+from riskcert._numeric import Floats, Numeric
 
 Codes: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+
+NOT_SINGLE = "A class or a segment must be a single value, such as text, a number or a tuple"
 
 
 def native(value: Any) -> Any:
@@ -67,18 +74,51 @@ def entries(column: Any) -> NDArray[Any]:
 class Factor(NamedTuple):
     """A column as indices into its distinct values, which are in order of first appearance."""
 
-    codes: Codes
+    codes: Numeric
     values: list[Hashable]
 
     def first_rows(self) -> list[int]:
-        rows = np.maximum.accumulate(self.codes).searchsorted(np.arange(len(self.values)))
-        return list(rows.tolist())
+        highest = np.maximum.accumulate(np.atleast_1d(self.codes))
+        return list(highest.searchsorted(np.arange(len(self.values))).tolist())
 
-    def missing(self) -> Mask:
-        return self.mapped([is_missing(value) for value in self.values]).astype(bool)
+    def missing(self) -> Numeric:
+        marks = [is_missing(value) for value in self.values]
+        return self.mapped(marks) if any(marks) else False
 
-    def mapped(self, to: list[Any]) -> Codes:
-        return np.array(to, np.intp).take(self.codes)
+    def mapped(self, to: list[Any]) -> Numeric:
+        return to[self.codes] if type(self.codes) is int else np.array(to).take(self.codes)
+
+
+def negated(mask: Numeric) -> Numeric:
+    return ~mask if isinstance(mask, np.ndarray) else not mask
+
+
+def picked(mask: Numeric, *columns: Numeric) -> tuple[Numeric, ...] | None:
+    """The columns at the rows of ``mask``, or None if there are none. Constants stay constants."""
+    if not isinstance(mask, np.ndarray):
+        return columns if mask else None
+    at = np.flatnonzero(mask)
+    if not len(at):
+        return None
+    return tuple(c.take(at) if isinstance(c, np.ndarray) else c for c in columns)
+
+
+def runs(codes: Codes) -> tuple[Codes, Codes]:
+    """The stable order that brings equal codes together, and where each run of them starts."""
+    # NumPy sorts integers of up to 16 bits in linear time.
+    small = (codes + 1).astype(np.min_scalar_type(int(codes.max()) + 1))
+    order = small.argsort(kind="stable")
+    ordered = small.take(order)
+    return order, np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
+
+
+def by_code(codes: Numeric) -> Iterator[tuple[int, Any]]:
+    """Each code that occurs, with the index of its rows."""
+    if not isinstance(codes, np.ndarray):
+        yield codes, slice(None)
+        return
+    order, starts = runs(codes)
+    yield from zip(codes[order[starts]].tolist(), np.split(order, starts[1:]), strict=True)
 
 
 def factor(column: Any) -> Factor:
@@ -86,6 +126,12 @@ def factor(column: Any) -> Factor:
     if hasattr(column, "factorize"):  # pandas, whose intervals and periods Arrow would unpack
         codes, distinct = column.factorize(use_na_sentinel=False)
         return Factor(codes, list(map(native, distinct)))
+    if isinstance(column, list | tuple):
+        return _factor_objects(column)
+    if isinstance(column, np.ndarray) and column.dtype == bool:
+        codes = (column != column[0]).astype(np.intp)
+        both: list[Hashable] = [bool(column[0]), not column[0]]
+        return Factor(codes, both[: 1 + codes.any()])
     import pyarrow as pa
 
     is_objects = str(getattr(column, "dtype", "")).lower() == "object"
@@ -96,11 +142,7 @@ def factor(column: Any) -> Factor:
     elif (values := entries(column)).dtype.kind in "biufU":
         array = pa.array(values.astype(float) if values.dtype.kind == "f" else values)
     else:
-        listed = values.tolist() if values.dtype == object else list(values)
-        if hasattr(listed[0], "shape"):  # tensors are equal by value, but hashed by identity
-            listed = list(map(native, listed))
-        index = {value: code for code, value in enumerate(dict.fromkeys(listed))}
-        return Factor(np.fromiter(map(index.__getitem__, listed), np.intp, len(listed)), [*index])
+        return _factor_objects(values.tolist() if values.dtype == object else list(values))
     if pa.types.is_null(array.type):
         return Factor(np.zeros(len(array), np.intp), [None])
     if array.null_count and not pa.types.is_integer(array.type):
@@ -111,3 +153,14 @@ def factor(column: Any) -> Factor:
         return Factor(codes, [None if at is None else known[at].as_py() for at in used])
     encoded = array.dictionary_encode(null_encoding="encode")
     return Factor(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())
+
+
+def _factor_objects(values: Sequence[Any]) -> Factor:
+    if hasattr(values[0], "shape"):  # tensors are equal by value, but hashed by identity
+        values = list(map(native, values))
+    index: dict[Hashable, int] = defaultdict(itertools.count().__next__)
+    try:
+        codes = np.fromiter(map(index.__getitem__, values), np.intp, len(values))
+    except TypeError as error:
+        raise ValueError(f"{NOT_SINGLE} ({error}).") from None
+    return Factor(codes, list(map(native, index)))

@@ -3,68 +3,29 @@
 import dataclasses
 import math
 import uuid
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from riskcert._numeric import Floats
-from riskcert.bounds.frozen import betting_bound, clopper_pearson
-from riskcert.metrics import MeanLoss
-from riskcert.scorecard.batches import Batch
+from riskcert.bounds.frozen import betting_bound
+from riskcert.scorecard import reading
 from riskcert.scorecard.card import Scorecard
-from riskcert.scorecard.gauge import Estimate
+from riskcert.scorecard.columns import Codes, factor, sized
+from riskcert.scorecard.conditions import Place
+from riskcert.scorecard.forms import Given, aligned
+from riskcert.scorecard.histograms import EXACT, Histogram, Scores
 from riskcert.scorecard.layout import Entry, Layout
-from riskcert.scorecard.means import Mean, Valued
+from riskcert.scorecard.means import Excess
 from riskcert.scorecard.names import OTHER, Names
-from riskcert.scorecard.rows import ALL, Rows
-from riskcert.scorecard.sheet import Sheet
-from riskcert.scorecard.sums import groups
-
-
-def _is_binary(entry: Entry) -> bool:
-    """Known from the metric. A sample of only 0s and 1s would not show it."""
-    if not isinstance(entry.gauge, Valued):
-        return True
-    return bool(entry.metric.loss.binary if isinstance(entry.metric, MeanLoss) else False)
-
-
-def _estimate(values: Floats, delta: float, binary: bool) -> Estimate:
-    n, total = len(values), float(values.sum())
-    if binary:
-        upper, mirrored = (clopper_pearson(round(k), n, delta) for k in (total, n - total))
-    else:
-        upper, mirrored = betting_bound(values, delta), betting_bound(1 - values, delta)
-    return Estimate(total / n, min(1 - mirrored, total / n), max(upper, total / n), n)
-
-
-def _samples(gauge: Mean, rows: Rows) -> Iterator[tuple[tuple[int, int], Floats]]:
-    """Each class and segment that has values, with those."""
-    for at, label, values in gauge.chosen(rows):
-        for by_segment, (order, cells, starts) in enumerate(groups(label, rows.segment[at])):
-            for cell, part in zip(cells, np.split(values[order], starts[1:]), strict=True):
-                if not by_segment or cell[1] != ALL:
-                    yield cell, part
-
-
-def _sheet(names: Names, rows: Rows, seed: int | None) -> Sheet:
-    """The sheet of a whole held-out set. A mean's cells there are its intervals."""
-    # Given which segment each row is in, the segments are known beforehand and can share δ equally.
-    listed = tuple(segment for segment in names.segments if segment != OTHER)
-    settings = dataclasses.replace(names.settings, segments=listed, held_out=True)
-    sheet = Sheet(Layout(settings))
-    sheet.names.classes, sheet.names.segments = names.classes, names.segments
-    # Bets and blocks follow the order of the rows, and a file may be sorted by class or by loss.
-    rows = rows.part(np.random.default_rng(seed).permutation(len(rows.truth)))
-    sheet.extend(rows)
-    for entry in (*sheet.layout.overall.values(), *sheet.layout.by_class.values()):
-        if isinstance(entry.gauge, Mean):
-            for cell, values in _samples(entry.gauge, rows):
-                delta = math.exp(-sheet.query(*cell).level)
-                sheet.state[entry.gauge.slot, 0, *cell] = _estimate(
-                    values, delta, _is_binary(entry)
-                )
-    return sheet
+from riskcert.scorecard.quantiles import ErrorQuantile
+from riskcert.scorecard.reader import Reader
+from riskcert.scorecard.rows import ALL, Rows, overall_and_by_segment
+from riskcert.scorecard.settings import Settings
+from riskcert.scorecard.statistic import around
+from riskcert.scorecard.sums import total
+from riskcert.scorecard.tally import Tally
 
 
 def held_out(
@@ -74,6 +35,7 @@ def held_out(
     *,
     score: Any = None,
     segment: Any = None,
+    groups: Any = None,
     delta: float = 0.05,
     positive: Hashable | None = None,
     classes: Sequence[Hashable] | None = None,
@@ -93,6 +55,9 @@ def held_out(
         As for `Scorecard`.
     y_true, y_pred, score, segment
         As for `Scorecard.update_many`. The rows must be i.i.d., in any order.
+    groups
+        One value for each row, such as its user, if rows come in groups. It is then the groups
+        that must be i.i.d. and new to the model. They weigh equally, and ``n`` counts them.
     seed
         The bounds on ROC AUC and on losses other than 0 or 1 take the rows in a random order.
         This fixes it; choose it before you see the result.
@@ -107,19 +72,110 @@ def held_out(
     >>> round(card["recall"].lower, 4), round(card["recall"].upper, 4)
     (0.8238, 0.951)
     """
-    settings = Scorecard(
+    settings = Settings.of(
         metrics,
-        delta,
+        delta=delta,
         positive=positive,
         classes=classes,
         threshold=threshold,
         frozen=True,
         max_segments=max_segments,
         on_failure=on_failure,
-    ).settings
-    draft = Sheet(Layout(settings))
-    batch = Batch(draft, y_true, y_pred, score, segment)
-    if not len(batch.rows.truth):
+        any_order=True,
+        in_time_order=False,
+        held_out=True,
+        grouped=groups is not None,
+    )
+    batch, given = aligned(Given(y_true, y_pred, score, segment), settings)
+    if not batch.size:
         raise ValueError("There are no held-out rows.")
-    batch.keep()
-    return Scorecard._of(_sheet(draft.names, batch.rows, seed), None, [uuid.uuid4().hex])
+    reader = Reader(Layout(settings), Names(settings), batch, 0)
+    rows = reader.read(given)
+    generator = np.random.default_rng(seed)
+    group = _groups(groups, rows.size, generator)
+
+    # Given which segment each row is in, the segments are known beforehand and can share δ equally.
+    listed = tuple(name for name in reader.names.segments if name != OTHER)
+    tally = Tally(Layout(dataclasses.replace(settings, segments=listed)))
+    reader.names.settings = tally.settings
+    tally.learn(reader.names)
+    if listed:
+        rows = rows._replace(segment=np.maximum(rows.spread(rows.segment), 0))
+
+    # What is not a mean is read from one row of each group, drawn at random.
+    order = generator.permutation(rows.size)
+    sample = rows.part(order[np.unique(group[order], return_index=True)[1]])
+    capped = zip(sample.values, tally.layout.computed, strict=True)
+    _add_sample(tally, sample._replace(values=[np.minimum(v, m.range[1]) for v, m in capped]), seed)
+    _add_excess(tally, rows, group)
+    for entry in tally.layout.entries:
+        is_counted = entry.selection is None or (entry.selection.is_binary and groups is None)
+        if not is_counted and entry.statistic.name not in tally.state.intervals:
+            _add_means(tally, entry, rows, group)
+    return Scorecard._of(tally, None, [uuid.uuid4().hex])
+
+
+def _groups(groups: Any, size: int, generator: np.random.Generator) -> Codes:
+    """Each row's group, numbered at random: bets follow that order, and a file may be sorted."""
+    if groups is None:
+        return generator.permutation(size)
+    column = sized("groups", groups)
+    if len(column) != size:
+        raise ValueError(f"groups has {len(column):,} values for {size:,} rows.")
+    found = factor(column)
+    if np.any(found.missing()):
+        raise ValueError(f"Row {np.argmax(found.missing())}: The group is missing.")
+    return np.asarray(generator.permutation(len(found.values))[found.codes])
+
+
+def _add_sample(tally: Tally, rows: Rows, seed: int | None) -> None:
+    """Add i.i.d. rows, with their errors and scores as they are and not on a grid."""
+    tally.add_batch(rows)
+    state, layout = tally.state, tally.layout
+    quantiles = [e.statistic for e in layout.entries if isinstance(e.statistic, ErrorQuantile)]
+    scores = state.scores.sorted()
+    for segment, at in overall_and_by_segment(rows.segment):
+        if quantiles:
+            state.errors[segment] = Histogram.of(rows.values[quantiles[0].bins.column][at])
+        if segment in scores:
+            own = rows.spread(rows.truth)[at], rows.spread(rows.score)[at]
+            scores[segment] = Scores.of(*own, EXACT)
+    if layout.ranking is not None:
+        layout.ranking.deal(state, seed)
+    # Thresholds need only the overall scores.
+    for segment in scores.keys() - {ALL}:
+        del scores[segment]
+
+
+def _add_means(tally: Tally, entry: Entry, rows: Rows, group: Codes) -> None:
+    """Bet on the groups' means over the rows that each line chooses."""
+    selection, state = entry.selection, tally.state
+    assert selection is not None
+    intervals = state.intervals[entry.statistic.name] = {}
+    line = entry._replace(metric=getattr(entry.metric, "rate", entry.metric))
+    segments = [*tally.names.segments, None]  # by code, where ALL is the last
+    for label in tally.names.classes if selection.by_class else [None]:
+        chosen, value = map(rows.spread, selection.choose(rows, tally.names.classes.get(label, 0)))
+        for segment, at in overall_and_by_segment(rows.segment):
+            own = group[at][chosen[at]]
+            if not len(own):
+                continue
+            request = reading.Request(Place(line, label, segments[segment]), state)
+            (query,) = reading.queries(tally, request)
+            means = _means(value[at][chosen[at]], own)
+            delta = math.exp(-query.level)
+            lower, upper = 1 - betting_bound(1 - means, delta), betting_bound(means, delta)
+            intervals[query.label, segment] = around(float(means.mean()), lower, upper, len(means))
+
+
+def _add_excess(tally: Tally, rows: Rows, group: Codes) -> None:
+    """What a cap cut off all the rows, where those of a group share the weight of one."""
+    weighed = rows._replace(probability=np.bincount(group)[group])
+    excesses = [source for source in tally.layout.sources if isinstance(source, Excess)]
+    terms = [term for excess in excesses for term in excess.terms(tally.state, weighed)]
+    tally.state.table.add(total(terms, rows.size, tally.state.table.width))
+
+
+def _means(values: Floats, group: Codes) -> Floats:
+    _, at, sizes = np.unique(group, return_inverse=True, return_counts=True)
+    return np.asarray(np.bincount(at, values) / sizes)

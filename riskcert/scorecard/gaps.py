@@ -1,103 +1,152 @@
-"""Rows whose label cannot be used, and what their values might have been."""
+"""The rows in each state, and what those whose label cannot be used might have been."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from riskcert._numeric import Numeric, where
-from riskcert.scorecard import sums
-from riskcert.scorecard.gauge import Gauge, Query
-from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, Draft, Rows
+from riskcert._numeric import Floats, Numeric, where
+from riskcert.scorecard.columns import negated, picked
+from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, UNLABELLED, Rows
+from riskcert.scorecard.selections import Selection
 from riskcert.scorecard.settings import Settings
-from riskcert.scorecard.sums import EMPTY, Cell, plus
+from riskcert.scorecard.statistic import Query, Source, State
+from riskcert.scorecard.sums import Block, Table, Term
 
-_NO_ANSWER = -2  # the class under which rows with no prediction are filed
+STATES = Block("states", (0,) * 5, counts=5)
+"""The rows that are labelled, unlabelled and unknown; then the first two if the model failed."""
+COINS = Block("coins", (0, 0, 0))
+"""Under few labels: the labels drawn less those expected, its variance, and the rows guessed."""
+
+_POWERS = 1, 1, 2, 3, 4  # of a set of rows: their number, and the sums of their weights' powers
+_NONE = np.zeros(len(_POWERS))
+
+
+class Counts(NamedTuple):
+    labelled: int
+    unlabelled: int
+    unknown: int
+    failed: int
+    """Of the labelled rows."""
+    failed_unlabelled: int
+
+
+def counts(table: Table, segment: int = ALL) -> Counts:
+    labelled, unlabelled, unknown, failed, both = map(
+        round, table.read(STATES, 0, segment).tolist()
+    )
+    return Counts(labelled + failed, unlabelled + both, unknown, failed, both)
 
 
 class Doubt(NamedTuple):
-    """Rows with no usable label: those whose value may be 0, and those where it may be 1.
+    """Sums over the rows with no usable label: those whose value may be 0, and may be 1.
 
     ``only_zeros`` and ``only_ones`` are the V₂ of the rows that are in one of the two alone.
     """
 
-    zeros: Cell = EMPTY
-    ones: Cell = EMPTY
+    zeros: Floats = _NONE
+    ones: Floats = _NONE
     only_zeros: float = 0.0
     only_ones: float = 0.0
 
 
-_NO_DOUBT = Doubt()
+NO_DOUBT = Doubt()
 
 
-def is_usable(rows: Rows, floor: float, weighted: bool) -> Any:
+def is_usable(rows: Rows, floor: float, weighted: bool) -> Numeric:
     """Whether the sums at this floor take the row. `Gaps` counts it otherwise."""
     if not weighted:
         return rows.truth != UNKNOWN
     return (rows.truth != UNKNOWN) & (rows.probability >= floor) & (rows.predicted != FAILED)
 
 
-class Gaps(Gauge):
-    """The rows whose label a floor's sums cannot use, by predicted class.
+class _Floor(NamedTuple):
+    """The blocks of the gaps at one floor."""
 
-    A label that was drawn and never came weighs 1/probability, as it would have.
-    """
+    answered: Block
+    by_prediction: Block
+    blank: Block
+    """Rows with no prediction."""
+    cut: Block
+    """The rows at which parts of a merge ended. They may be in any segment."""
 
-    def __init__(self, slot: int, settings: Settings) -> None:
-        super().__init__(slot)
+
+def _powers(weight: Numeric) -> tuple[Numeric, ...]:
+    return 1.0, weight, weight**2, weight**3, weight**4
+
+
+class Gaps(Source):
+    """A label that was drawn and never came weighs 1/probability, as it would have."""
+
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._floors = [
+            _Floor._make(
+                Block(f"gaps/{rung}/{name}", _POWERS, name == "by_prediction", int(name != "cut"))
+                for name in _Floor._fields
+            )
+            for rung in range(len(settings.floors))
+        ]
+        self.blocks = [STATES, COINS, *(block for floor in self._floors for block in floor)]
 
-    def _terms(self, rows: Rows) -> Iterator[tuple[int, Numeric, Numeric, Numeric]]:
-        answered = rows.predicted != FAILED
-        for rung, floor in enumerate(self._settings.floors):
-            gap = is_usable(rows, floor, self._settings.weighted) ^ True
-            if gap is not False:
-                weight = where(answered & (rows.probability >= floor), 1 / rows.probability, 1.0)
-                yield rung, ALL, gap, weight
-                yield rung, _NO_ANSWER, gap & (answered ^ True), weight
-                if self._settings.names_classes:
-                    yield rung, rows.predicted, gap & answered, weight
+    def terms(self, state: State, rows: Rows) -> Iterator[Term]:
+        table = state.table
+        failed = rows.predicted == FAILED
+        if self._settings.needs_scores:
+            failed = failed | (rows.score != rows.score)
+        kind = (rows.truth == UNLABELLED) + 3 * failed
+        kind = where(rows.truth == UNKNOWN, 2, kind)
+        yield Term(rows.position, table.cell(STATES, 0, rows.segment) + kind, (1.0,))
+        if self._settings.weighted:
+            chance = rows.probability
+            surplus = (rows.truth != UNLABELLED) - chance
+            amounts = surplus, chance * (1 - chance), rows.guess == rows.guess
+            yield Term(rows.position, table.cell(COINS, 0, 0), amounts)
+        for floor, blocks in zip(self._settings.floors, self._floors, strict=True):
+            yield from self._gaps(table, rows, floor, blocks)
 
-    def add(self, draft: Draft, row: Rows) -> None:
-        for rung, label, gap, weight in self._terms(row):
-            if gap:
-                sums.add(draft, self._place(rung, label), row.segment, 1.0, weight, False)
+    def _gaps(self, table: Table, rows: Rows, floor: float, blocks: _Floor) -> Iterator[Term]:
+        is_gap = negated(is_usable(rows, floor, self._settings.weighted))
+        found = picked(is_gap, rows.position, rows.segment, rows.predicted, rows.probability)
+        if found is None:
+            return
+        position, segment, predicted, chance = found
+        if blank := picked(predicted == FAILED, position, segment):
+            yield Term(blank[0], table.cell(blocks.blank, 0, blank[1]), _powers(1.0))
+        weight = where(chance >= floor, 1 / chance, 1.0)
+        if answered := picked(predicted != FAILED, position, segment, predicted, weight):
+            position, segment, predicted, weight = answered
+            yield Term(position, table.cell(blocks.answered, 0, segment), _powers(weight))
+            if self._settings.names_classes:
+                cell = table.cell(blocks.by_prediction, predicted, segment)
+                yield Term(position, cell, _powers(weight))
 
-    def extend(self, draft: Draft, rows: Rows) -> None:
-        if self._settings.weighted or rows.truth.min() == UNKNOWN:
-            for rung, label, gap, weight in self._terms(rows):
-                at = np.flatnonzero(gap)
-                place = self._place(rung, label[at] if np.ndim(label) else label)
-                sums.extend(draft, place, rows.segment[at], np.ones(len(at)), weight[at], False)
+    def cut_terms(self, table: Table, probability: float | None) -> Iterator[Term]:
+        """A pending row that ends a part of a merge. It drew its coin, so it has its weight."""
+        for floor, blocks in zip(self._settings.floors, self._floors, strict=True):
+            chance = floor if probability is None else probability
+            weight = 1 / chance if chance >= floor else 1.0
+            yield Term(0, table.cell(blocks.cut, 0, 0), _powers(weight))
+        if self._settings.weighted:
+            yield Term(0, table.cell(COINS, 0, 0), (1 - chance, chance * (1 - chance)))
 
-    def _place(self, rung: int, label: Numeric) -> tuple[int, int, Numeric]:
-        if type(label) is int and label == _NO_ANSWER:
-            return self.slot, 2 * rung + 1, ALL
-        return self.slot, 2 * rung, label
+    def cut(self, table: Table) -> float:
+        return float(table.read(self._floors[0].cut, 0, ALL)[0])
 
-    def count(self, query: Query) -> float:
-        """The rows of the query's segment that no floor can use."""
-        key = *self._place(len(self._settings.floors) - 1, ALL), query.segment
-        return float(query.state.get(key, EMPTY)[0])
-
-    def doubt(self, query: Query, rung: int, label: int, outcomes: Sequence[set[bool]]) -> Doubt:
-        """``outcomes`` are the values that a row may have if predicted as ``label``, and if not."""
-        every = query.state.get((self.slot, 2 * rung, ALL, query.segment), EMPTY)
-        if every is EMPTY and not query.pending:
-            return _NO_DOUBT
-        blank, flagged = (
-            query.state.get((*self._place(rung, code), query.segment), EMPTY)
-            for code in (_NO_ANSWER, label)
-        )
-        flagged = EMPTY if label == ALL else flagged
-        rest = tuple(max(a - b - c, 0.0) for a, b, c in zip(every, flagged, blank, strict=True))
-        either = plus(blank, (float(query.pending),) * len(EMPTY))
+    def doubt(self, query: Query, rung: int, selection: Selection) -> Doubt:
+        table, blocks = query.state.table, self._floors[rung]
+        if not any(map(table.has, blocks)):
+            return NO_DOUBT
+        flag = selection.flagged_as(query.label)
+        flagged = _NONE if flag is None else table.read(blocks.by_prediction, flag, query.segment)
+        unflagged = np.maximum(query.read(blocks.answered) - flagged, 0.0)
+        either = query.read(blocks.blank) + table.read(blocks.cut, 0, ALL)
         doubt = Doubt(either, either)
-        for rows, values in zip((flagged, rest), outcomes, strict=True):
+        for sums, values in zip((unflagged, flagged), selection.outcomes, strict=True):
             doubt = Doubt(
-                plus(doubt.zeros, rows) if False in values else doubt.zeros,
-                plus(doubt.ones, rows) if True in values else doubt.ones,
-                doubt.only_zeros + rows[4] * (values == {False}),
-                doubt.only_ones + rows[4] * (values == {True}),
+                doubt.zeros + sums * (False in values),
+                doubt.ones + sums * (True in values),
+                doubt.only_zeros + sums[2] * (values == {False}),
+                doubt.only_ones + sums[2] * (values == {True}),
             )
         return doubt

@@ -1,109 +1,230 @@
-"""Which lines a condition is about."""
+"""`meets`: the evidence on each line that a condition is about, put to the judge."""
 
-import difflib
 import functools
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from riskcert.losses import Loss
-from riskcert.metrics import Measure
-from riskcert.metrics.catalogue import resolve
-from riskcert.scorecard import lines
-from riskcert.scorecard.layout import Layout
-from riskcert.scorecard.plain import dump_metric
-from riskcert.scorecard.sheet import Sheet
-from riskcert.scorecard.verdict import MET, UNDECIDED, Check, Condition, judge, named, parse
+import numpy as np
 
-
-def metric_name(layout: Layout, key: Any) -> str:
-    """The name on the card of a metric that is given by name, or as its object."""
-    if isinstance(key, str):
-        if key in layout.overall or key in layout.by_class:
-            return key
-        for name, metric in layout.settings.metrics.items():
-            if key == getattr(getattr(metric, "loss", None), "name", None):
-                return name
-    elif isinstance(key, Measure | Loss) or type(key).__module__.startswith("river"):
-        wanted = [dump_metric(metric) for metric in resolve(key).values()]
-        for name, metric in layout.settings.metrics.items():
-            if [dump_metric(metric)] == wanted:
-                return name
-    names = list(dict.fromkeys((*layout.overall, *layout.by_class)))
-    close = difflib.get_close_matches(str(key), names, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise KeyError(f"This card has no metric {key!r}; it has {', '.join(names)}.{hint}")
+from riskcert._printing import rounded_down, rounded_up
+from riskcert.bounds.weighted import contradiction
+from riskcert.judging import Account, Caveat, Evidence, Kind, LeftOut, Requirement, Ruling, judge
+from riskcert.metrics.standard import Macro
+from riskcert.scorecard import conditions, reading
+from riskcert.scorecard.alarms import moment
+from riskcert.scorecard.conditions import Place
+from riskcert.scorecard.gaps import COINS
+from riskcert.scorecard.lines import Line
+from riskcert.scorecard.reading import Request
+from riskcert.scorecard.recent import Bucket, Latest, Tails
+from riskcert.scorecard.rows import ALL, UNSEEN
+from riskcert.scorecard.statistic import Estimate, Query
+from riskcert.scorecard.sums import ROWS_CELL
+from riskcert.scorecard.tally import Tally
+from riskcert.scorecard.verdict import Check, Condition, Verdict
 
 
-def conditions(layout: Layout, given: Iterable[Any]) -> list[Condition]:
-    """Parse conditions, and refuse those that this card cannot decide or would meet at once."""
-    found: list[Condition] = []
-    for item in given:
-        if isinstance(item, list | tuple) and not isinstance(item, Condition):
-            found += conditions(layout, item)
-            continue
-        if not isinstance(item, str | Condition):
-            raise TypeError(f'A condition is text such as "recall >= 0.8"; got {item!r}.')
-        for condition in parse(item) if isinstance(item, str) else (item,):
-            try:
-                name = metric_name(layout, condition.metric)
-            except KeyError as error:
-                raise ValueError(error.args[0]) from None
-            low, high = (layout.overall.get(name) or layout.by_class[name]).metric.range
-            if not low <= condition.target <= high:
-                raise ValueError(
-                    f"The target of {condition.text!r} is outside the range of {name}, which is "
-                    f"from {low:g} to {high:g}."
-                )
-            found.append(condition if name == condition.metric else condition._replace(metric=name))
-    if not found:
-        raise ValueError('Give at least one condition, such as "recall >= 0.8".')
+def doubts(tally: Tally) -> Iterator[Caveat]:
+    """What the rows so far put in doubt on every line. Later rows may clear it."""
+    for text in tally.names.misspellings() if tally.settings.needs_positive else ():
+        yield Caveat(Kind.LABELS, text)
+    if tally.settings.weighted:
+        surplus, variance, _ = tally.state.table.read(COINS, 0, ALL).tolist()
+        if found := contradiction(surplus, variance, tally.settings.delta):
+            yield Caveat(Kind.PROBABILITIES, found)
+
+
+def verdict(
+    tallies: Sequence[Tally],
+    account: Account,
+    asked: Sequence[Condition],
+    every_segment: bool,
+    pending: bool,
+) -> Verdict:
+    """``tallies`` are the card's and its twins'."""
+    checks: list[Check] = []
+    for condition in asked:
+        places = _places(tallies[0], condition, every_segment)
+        checks += _checks(tallies, account, condition, places, every_segment, pending)
+    return Verdict(tuple(checks), _coverage(tallies[0], checks, every_segment))
+
+
+def is_clear(tallies: Sequence[Tally], condition: Condition) -> bool:
+    """Whether the intervals alone are on the condition's side, which is quick to tell."""
+    requirement = condition.requirement
+    found = reading.lines(tallies, _places(tallies[0], condition, False))
+    return all(requirement.holds(requirement.worst(line.lower, line.upper)) for line in found)
+
+
+def _places(tally: Tally, condition: Condition, every_segment: bool) -> list[Place]:
+    found = []
+    for place in conditions.places(tally.layout, tally.names, condition):
+        found.append(place)
+        if every_segment and place.segment is None:
+            found += (place._replace(segment=name) for name in tally.names.whole_segments())
+    return found or [Place(conditions.entry_of(tally.layout, condition), "any class")]
+
+
+def _checks(
+    tallies: Sequence[Tally],
+    account: Account,
+    condition: Condition,
+    places: list[Place],
+    every_segment: bool,
+    pending: bool,
+) -> Iterator[Check]:
+    tally, requirement = tallies[0], condition.requirement
+    shown = reading.lines(tallies, places)
+    # On i.i.d. rows, "met in every segment" is wrong only if one fixed segment's bound is.
+    unsplit = every_segment and tally.settings.frozen is True and bool(tally.names.segments)
+    passing = reading.lines(tallies, places, unsplit=True) if unsplit else shown
+    common = list(doubts(tally))
+
+    @functools.cache
+    def latest() -> dict[int, Caveat]:
+        return {
+            at: _latest_caveat(found, shown[at], each is tally)
+            for each in reversed(tallies)
+            for at, found in _refuted_lately(each, places, requirement).items()
+        }
+
+    def own_doubts(at: int) -> Iterator[Caveat]:
+        if at in latest():
+            yield latest()[at]
+        yield from common
+        if every_segment and places[at].segment is None:
+            yield from _unseen_segments(tally)
+
+    def allowing(at: int, left_out: LeftOut) -> tuple[float, float]:
+        (line,) = reading.lines(tallies, [places[at]], left_out, unsplit)
+        return line.lower, line.upper + line.excess
+
+    for at, line in enumerate(shown):
+        lower = passing[at].lower if requirement.is_floor else line.lower
+        upper = line.upper if requirement.is_floor else passing[at].upper
+        ask = functools.partial(allowing, at), line.excess, functools.partial(own_doubts, at)
+        ruling = judge(
+            requirement, Evidence(line.n, line.value, lower, upper, *ask), account, pending
+        )
+        needed = ruling.rows_needed and -(-ruling.rows_needed * tally.n // line.n)
+        caveat = _caveat(ruling, requirement, account, pending)
+        yield Check(condition.text, line, ruling.status, caveat, needed)
+
+
+def _caveat(ruling: Ruling, requirement: Requirement, account: Account, pending: bool) -> str:
+    worst = (rounded_down if requirement.is_floor else rounded_up)(ruling.worst)
+    said = []
+    for reason in ruling.reasons if ruling.status == "undecided" else ():
+        if reason.kind is Kind.EXCESS:
+            said.append(f"up to {worst} with what the cap cut off")
+        elif reason.kind is Kind.LEFT_OUT:
+            rows = account.left_out(pending).uncovered + account.counts["overturned"]
+            said.append(
+                f"the {rows:,} predictions that are not yet covered could take it to {worst}"
+            )
+        else:
+            said.append(reason.text[:1].lower() + reason.text[1:].rstrip("."))
+    return "; and ".join(said[:3])
+
+
+def _unseen_segments(tally: Tally) -> Iterator[Caveat]:
+    if tally.names.left_out:
+        yield Caveat(Kind.SEGMENTS, "some segments were left out of a merge")
+    elif not tally.names.segments:
+        yield Caveat(Kind.SEGMENTS, f"{tally.n:,} rows have no segment")
+
+
+def _coverage(tally: Tally, checks: Sequence[Check], every_segment: bool) -> str:
+    said = []
+    if every_segment:
+        count = len(tally.names.whole_segments())
+        said.append(f"overall and in {count:,} segment{'s' * (count != 1)}")
+    labels = {check.line.label for check in checks} - {None}
+    metrics = (tally.settings.metrics.get(check.line.metric) for check in checks)
+    if any(isinstance(metric, Macro) for metric in metrics):
+        labels = set(tally.names.classes)
+    if labels:
+        how = "" if tally.settings.classes else " seen so far"
+        said.append(f"for {len(labels):,} class{'es' * (len(labels) != 1)}{how}")
+    return ", ".join(said)
+
+
+class _Refutation(NamedTuple):
+    """The rows since a checkpoint, and how far their interval is from the target."""
+
+    gap: float
+    estimate: Estimate
+    rows: int
+    since: Bucket
+    is_merged: bool
+
+
+def _refuted_lately(
+    tally: Tally, places: Sequence[Place], requirement: Requirement
+) -> dict[int, _Refutation]:
+    """For each line that the rows since some checkpoint refute, the plainest such refutation."""
+    found: dict[int, _Refutation] = {}
+    if tally.latest is None:
+        return found
+    for tails in tally.latest.tails(tally.earlier + tally.n, tally.state.table.width):
+        suspects = list(_suspects(tally, tails, places, requirement))
+        states = {tail: tally.state.showing(tails.sums[tail]) for tail in {t for _, t in suspects}}
+        requests = [
+            Request(
+                places[at],
+                states[tail],
+                tails.price + Latest.price(tails.buckets[tail]) - tally.price,
+            )
+            for at, tail in suspects
+        ]
+        for (at, tail), (estimate, _) in zip(
+            suspects, reading.estimates(tally, requests), strict=True
+        ):
+            best = requirement.best(estimate.lower, estimate.upper)
+            if estimate.n and not requirement.holds(best):
+                gap = abs(best - requirement.target)
+                rows = round(tails.sums[tail, ROWS_CELL])
+                if at not in found or gap > found[at].gap:
+                    found[at] = _Refutation(
+                        gap, estimate, rows, tails.buckets[tail], tails.is_merged
+                    )
     return found
 
 
-def _within(sheet: Sheet, name: str, text: str) -> list[tuple[Hashable, Hashable]]:
-    """Every class and segment that ``text`` can mean: a segment, a class, or "class, segment"."""
-    segments, classes = sheet.names.segments, sheet.names.classes
-    found: list[tuple[Hashable, Hashable]] = [(None, s) for s in named(text, segments)]
-    if name in sheet.layout.by_class:
-        found += [(label, None) for label in named(text, classes)]
-        label, _, segment = (part.strip() for part in text.partition(","))
-        if segment and not found:
-            found = [
-                (c, s)
-                for c in named(label, classes)
-                for s in [*named(segment, segments)] or [segment]
-            ]
-    return found or [(None, text)]
+def _suspects(
+    tally: Tally, tails: Tails, places: Sequence[Place], requirement: Requirement
+) -> Iterator[tuple[int, int]]:
+    """The lines and tails whose value may go against the requirement. Only those need a bound."""
+    state = tally.state.showing(tails.sums)
+    is_part = tails.sums[:, ROWS_CELL] < tally.n
+    for at, place in enumerate(places):
+        label, segment = reading.codes(tally, place)
+        if segment == UNSEEN:
+            continue
+        metric = place.entry.metric
+        rough = place.entry.statistic.rough(Query(state, label, segment, 0.0))
+        suspect = is_part
+        if rough is not None and not isinstance(metric, Macro):
+            total, n = rough
+            surplus = total - metric.to_mean(requirement.target) * n
+            suspect = is_part & (surplus < 0 if requirement.is_floor else surplus > 0)
+        yield from ((at, tail) for tail in np.flatnonzero(suspect).tolist())
 
 
-def checks(
-    sheet: Sheet,
-    twins: Sequence[Sheet],
-    condition: Condition,
-    every_segment: bool,
-    pending: int,
-    doubt: str,
-) -> Iterator[Check]:
-    layout, name = sheet.layout, condition.metric
-    asked = [(None, None)] if condition.within is None else _within(sheet, name, condition.within)
-    for label, segment in asked:
-        labels = [label]
-        if label is None and name not in layout.overall:
-            labels = list(sheet.names.classes) or ["any class"]
-        spread = every_segment and segment is None
-        for label in labels:
-            entry = layout.overall[name] if label is None else layout.by_class[name]
-            for place in (None, *sheet.segments()) if spread else (segment,):
-                read = functools.partial(lines.read, sheet, twins, entry, label, place)
-                check = judge(condition, read(), pending, functools.partial(read, pending))
-                caveat = doubt or (_unseen(sheet) if spread and place is None else "")
-                if caveat and check.status == MET:
-                    check = check._replace(status=UNDECIDED, caveat=caveat)
-                yield check
-
-
-def _unseen(sheet: Sheet) -> str:
-    """Why the card's segments are not all of its rows, if they are not."""
-    if sheet.state["left_out"]:
-        return "some segments were left out of a merge"
-    return f"{sheet.counts.no_segment:,} rows have no segment" if sheet.counts.no_segment else ""
+def _latest_caveat(found: _Refutation, line: Line, is_own: bool) -> Caveat:
+    rows = f"the latest {found.rows:,} rows"
+    since = [f"row {found.since.start + 1:,}"] if is_own and not found.is_merged else []
+    if when := moment(found.since.time):
+        since.append(f"{when:%Y-%m-%d %H:%M} UTC")
+    if found.is_merged:
+        rows += " of one or more merged parts"
+    if not is_own:
+        rows += " that are not repeats"
+    if since:
+        rows += f", since {' at '.join(since)},"
+    interval = f"from {rounded_down(found.estimate.lower)} to {rounded_up(found.estimate.upper)}"
+    return Caveat(
+        Kind.LATEST_ROWS,
+        f"{rows} refute it: there {line.title} is {interval} (if the rows are not in the order of "
+        "time, say so with in_time_order=False)",
+    )

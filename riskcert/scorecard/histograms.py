@@ -1,209 +1,167 @@
-"""Quantiles of the error and thresholds on the score, from counts on a fixed grid."""
+"""Scores by class, as sorted counts: for thresholds, and for ROC AUC in any order of the rows.
 
-import functools
+Scores are kept exactly until there are too many, and then on ever coarser grids. The grids are
+nested, so the result depends on the set of scores alone, and histograms add.
+"""
+
 import math
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from riskcert._numeric import Floats, Numeric
-from riskcert.scorecard.gauge import Estimate, Gauge, Query
-from riskcert.scorecard.margins import margin
-from riskcert.scorecard.rows import ALL, UNKNOWN, Draft, Rows, by_segment
-from riskcert.storage import require
+from riskcert.scorecard.columns import Codes
+from riskcert.scorecard.rows import ALL, UNKNOWN, Rows, overall_and_by_segment
 
-_BITS, _OCTAVES = 8, 64
-_TINY, _HUGE = 2.0**-_OCTAVES, 2.0**_OCTAVES
-EDGES = 2 * _OCTAVES * 2 ** (_BITS - 1) + 2
-"""How many finite values `rounded` gives for errors: 0, and 128 in each octave."""
-
-
-def rounded(values: Numeric) -> Floats:
-    """Up to the grid of numbers with eight significant bits, which are at most 0.8% apart."""
-    fraction, exponent = np.frexp(np.maximum(values, -_HUGE))
-    with np.errstate(over="ignore"):
-        up: Floats = np.ldexp(np.ceil(fraction * 2**_BITS), exponent - _BITS)
-    return np.where(up > _HUGE, np.inf, np.where(np.abs(up) < _TINY, _TINY * (up > 0), up))
-
-
-def _edge_below(edge: float) -> float:
-    return 0.0 if edge <= _TINY else -float(rounded(-edge * (1 - 2.0 ** -(_BITS + 2))))
-
-
-def _rounded_score(score: Floats, one: float) -> Floats:
-    """Up to a grid that is fine near ``one`` (1 or -1) as well as near 0, for probabilities."""
-    near_one = np.abs(score - one) < 0.5
-    return np.where(near_one, one + rounded(score - one), rounded(score))
+EXACT = 56
+"""More significant bits than a float has."""
+_MOST_VALUES = 4096  # of one class; ROC AUC is then within about 1/4096 of the exact one
+_TINY, _HUGE = 2.0**-64, 2.0**64
+_SIGNS = 1.0, -1.0, 1.0, -1.0  # of the four histograms of `Scores`
+_WAITING = 512  # single rows that are sorted in together
 
 
 class Histogram(NamedTuple):
     """Rising values, and how often each occurred."""
 
-    values: Floats
-    counts: Floats
+    values: Floats = np.empty(0)
+    counts: Floats = np.empty(0)
 
     @classmethod
-    def of(cls, values: Floats) -> "Histogram":
-        distinct, counts = np.unique(values, return_counts=True)
-        return cls(distinct, counts.astype(float))
+    def of(cls, values: Floats, counts: Floats | None = None) -> "Histogram":
+        if counts is None:
+            distinct, sums = np.unique(values, return_counts=True)
+        else:
+            distinct, at = np.unique(values, return_inverse=True)
+            sums = np.bincount(at, counts)
+        return cls(distinct[sums > 0], sums[sums > 0].astype(float))
 
     def plus(self, other: "Histogram") -> "Histogram":
-        at = self.values.searchsorted(other.values)
-        if len(self.values) and (self.values.take(at, mode="clip") == other.values).all():
-            counts = self.counts.copy()
-            counts[at] += other.counts
-            return Histogram(self.values, counts)
-        values, at = np.unique(np.concatenate((self.values, other.values)), return_inverse=True)
-        weights = np.concatenate((self.counts, other.counts))
-        return Histogram(values, np.bincount(at, weights).astype(float))
+        if not len(other.values):
+            return self
+        return self.of(*map(np.concatenate, zip(self, other, strict=True)))
 
     def above(self, edge: float) -> float:
         return float(self.counts[self.values.searchsorted(edge, "right") :].sum())
 
-
-NONE = Histogram(np.empty(0), np.empty(0))
-
-
-@functools.lru_cache(maxsize=256)
-def allowed(n: int, rate: float, level: float, exact: bool) -> int:
-    """The most of ``n`` rows that may pass an edge for its rate to be certified; -1 if none."""
-
-    def refused(k: int) -> bool:
-        if exact:
-            from scipy.special import betaincc
-
-            return k == n or bool(betaincc(k + 1, n - k, rate) > math.exp(-level))
-        v2, v3, v4 = (k * (1 - rate) ** p + (n - k) * (-rate) ** p for p in (2, 3, 4))
-        return k + margin(level, v2, v3, v4) > n * rate
-
-    return bisect_left(range(int(n * rate) + 1), True, key=refused) - 1
+    @property
+    def total(self) -> int:
+        return round(float(self.counts.sum()))
 
 
-class Binned(Gauge):
-    """A gauge whose cells are histograms. A held-out set's values are kept as they are."""
-
-    def __init__(self, slot: int, exact: bool) -> None:
-        super().__init__(slot)
-        self._exact = exact
-
-    def add(self, draft: Draft, row: Rows) -> None:
-        self.extend(draft, Rows.stacked([(*row[:5], *row.values)]))
-
-    def _file(self, draft: Draft, part: int, segment: int, values: Floats) -> None:
-        if len(values):
-            key = self.slot, part, ALL, segment
-            draft[key] = (draft[key] or NONE).plus(Histogram.of(values))
-
-    def _cell(self, query: Query, part: int) -> Histogram:
-        cell: Histogram = query.state.get((self.slot, part, ALL, query.segment), NONE)
-        return cell
-
-    def combined(self, first: Histogram, second: Histogram) -> Histogram:
-        return first.plus(second)
-
-    def halved(self, cell: Histogram) -> Histogram:
-        return cell
-
-    def restored(self, fields: Sequence[Any]) -> Histogram:
-        values, counts = (np.array(field, float) for field in fields)
-        require(values.ndim == 1 and values.shape == counts.shape, "a histogram is ragged")
-        require((values[1:] > values[:-1]).all(), "a histogram is out of order")
-        require((counts >= 1).all() and np.isfinite(counts).all(), "a histogram has a bad count")
-        return Histogram(values, counts)
+def _rounded_up(values: Floats, bits: int) -> Floats:
+    fraction, exponent = np.frexp(np.maximum(values, -_HUGE))
+    with np.errstate(over="ignore"):
+        up = np.ldexp(np.ceil(fraction * 2.0**bits), exponent - bits)
+    return np.where(up > _HUGE, np.inf, np.where(np.abs(up) < _TINY, _TINY * (up > 0), up))
 
 
-class Errors(Binned):
-    """The absolute errors, for any number of quantiles."""
-
-    _KNOWN, _UNKNOWN = 0, 1
-
-    def __init__(self, slot: int, exact: bool, frozen: bool, at: int) -> None:
-        super().__init__(slot, exact)
-        # A fixed quantile can be missed only at the edge beside it; a moving one, at any.
-        self._at, self._price = at, 0.0 if frozen else math.log(EDGES)
-
-    def add(self, draft: Draft, row: Rows) -> None:
-        part = self._UNKNOWN if row.truth == UNKNOWN else self._KNOWN
-        error = rounded([0.0 if row.truth == UNKNOWN else row.values[self._at]])
-        for segment in {ALL, row.segment}:
-            key = self.slot, part, ALL, segment
-            draft[key] = (draft[key] or NONE).plus(Histogram(error, np.ones(1)))
-
-    def extend(self, draft: Draft, rows: Rows) -> None:
-        unknown = rows.truth == UNKNOWN
-        errors = np.where(unknown, 0.0, rows.values[self._at])
-        errors = errors if self._exact else rounded(errors)
-        for part, taken in (self._KNOWN, ~unknown), (self._UNKNOWN, unknown):
-            values = errors[taken]
-            for segment, at in by_segment(rows.segment[taken]):
-                self._file(draft, part, segment, values[at])
-
-    def read(self, query: Query, q: float) -> Estimate:
-        values, counts = self._cell(query, self._KNOWN)
-        if not len(values):
-            return Estimate(math.nan, 0.0, math.inf, 0)
-        within = counts.cumsum()
-        known = int(within[-1])
-        unknown = int(self._cell(query, self._UNKNOWN).counts.sum()) + query.pending
-        n, level = known + unknown, query.level + self._price
-
-        def ranked(rank: float) -> float:
-            return float(values[within.searchsorted(rank)]) if rank <= known else math.inf
-
-        # An unknown error lies above every edge for the upper bound, and below for the lower.
-        upper = ranked(n - allowed(n, 1 - q, level, self._exact))
-        rank = allowed(n, q, level, self._exact) + 1 - unknown
-        lower = ranked(rank) if rank > 0 else 0.0
-        if not self._exact:
-            lower = _edge_below(min(lower, _HUGE))
-        return Estimate(ranked(max(q * known - 1e-9, 1)), lower, upper, known)
+def on_grid(scores: Floats, one: float, bits: int) -> Floats:
+    """Up to a grid that is fine near ``one`` (1 or -1) as well as near 0, for probabilities."""
+    if bits == EXACT:
+        return scores
+    origin = one * (np.abs(scores - one) < 0.5)
+    return np.asarray(origin + _rounded_up(scores - origin, bits))
 
 
-class Scores(Binned):
-    """The scores of each class, for choosing a threshold. Positives' scores are negated."""
+class Scores(NamedTuple):
+    """Each class's scores, so signed and rounded that higher is nearer to being wrong."""
 
-    def _sides(self, rows: Rows) -> Iterator[tuple[int, Floats]]:
-        for side, sign, own in (0, 1.0, rows.truth > 0), (2, -1.0, rows.truth == 0):
-            for part, taken in (side, own), (side + 1, rows.truth == UNKNOWN):
-                if len(scores := sign * rows.score[taken]):
-                    scores[np.isnan(scores)] = math.inf  # on the wrong side of any threshold
-                    yield part, scores if self._exact else _rounded_score(scores, sign)
+    negatives: Histogram = Histogram()
+    positives: Histogram = Histogram()
+    """Negated."""
+    unknown_as_negatives: Histogram = Histogram()
+    unknown_as_positives: Histogram = Histogram()
+    bits: int = EXACT
 
-    def extend(self, draft: Draft, rows: Rows) -> None:
-        for part, scores in self._sides(rows):
-            self._file(draft, part, ALL, scores)
+    @classmethod
+    def of(cls, truth: Codes, score: Floats, bits: int) -> "Scores":
+        lost = truth == UNKNOWN
+        found = []
+        for taken, sign in zip((truth > 0, truth == 0, lost, lost), _SIGNS, strict=True):
+            signed = sign * score[taken]
+            signed[np.isnan(signed)] = math.inf  # on the wrong side of any threshold
+            found.append(Histogram.of(on_grid(signed, sign, bits)) if len(signed) else Histogram())
+        return cls._make([*found, bits])
 
-    def rows(self, query: Query, positives: bool) -> int:
-        return int(self._cell(query, 2 * positives).counts.sum())
+    def coarsened(self, bits: int) -> "Scores":
+        if bits >= self.bits:
+            return self
+        signed = zip(self[:4], _SIGNS, strict=True)
+        found = [Histogram.of(on_grid(h.values, sign, bits), h.counts) for h, sign in signed]
+        return Scores._make([*found, bits])
 
-    def pooled_auc(self, query: Query) -> tuple[float, float]:
-        """The least and the most that the AUC of all rows so far can be, given their bins."""
-        (negatives, counts), (negated, weights) = self._cell(query, 0), self._cell(query, 2)
-        scores, below = np.clip(-negated, -_HUGE, _HUGE), np.r_[0, counts.cumsum()]
-        slack = np.minimum(abs(scores), abs(scores - 1)) * 2.0 ** (4 - _BITS) + 2 * _TINY
-        ranks = negatives.searchsorted(scores), negatives.searchsorted(scores + slack, "right")
-        least, most = (weights @ below[rank] / (weights.sum() * below[-1]) for rank in ranks)
-        return float(least), float(most)
+    def plus(self, other: "Scores", sign: float = 1.0) -> "Scores":
+        bits = min(self.bits, other.bits)
+        pairs = zip(self.coarsened(bits)[:4], other.coarsened(bits)[:4], strict=True)
+        sums = Scores._make([*(a.plus(Histogram(b[0], sign * b[1])) for a, b in pairs), bits])
+        while max(len(histogram.values) for histogram in sums[:4]) > _MOST_VALUES:
+            sums = sums.coarsened(sums.bits - (4 if sums.bits > 16 else 1))
+        return sums
 
-    def threshold(self, query: Query, rate: float, positives: bool) -> float:
-        """The best threshold certified to get at most ``rate`` of a class wrong; NaN if none."""
-        own, unknown = self._cell(query, 2 * positives), self._cell(query, 2 * positives + 1)
-        edges, n = own.plus(unknown).values, self.rows(query, positives)
+    @property
+    def labelled(self) -> int:
+        return self.negatives.total + self.positives.total
 
-        def certified(edge: float) -> bool:
-            # At worst a row with no label is of this class just where it is past the edge.
-            hidden = int(unknown.above(edge)) + query.pending
-            return own.above(edge) + hidden <= allowed(n + hidden, rate, query.level, self._exact)
+    def ranges(self) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
+        """The least and the most that each value of the positives, and of the negatives, can be."""
+        least = -self.positives.values
+        most = self.negatives.values
+        if self.bits == EXACT:
+            return (least, least), (most, most)
+        above = on_grid(np.nextafter(least, math.inf), 1.0, self.bits)
+        below = -on_grid(np.nextafter(-most, math.inf), -1.0, self.bits)
+        return (least, above), (below, most)
 
-        at = bisect_left(edges.tolist(), True, key=certified)
-        if at == len(edges) or edges[at] == math.inf:
+    def auc(self) -> float:
+        """Of all the rows. Pairs that the grid cannot tell apart count as ties."""
+        pairs = self.positives.total * self.negatives.total
+        if not pairs:
             return math.nan
-        if not positives:
-            return float(edges[at])
-        # Just below the score, so that it is flagged; also when compared in single precision.
-        score = -edges[at]
-        with np.errstate(over="ignore"):
-            score = np.float32(score) if np.float32(score) == score else score
-        return float(np.nextafter(score, -np.inf))
+        below = np.concatenate(([0.0], self.negatives.counts.cumsum()))
+        (least, most), _ = self.ranges()
+        beaten = below[self.negatives.values.searchsorted(least)]
+        reached = below[self.negatives.values.searchsorted(most, "right")]
+        return float(self.positives.counts @ (beaten + reached) / (2 * pairs))
+
+
+class ScoresBySegment:
+    """The scores of all rows and, if ``by_segment``, of each segment's."""
+
+    def __init__(self, by_segment: bool) -> None:
+        self._by_segment = by_segment
+        self._scores: dict[int, Scores] = {}
+        self._waiting: list[tuple[int, int, float]] = []
+
+    def copy(self) -> Self:
+        twin = type(self)(self._by_segment)
+        twin._scores = dict(self.sorted())
+        return twin
+
+    def sorted(self) -> dict[int, Scores]:
+        """By segment, with `ALL`."""
+        if self._waiting:
+            segment, truth, score = map(np.array, zip(*self._waiting, strict=True))
+            self._waiting = []
+            self._file(segment, truth, score)
+        return self._scores
+
+    def add(self, rows: Rows, sign: float = 1.0) -> None:
+        if rows.is_batch or sign < 0:
+            self.sorted()
+            self._file(rows.segment, rows.spread(rows.truth), rows.spread(rows.score), sign)
+            return
+        self._waiting.append((rows.segment, rows.truth, rows.score))
+        if len(self._waiting) >= _WAITING:
+            self.sorted()
+
+    def _file(self, segment: Numeric, truth: Codes, score: Floats, sign: float = 1.0) -> None:
+        if not self._by_segment or np.max(segment) == ALL:
+            segment = ALL
+        else:
+            segment = np.maximum(segment, 0) if np.ndim(segment) else segment
+            if list(self._scores) == [ALL]:  # the rows before the first segment are under code 0
+                self._scores[0] = self._scores[ALL]
+        for code, at in overall_and_by_segment(segment):
+            old = self._scores.get(code, Scores())
+            self._scores[code] = old.plus(Scores.of(truth[at], score[at], old.bits), sign)

@@ -1,30 +1,29 @@
-"""Which gauges a card's metrics need, and how δ is divided among their intervals."""
+"""Which statistics a card's metrics need, and how δ is divided among their intervals."""
 
 import math
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Hashable
+from typing import NamedTuple
 
 from riskcert import losses
 from riskcert._numeric import check_range
 from riskcert.metrics import RMSE, MeanLoss, Measure, Metric, Quantile
 from riskcert.metrics.standard import Accuracy, Macro, Rate, RocAuc
-from riskcert.scorecard import means
+from riskcert.scorecard import rates
 from riskcert.scorecard.gaps import Gaps
-from riskcert.scorecard.gauge import Gauge
-from riskcert.scorecard.histograms import Errors, Scores
-from riskcert.scorecard.intake import AbsoluteError
+from riskcert.scorecard.means import Excess, Mean
+from riskcert.scorecard.quantiles import AbsoluteError, ErrorBins, ErrorQuantile
 from riskcert.scorecard.ranking import Ranking
-from riskcert.scorecard.rows import ALL
+from riskcert.scorecard.selections import Correct, OfClass, Selection, Valued
 from riskcert.scorecard.settings import Settings
-
-_G = TypeVar("_G", bound=Gauge)
+from riskcert.scorecard.statistic import Source, Statistic
 
 OVERALL_SHARE = 0.9
 """Of a metric's δ. A segment's interval is wide anyway, and a smaller share costs it little."""
-_SEGMENT_SPREAD, _CLASS_SPREAD = 10, 4
+_SEGMENT_SPREAD = 10
+_CLASS_SPREAD = 4
 
 
-def _price(rank: float, spread: int) -> float:
+def _rank_price(rank: float, spread: int) -> float:
     """-log of the share of the ``rank``-th to appear. The shares of ranks 1, 2, ... sum to 1."""
     return math.log((rank + spread - 1) * (rank + spread) / spread)
 
@@ -34,102 +33,130 @@ class Entry(NamedTuple):
 
     name: str
     metric: Measure
-    gauge: Any
-    excess: means.Excess | None = None
+    statistic: Statistic
+    selection: Selection | None = None
+    """If it is a mean over chosen rows."""
+    excess: Excess | None = None
 
 
 class Layout:
-    """Metrics that rest on the same intervals share a gauge, and one share of δ.
+    """Metrics that rest on the same intervals share a statistic, and one share of δ.
 
     Attributes
     ----------
     overall, by_class
         The entries with one line for all classes together, and with a line for each.
-    gauges
-        Each at the index of its slot.
+    sources
+        All that fills the table.
     computed
-        The metrics whose values `Intake` computes from raw labels and predictions.
+        The metrics whose values are computed from raw labels and predictions.
     """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.gaps = Gaps(0, settings)
-        self.gauges: list[Gauge] = [self.gaps]
+        self.gaps = Gaps(settings)
+        self.ranking: Ranking | None = None
         self.computed: list[Metric] = []
         self.overall: dict[str, Entry] = {}
         self.by_class: dict[str, Entry] = {}
-        self._made: dict[Hashable, Any] = {}
+        self._made: dict[Hashable, Entry] = {}
+        self._bins: ErrorBins | None = None
         for name, metric in settings.metrics.items():
-            entry = self._entry(name, metric)
-            is_by_class = isinstance(metric, Rate) and settings.by_class
-            (self.by_class if is_by_class else self.overall)[name] = entry
-            if isinstance(metric, Macro):
-                rate = metric.rate
-                self.by_class.setdefault(rate.name, Entry(rate.name, rate, entry.gauge))
-        entries = *self.overall.values(), *self.by_class.values()
-        units = {(entry.gauge.slot, getattr(entry.metric, "q", None)) for entry in entries}
-        self._level = math.log(2 * len(units) / settings.delta)
-        self.scores = None
-        if settings.frozen and settings.for_classes and not settings.weighted:
-            self.scores = self._gauge("scores", Scores, settings.held_out)
+            self._add(name, metric)
 
-    def _gauge(self, key: Hashable, kind: Callable[..., _G], *arguments: Any) -> _G:
+        self.entries = [*self.overall.values(), *self.by_class.values()]
+        sources = [self.gaps, *(s for entry in self.entries for s in entry.statistic.sources)]
+        sources += [entry.excess for entry in self.entries if entry.excess]
+        self.sources: list[Source] = list({s.blocks[0]: s for s in sources}.values())
+        self.level = math.log(2 * len(self._made) / settings.delta)
+        """-log of the δ of one side of one metric, before segments and classes share it."""
+
+        metrics = settings.metrics.values()
+        self.needs_prediction = not all(metric.needs_scores for metric in metrics)
+        self.needs_probabilities = any(isinstance(m, MeanLoss) and m.needs_scores for m in metrics)
+        self.reads_only_classes = not (self.computed or settings.needs_scores)
+
+    def _add(self, name: str, metric: Measure) -> None:
+        key = self._key(name, metric)
         if key not in self._made:
-            self._made[key] = kind(len(self.gauges), *arguments)
-            self.gauges.append(self._made[key])
-        gauge: _G = self._made[key]
-        return gauge
+            self._made[key] = self._entry(name, metric)
+        entry = self._made[key]._replace(name=name, metric=metric)
+        is_by_class = isinstance(metric, Rate) and self.settings.by_class
+        (self.by_class if is_by_class else self.overall)[name] = entry
+        if isinstance(metric, Macro):
+            rate = metric.rate
+            self.by_class.setdefault(rate.name, entry._replace(name=rate.name, metric=rate))
 
-    def _column(self, key: Hashable, metric: Metric) -> int:
-        if ("column", key) not in self._made:
-            self._made["column", key] = len(self.computed)
-            self.computed.append(metric)
-        return int(self._made["column", key])
+    def _key(self, name: str, metric: Measure) -> Hashable:
+        """Equal for metrics that are read from the same intervals."""
+        if isinstance(metric, Rate | Macro):
+            return self._of_class(metric).name
+        if isinstance(metric, RMSE):
+            return RMSE, f"{metric.cap**2:.12g}"
+        if isinstance(metric, MeanLoss) and type(metric.loss) is losses.Squared:
+            return RMSE, f"{metric.loss.cap:.12g}"
+        if isinstance(metric, Quantile):
+            return metric
+        return (Metric, name) if isinstance(metric, Metric) else metric.name
+
+    def _of_class(self, metric: Rate | Macro) -> OfClass:
+        if isinstance(metric, Macro):
+            return OfClass(metric.rate, None)
+        if metric.positive is not None:
+            return OfClass(metric, self.settings.named_positives.index(metric.positive))
+        return OfClass(metric, None if self.settings.by_class else 0)
 
     def _entry(self, name: str, metric: Measure) -> Entry:
         settings = self.settings
-        shared = settings, self.gaps
-        gauge: Gauge
         if isinstance(metric, Accuracy):
-            gauge = self._gauge("accuracy", means.Correct, *shared)
-        elif isinstance(metric, Rate | Macro):
-            rate = metric if isinstance(metric, Rate) else metric.rate
-            kind = means.EachClass if settings.by_class or rate is not metric else means.OneClass
-            gauge = self._gauge((kind, rate), kind, *shared, rate)
-        elif isinstance(metric, RocAuc):
-            gauge = self._gauge("ranking", Ranking, settings.held_out)
-        elif isinstance(metric, Quantile):
-            at = self._column("errors", AbsoluteError())
-            gauge = self._gauge("errors", Errors, settings.held_out, settings.frozen, at)
-        else:
-            return self._valued(name, metric)
-        return Entry(name, metric, gauge)
+            return self._mean(name, metric, Correct())
+        if isinstance(metric, Rate | Macro):
+            return self._mean(name, metric, self._of_class(metric))
+        if isinstance(metric, RocAuc):
+            self.ranking = Ranking(self.gaps, settings.in_time_order or not settings.any_order)
+            return Entry(name, metric, self.ranking)
+        if isinstance(metric, Quantile):
+            self._bins = self._bins or ErrorBins(self._column(AbsoluteError()))
+            return Entry(name, metric, ErrorQuantile(settings, metric.q, self._bins, self.gaps))
 
-    def _valued(self, name: str, metric: Measure) -> Entry:
-        source = MeanLoss(losses.Squared(metric.cap)) if isinstance(metric, RMSE) else metric
+        source = MeanLoss(losses.Squared(metric.cap**2)) if isinstance(metric, RMSE) else metric
         if not isinstance(source, Metric):
             raise TypeError(f"{name} has no value(); subclass riskcert.metrics.Metric.")
         check_range(source.range)
-        loss = source.loss if isinstance(source, MeanLoss) else None
-        key = loss if type(loss) is losses.Squared else name
-        at = self._column(("value", key), source)
-        gauge = self._gauge(("mean", key), means.Valued, self.settings, self.gaps, source, at)
-        if loss is None or not loss.capped:
-            return Entry(name, metric, gauge)
-        return Entry(
-            name, metric, gauge, self._gauge(("cap", key), means.Excess, loss.range[1], at)
-        )
+        selection = Valued(name, source, self._column(source))
+        entry = self._mean(name, metric, selection)
+        if isinstance(source, MeanLoss) and source.loss.capped:
+            return entry._replace(excess=Excess(selection.name, source.range[1], selection.column))
+        return entry
 
-    def level(self, segment: int, rank: float | None = None) -> float:
-        """-log of the δ of one side of a line, in ``segment`` and of the class of this ``rank``."""
-        listed, level = self.settings.segments, self._level
-        if segment == ALL:
-            level -= 0.0 if listed == () else math.log(OVERALL_SHARE)
+    def _column(self, metric: Metric) -> int:
+        self.computed.append(metric)
+        return len(self.computed) - 1
+
+    def _mean(self, name: str, metric: Measure, selection: Selection) -> Entry:
+        if self.settings.weighted or not selection.is_binary:
+            return Entry(name, metric, Mean(self.settings, selection, self.gaps), selection)
+        outcomes: rates.Outcomes
+        if not isinstance(selection, OfClass):
+            outcomes = rates.HitsAndMisses(selection)
+        elif selection.positive is None:
+            outcomes = rates.EachConfusion()
         else:
-            level -= math.log(1 - OVERALL_SHARE)
-            level += math.log(len(listed) + 1) if listed else _price(segment + 1, _SEGMENT_SPREAD)
-        if rank is not None:
-            classes = self.settings.classes
-            # One rank is skipped, as a row can bring two new classes at once.
-            level += math.log(len(classes)) if classes else _price(rank + 1, _CLASS_SPREAD)
-        return level
+            outcomes = rates.Confusion(selection.positive)
+        counted = rates.CountedRate(selection, outcomes, self.gaps, self.settings.held_out)
+        return Entry(name, metric, counted, selection)
+
+    def segment_price(self, code: int, unordered: int = 0) -> float:
+        """-log of a segment's part of the segments' share of δ.
+
+        The first ``unordered`` have equal parts. One more such part goes to later ones, by rank.
+        """
+        if self.settings.segments is not None:
+            return math.log(len(self.settings.segments) + 1)
+        later = code + 1 - unordered
+        return math.log(unordered + 1) + (_rank_price(later, _SEGMENT_SPREAD) if later > 0 else 0.0)
+
+    def class_price(self, rank: float) -> float:
+        """The same for a class. One rank is skipped, as a row can bring two new ones at once."""
+        listed = self.settings.classes
+        return math.log(len(listed)) if listed else _rank_price(rank + 1, _CLASS_SPREAD)

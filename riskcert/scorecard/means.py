@@ -1,257 +1,326 @@
-"""Means over chosen rows: accuracy, rates, losses and users' metrics.
+"""Means of values between 0 and 1, and every mean under few labels.
 
-Formulas here take one row or many alike, which is why they write ``^ True`` for "not".
+A row has the weight u: 1/probability if it is labelled, and otherwise 0. With a guess g of its
+value v, it gives Z = g + (v - g)·u, which is v when every row is labelled.
+
+In the order of time, the margin comes from the errors x = Z - m, where m is the mean so far. As m
+gains from rows that are sorted, logs and merges are read from sums that no order can change.
+docs/proofs-scorecard.md has the proofs.
 """
 
 import math
-from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from riskcert._numeric import Floats, Numeric, at_most, where
-from riskcert.metrics import MeanLoss, Metric
-from riskcert.metrics.standard import Rate
-from riskcert.scorecard import sums
-from riskcert.scorecard.columns import Codes
-from riskcert.scorecard.gaps import Doubt, Gaps, is_usable
-from riskcert.scorecard.gauge import NOTHING, Estimate, Gauge, Query
+from riskcert._numeric import Floats, Numeric, where
+from riskcert.bounds import Stats, any_order
+from riskcert.scorecard.columns import picked, runs
+from riskcert.scorecard.gaps import COINS, Gaps, is_usable
 from riskcert.scorecard.margins import margin
-from riskcert.scorecard.names import Names
-from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, Draft, Rows
+from riskcert.scorecard.rows import ALL, Rows
+from riskcert.scorecard.selections import Selection
 from riskcert.scorecard.settings import Settings
-from riskcert.scorecard.sums import EMPTY, Cell, plus
-from riskcert.storage import require
+from riskcert.scorecard.statistic import NO_ROWS, Estimate, Query, Source, State, Statistic, around
+from riskcert.scorecard.sums import Block, Table, Term
 
-Term = tuple[Numeric, Numeric, Numeric]
-"""The class whose cell a row may go to, whether it is chosen, and its value."""
+_SUMS = 1, 1, 1, 1, 2, 3, 4
+"""The powers in a block of: rows, Σu, Σvu, ΣZ, and the sums V₂, V₃ and V₄ of the errors' powers."""
 
-_HITS, _MISSES = 0, 1
+_VAST = 1e250  # a greater loss counts as infinite, so that no sum overflows
 
 
-class Mean(Gauge):
-    """The mean of a value in [0, 1] over the rows that `terms` chooses."""
+class _Chosen(NamedTuple):
+    """The rows that one line takes at one floor."""
 
-    chosen_by_label = False
-    """Whether it takes the label to tell if a row is chosen."""
-    outcomes: Sequence[set[bool]] = {False, True}, {False, True}
-    """The values that a row with no label may have, if it was flagged and if it was not."""
+    position: Numeric
+    segment: Numeric
+    value: Numeric
+    weight: Numeric
+    guess: Numeric
 
-    def __init__(self, slot: int, settings: Settings, gaps: Gaps) -> None:
-        super().__init__(slot)
-        self._weighted, self._floors, self._gaps = settings.weighted, settings.floors, gaps
-        # The lowest floor alone takes every row, so it gets half of δ and the others the rest.
-        others = len(self._floors) - 1
-        self._prices = [math.log(2 * others) for _ in range(others)] + [math.log(1 + (others > 0))]
 
-    @abstractmethod
-    def terms(self, rows: Rows) -> Iterable[Term]: ...
+class _OfSelection(Source):
+    """Sums over the chosen rows, for the floor number ``rung``."""
 
-    def flagged_as(self, label: int) -> int:
-        """The predicted class that counts as flagged on the line of ``label``."""
-        return label
+    def __init__(self, settings: Settings, selection: Selection, rung: int = 0) -> None:
+        self._settings = settings
+        self._selection = selection
+        self._floor = settings.floors[rung]
+        self._name = f"{selection.name}/{rung}"
+        # The positive class has a code even if it is not among those listed.
+        self._labels = range(len(settings.classes or ()) + 1 if selection.by_class else 1)
 
-    def _parts(self, rows: Rows, value: Numeric) -> Iterator[tuple[int, Any, Numeric, bool]]:
-        """Under weighting: each part's number, rows and value, and whether it has a guess."""
-        for rung, floor in enumerate(self._floors):
-            usable = is_usable(rows, floor, True)
-            if self.chosen_by_label:
-                yield 2 * rung + _HITS, usable & (rows.truth >= 0), value, False
-                yield 2 * rung + _MISSES, usable & (rows.truth >= 0), 1.0 - value, False
-            else:
-                yield 2 * rung, usable, where(rows.truth >= 0, value, 0.0), True
+    def _block(self, name: str, powers: tuple[int, ...] = _SUMS) -> Block:
+        return Block(f"{self._name}/{name}", powers, self._selection.by_class, int(name != "slack"))
 
-    def add(self, draft: Draft, row: Rows) -> None:
-        for label, chosen, value in self.terms(row):
-            if chosen and self._weighted:
-                weight = (row.truth >= 0) / row.probability
-                for part, taken, amount, guessing in self._parts(row, value):
-                    if taken:
-                        place = self.slot, part, label
-                        sums.add(draft, place, row.segment, amount, weight, guessing)
-            elif chosen and row.truth >= 0:
-                sums.add(draft, (self.slot, 0, label), row.segment, value)
+    def _all(self, rows: Rows, label: int) -> tuple[Numeric, _Chosen]:
+        """Which rows are chosen, and the figures of every row."""
+        chosen, value = self._selection.choose(rows, label)
+        labelled = rows.truth >= 0
+        chosen = chosen & is_usable(rows, self._floor, self._settings.weighted)
+        if self._selection.chosen_by_label:
+            chosen = chosen & labelled
+        weight = labelled / rows.probability if self._settings.weighted else 1.0
+        guess, _ = self._selection.guess(rows, label)
+        return chosen, _Chosen(rows.position, rows.segment, 1.0 * value, weight, guess)
 
-    def chosen(self, rows: Rows) -> Iterator[tuple[Codes, Numeric, Floats]]:
-        """The index, class and value of the chosen terms, with each cell's in the rows' order."""
-        known, mixed = rows.truth != UNKNOWN, []
-        for label, chosen, value in self.terms(rows):
-            if np.ndim(label):
-                mixed.append((label, chosen & known, value & chosen))
-            else:
-                at = np.flatnonzero(chosen & known)
-                yield at, label, value[at].astype(float)
-        if mixed:
-            label, chosen, value = (np.stack(c, axis=1).ravel() for c in zip(*mixed, strict=True))
-            at = np.flatnonzero(chosen)
-            yield at // len(mixed), label[at], value[at].astype(float)
+    def _chosen(self, rows: Rows) -> Iterator[tuple[int, _Chosen]]:
+        for label in self._labels:
+            chosen, figures = self._all(rows, label)
+            if found := picked(chosen, *figures):
+                yield label, _Chosen(*found)
 
-    def extend(self, draft: Draft, rows: Rows) -> None:
-        for at, label, value in self.chosen(rows):
-            if self._weighted:
-                self._extend_weighted(draft, rows.part(at), label, value)
-            else:
-                sums.extend(draft, (self.slot, 0, label), rows.segment[at], value)
 
-    def _extend_weighted(self, draft: Draft, rows: Rows, label: Numeric, value: Floats) -> None:
-        weight = (rows.truth >= 0) / rows.probability
-        for part, taken, amount, guessing in self._parts(rows, value):
-            at = np.flatnonzero(taken)
-            place = self.slot, part, label[at] if np.ndim(label) else label
-            sums.extend(draft, place, rows.segment[at], amount[at], weight[at], guessing)
+class Squares(_OfSelection):
+    """The number, the sum and the sum of squares of the values: for a bound in any order."""
 
-    def _doubt(self, query: Query, rung: int) -> Doubt:
-        return self._gaps.doubt(query, rung, self.flagged_as(query.label), self.outcomes)
+    def __init__(self, settings: Settings, selection: Selection) -> None:
+        super().__init__(settings, selection)
+        self.blocks = [self._block("squares", (1, 1, 1))]
 
-    def _cell(self, query: Query, part: int) -> Cell:
-        cell: Cell = query.state.get((self.slot, part, query.label, query.segment), EMPTY)
-        return cell
+    def terms(self, state: State, rows: Rows) -> Iterator[Term]:
+        for label, own in self._chosen(rows):
+            cell = state.table.cell(self.blocks[0], label, own.segment)
+            yield Term(own.position, cell, (1.0, own.value, own.value * own.value))
 
-    def _margin(self, query: Query, rung: int, v2: float, v3: float, v4: float) -> float:
-        floor, level = self._floors[rung], query.level + self._prices[rung]
-        scaled = v2 * floor**2, v3 * floor**3, v4 * floor**4
-        return margin(level, *scaled, query.state["halvings"]) / floor
 
-    def _mean(self, query: Query, rung: int) -> tuple[float, float]:
-        n, _, _, centre, v2, v3, v4 = self._cell(query, 2 * rung)
-        if not n:
-            return 0.0, 1.0
-        zeros, ones, only_zeros, only_ones = self._doubt(query, rung)
-        below = self._margin(query, rung, v2 + zeros[4] + only_ones, zeros[5] - v3, v4 + zeros[6])
-        above = self._margin(query, rung, v2 + ones[4] + only_zeros, ones[5] + v3, v4 + ones[6])
-        return (
-            (centre + zeros[0] - zeros[1] - below) / (n + zeros[0]),
-            (centre + ones[1] + above) / (n + ones[0]),
-        )
+class Totals(_OfSelection):
+    """Under few labels: the sums for v and for 1 - v, over all rows, with m = 0."""
 
-    def _total(self, query: Query, part: int) -> tuple[float, float]:
-        """Bounds on the expected total of hits or of misses, over all rows."""
-        least, most = 0.0, math.inf
-        for rung in range(len(self._floors)):
-            _, _, total, _, v2, v3, v4 = self._cell(query, 2 * rung + part)
-            doubt = self._doubt(query, rung)
-            _, weight, _, _, w2, w3, w4 = doubt.ones if part == _HITS else doubt.zeros
-            least = max(least, total - self._margin(query, rung, v2, -v3, v4))
-            most = min(most, total + weight + self._margin(query, rung, v2 + w2, v3 + w3, v4 + w4))
-        return least, most
+    def __init__(self, settings: Settings, selection: Selection, rung: int) -> None:
+        super().__init__(settings, selection, rung)
+        self.blocks = [self._block("hits"), self._block("misses")]
 
-    def read(self, query: Query) -> Estimate:
-        n, weight, total = self._cell(query, 2 * len(self._floors) - 2)[:3]
-        if not weight:
-            return NOTHING._replace(n=n)
-        if self._weighted and self.chosen_by_label:
-            query = query._replace(level=query.level + math.log(2))
-            hits, misses = self._total(query, _HITS), self._total(query, _MISSES)
-            lower, upper = hits[0] / (hits[0] + misses[1]), hits[1] / (hits[1] + misses[0])
+    def terms(self, state: State, rows: Rows) -> Iterator[Term]:
+        for label in self._labels:
+            chosen, own = self._all(rows, label)
+            usable = is_usable(rows, self._floor, True)
+            values = own.value, 1.0 - own.value
+            guesses = self._selection.guess(rows, label)
+            for block, value, guess in zip(self.blocks, values, guesses, strict=True):
+                guess = where(guess == guess, guess, 0.0)
+                columns = own.position, own.segment, chosen, chosen * value, own.weight, guess
+                if found := picked(chosen | (usable & (guess > 0)), *columns):
+                    position, segment, is_chosen, value, weight, guess = found
+                    z = guess + (value - guess) * weight
+                    amounts = is_chosen, is_chosen * weight, value * weight, z, *_powers(z)
+                    yield Term(position, state.table.cell(block, label, segment), amounts)
+
+
+def _powers(error: Numeric) -> tuple[Numeric, Numeric, Numeric]:
+    square = error * error
+    return square, square * error, square * square
+
+
+class Errors(_OfSelection):
+    """The sums with m as the weighted mean so far. The overall line has an m of its own."""
+
+    def __init__(self, settings: Settings, selection: Selection, rung: int) -> None:
+        super().__init__(settings, selection, rung)
+        self._overall = self._block("overall")
+        self._by_segment = self._block("by segment")
+        self._slack = self._block("slack", (1, 2, 4))
+        """The most that corrections can have moved ΣZ, and have added to V₂ and V₄."""
+        self.blocks = [self._overall, self._by_segment, self._slack]
+
+    def _cells(self, table: Table, label: int, own: _Chosen) -> Iterator[tuple[Numeric, _Chosen]]:
+        yield table.cell(self._overall, label, 0), own
+        if found := picked(own.segment != ALL, *own):
+            yield table.cell(self._by_segment, label, found[1]), _Chosen(*found)
+
+    def terms(self, state: State, rows: Rows) -> Iterator[Term]:
+        for label, chosen in () if state.any_order else self._chosen(rows):
+            for cell, own in self._cells(state.table, label, chosen):
+                total = own.value * own.weight
+                mean = _mean_before(state.table.values, cell, own, total)
+                guess = where(own.guess == own.guess, own.guess, mean)
+                z = guess + (own.value - guess) * own.weight
+                yield Term(own.position, cell, (1.0, own.weight, total, z, *_powers(z - mean)))
+
+    def corrections(self, state: State, old: Rows, new: Rows) -> Iterator[Term]:
+        """A row's own m is forgotten, so its error is taken at its worst for both sides."""
+        if state.any_order:
+            return
+        for sign, rows in (-1.0, old), (1.0, new):
+            for label, chosen in self._chosen(rows):
+                for cell, own in self._cells(state.table, label, chosen):
+                    guess = where(own.guess == own.guess, own.guess, 0.5)
+                    z = guess + (own.value - guess) * own.weight
+                    amounts = 1.0, own.weight, own.value * own.weight, z
+                    yield Term(own.position, cell, tuple(sign * amount for amount in amounts))
+        for label in self._labels:
+            was_chosen, before = self._all(old, label)
+            is_chosen, after = self._all(new, label)
+            stays = was_chosen & is_chosen
+            left = 1 - where(stays, abs(after.value - before.value), 1.0 * is_chosen)
+            weight = np.maximum(before.weight, after.weight)
+            is_unguessed = (was_chosen != is_chosen) & (after.guess != after.guess)
+            slack = (
+                is_unguessed * abs(weight - 1) / 2,
+                weight**2 * (1 - left**2 + 2 / 3 * (1 - left**3)),
+                weight**4 * (1 - left**4),
+            )
+            yield Term(new.position, state.table.cell(self._slack, label, new.segment), slack)
+
+    def read(self, query: Query) -> tuple[Floats, Floats]:
+        block = self._overall if query.segment == ALL else self._by_segment
+        return query.read(block), query.read(self._slack)
+
+
+def _mean_before(sums: Floats, cell: Numeric, own: _Chosen, total: Numeric) -> Numeric:
+    """For each row, the weighted mean of its cell's earlier values and one value of 1/2."""
+    if not isinstance(own.position, np.ndarray):
+        return (sums.item(cell + 2) + 0.5) / (sums.item(cell + 1) + 1.0)
+    size = len(own.position)
+    order, starts = runs(own.segment) if np.ndim(cell) else (slice(None), np.zeros(1, np.intp))
+    lengths = np.diff(starts, append=size)
+
+    def earlier(amounts: Numeric) -> Floats:
+        ordered = np.broadcast_to(amounts, size)[order]
+        running = ordered.cumsum() - ordered
+        found = np.empty(size)
+        found[order] = running - running[starts].repeat(lengths)
+        return found
+
+    totals = earlier(total) + (sums[cell + 2] + 0.5)
+    return totals / (earlier(own.weight) + (sums[cell + 1] + 1.0))
+
+
+class Mean(Statistic):
+    """Under few labels each floor gives an interval, and the line is where they all overlap."""
+
+    def __init__(self, settings: Settings, selection: Selection, gaps: Gaps) -> None:
+        self.name = selection.name
+        self._settings = settings
+        self._selection = selection
+        self._gaps = gaps
+        rungs = range(len(settings.floors))
+        self._squares = Squares(settings, selection)
+        self._totals = [Totals(settings, selection, rung) for rung in rungs]
+        self._errors = [Errors(settings, selection, rung) for rung in rungs]
+        # The rows that a label chooses are not known under few labels, so there m cannot be kept.
+        if settings.weighted and selection.chosen_by_label:
+            self._errors = []
+        self.sources = [*(self._totals if settings.weighted else [self._squares]), *self._errors]
+
+    def rough(self, query: Query) -> tuple[Floats, Floats]:
+        if self._settings.weighted:
+            _, weight, total = query.read(self._totals[-1].blocks[0]).T[:3]
         else:
-            lower, upper = self._mean(query, 0)
-            for rung in range(1, len(self._floors)):
-                least, most = self._mean(query, rung)
-                lower, upper = max(lower, least), min(upper, most)
-        value = min(total / weight, 1.0)
-        return Estimate(value, max(min(lower, value), 0.0), min(max(upper, value), 1.0), n)
+            weight, total, _ = query.read(self._squares.blocks[0]).T
+        return total, weight
+
+    def estimates(self, queries: Sequence[Query]) -> list[Estimate]:
+        return list(map(self._estimate, queries))
+
+    def _estimate(self, query: Query) -> Estimate:
+        weighted = self._settings.weighted
+        first = self._totals[-1] if weighted else self._squares
+        n = float(query.read(first.blocks[0])[0])
+        total, weight = map(float, self.rough(query))
+        if n <= 0 or weight <= 1e-9:
+            return NO_ROWS._replace(n=max(n, 0.0))
+        value = total / weight
+        # Rows from before the first segment have no errors of their own segment.
+        has_errors = self._errors and math.isclose(self._errors[-1].read(query)[0][0], n)
+        if has_errors and not query.state.any_order:
+            intervals = [self._by_errors(query, rung) for rung in range(len(self._errors))]
+            if weighted and self._is_guessed(query):
+                value = self._errors[-1].read(query)[0][3] / n
+            lowers, uppers = zip(*intervals, strict=True)
+            return around(float(value), float(max(lowers)), float(min(uppers)), n)
+        if weighted:
+            return self._by_totals(query, value, n)
+        return around(value, *self._by_squares(query), n)
+
+    def _is_guessed(self, query: Query) -> bool:
+        coins = query.state.table.read(COINS, 0, ALL)
+        return self._settings.budget is not None or bool(coins[2])
+
+    def _margin(self, query: Query, rung: int, side: int, powers: Floats) -> float:
+        """``powers`` are V₂, V₃ and V₄ of the errors times ``side``."""
+        v2, v3, v4 = max(float(powers[0]), 0.0), float(powers[1]), max(float(powers[2]), 0.0)
+        state, budget, floors = query.state, self._settings.budget, self._settings.floors
+        if budget is not None:
+            stats = Stats(1, 0.0, state=(v2, side * v3, v4))
+            stats = stats._replace(least_probability=state.least_probability)
+            bound = budget.upper if side > 0 else budget.lower
+            return side * float(bound(stats, math.exp(-query.level), state.halvings))
+        # The lowest floor alone takes every row, so it gets half of δ and the others the rest.
+        others = len(floors) - 1
+        level = query.level + math.log(2 * others if rung < others else 1 + (others > 0))
+        floor = floors[rung]
+        return margin(level, v2 * floor**2, v3 * floor**3, v4 * floor**4, state.halvings) / floor
+
+    def _by_errors(self, query: Query, rung: int) -> tuple[float, float]:
+        sums, slack = self._errors[rung].read(query)
+        n, _, _, centre, v2, v3, v4 = sums.tolist()
+        if n <= 0:
+            return 0.0, 1.0
+        shift, more_v2, more_v4 = slack.tolist()
+        zeros, ones, only_zeros, only_ones = self._gaps.doubt(query, rung, self._selection)
+        low = np.add(zeros[2:], (v2 + more_v2 + only_ones, -v3, v4 + more_v4))
+        high = np.add(ones[2:], (v2 + more_v2 + only_zeros, v3, v4 + more_v4))
+        least = centre - shift + zeros[0] - zeros[1] - self._margin(query, rung, -1, low)
+        most = centre + shift + ones[1] + self._margin(query, rung, 1, high)
+        return least / (n + zeros[0]), most / (n + ones[0])
+
+    def _by_squares(self, query: Query) -> tuple[float, float]:
+        n, total, squares = query.read(self._squares.blocks[0]).tolist()
+        zeros, ones, _, _ = self._gaps.doubt(query, 0, self._selection)
+        shared = math.exp(-query.level), query.state.halvings
+        lower = any_order.lower(n + zeros[0], total, squares, *shared)
+        return lower, any_order.upper(n + ones[0], total + ones[0], squares + ones[0], *shared)
+
+    def _by_totals(self, query: Query, value: float, n: float) -> Estimate:
+        """H/(H + M), for the expected totals of hits and of misses. Each takes half of δ."""
+        query = query._replace(level=query.level + math.log(2))
+        least_hits, most_hits, hits = self._total(query, 0)
+        least_misses, most_misses, misses = self._total(query, 1)
+        if self._is_guessed(query) and hits + misses > 0:
+            value = hits / (hits + misses)
+        lower = least_hits / (least_hits + most_misses)
+        upper = most_hits / (most_hits + least_misses)
+        return around(value, lower, upper, n)._replace(stands_for=least_hits + least_misses)
+
+    def _total(self, query: Query, part: int) -> tuple[float, float, float]:
+        """The least, the most and the estimate of the total of hits (part 0) or of misses."""
+        least, most = 0.0, math.inf
+        is_guessed = self._is_guessed(query)
+        for rung, totals in enumerate(self._totals):
+            _, _, _, centre, v2, v3, v4 = query.read(totals.blocks[part]).tolist()
+            doubt = self._gaps.doubt(query, rung, self._selection)
+            unseen = doubt.zeros if part else doubt.ones
+            # With a guess, the Z of a row whose label never came may be as low as 1 - u.
+            sunk = unseen * is_guessed
+            below = self._margin(query, rung, -1, np.add(sunk[2:], (v2, -v3, v4)))
+            above = self._margin(query, rung, 1, np.add(unseen[2:], (v2, v3, v4)))
+            least = max(least, centre + sunk[0] - sunk[1] - below)
+            most = min(most, centre + unseen[1] + above)
+        return float(least), max(float(most), 1e-9), max(centre, 0.0)
 
 
-class Correct(Mean):
-    """Accuracy."""
+class Excess(Source):
+    """What a loss's cap cut off: the rows that were capped, and their weighted excess."""
 
-    def terms(self, rows: Rows) -> Iterable[Term]:
-        return ((ALL, True, rows.truth == rows.predicted),)
+    def __init__(self, name: str, cap: float, column: int) -> None:
+        self._cap = cap
+        self._column = column
+        self.blocks = [Block(f"{name}/excess", (1, 1))]
 
+    def terms(self, state: State, rows: Rows) -> Iterator[Term]:
+        raw = rows.values[self._column]
+        if found := picked(raw > self._cap, rows.position, rows.segment, raw, rows.probability):
+            position, segment, raw, chance = found
+            cell = state.table.cell(self.blocks[0], 0, segment)
+            excess = where(raw > _VAST, math.inf, raw - self._cap)
+            yield Term(position, cell, (1.0, excess / chance))
 
-class OneClass(Mean):
-    """A rate of the positive class."""
-
-    def __init__(self, slot: int, settings: Settings, gaps: Gaps, rate: Rate) -> None:
-        super().__init__(slot, settings, gaps)
-        self._rate, both = rate, (True, False)
-        self.outcomes = [{rate.hit(p, flag) for p in both if rate.chosen(p, flag)} for flag in both]
-        self.chosen_by_label = any(rate.chosen(True, f) != rate.chosen(False, f) for f in both)
-
-    def flagged_as(self, label: int) -> int:
-        return 0
-
-    def terms(self, rows: Rows) -> Iterable[Term]:
-        positive = rows.truth == 0
-        # A failed prediction counts as the wrong one.
-        flagged = (rows.predicted == 0) | ((rows.predicted == FAILED) & (rows.truth != 0))
-        return ((ALL, self._rate.chosen(positive, flagged), self._rate.hit(positive, flagged)),)
-
-
-class EachClass(OneClass):
-    """A rate of every class against the rest. A failed prediction is a miss of the row's class."""
-
-    def __init__(self, slot: int, settings: Settings, gaps: Gaps, rate: Rate) -> None:
-        super().__init__(slot, settings, gaps, rate)
-        # Most rates concern only a row's own class and its predicted one, whatever their number.
-        self._codes = [*Names(settings).classes.values()] if rate.chosen(False, False) else None
-
-    def flagged_as(self, label: int) -> int:
-        return label
-
-    def terms(self, rows: Rows) -> Iterable[Term]:
-        chosen, hit = self._rate.chosen, self._rate.hit
-        if self._codes is not None:
-            failed = rows.predicted == FAILED
-            sides = ((c, rows.truth == c, (rows.predicted == c) | failed) for c in self._codes)
-            return ((code, chosen(own, flag), hit(own, flag)) for code, own, flag in sides)
-        right, answered = rows.truth == rows.predicted, rows.predicted != FAILED
-        wrong = answered & (right ^ True)
-        return (
-            (rows.truth, chosen(True, right) & (rows.truth >= 0), hit(True, right)),
-            (rows.predicted, chosen(False, True) & wrong, hit(False, True)),
-        )
-
-
-class Valued(Mean):
-    """A loss or a user's metric, whose values come with the rows."""
-
-    def __init__(self, slot: int, settings: Settings, gaps: Gaps, metric: Metric, at: int) -> None:
-        super().__init__(slot, settings, gaps)
-        self._at, (self._low, self._high) = at, metric.range
-        self.chosen_by_label = not isinstance(metric, MeanLoss)
-
-    def terms(self, rows: Rows) -> Iterable[Term]:
-        raw = rows.values[self._at]
-        value = at_most((raw - self._low) / (self._high - self._low), 1.0)
-        return ((ALL, raw == raw if self.chosen_by_label else True, value),)
-
-
-class Excess(Gauge):
-    """What a loss's cap cut off: cells of (rows capped, their weighted excess)."""
-
-    def __init__(self, slot: int, cap: float, at: int) -> None:
-        super().__init__(slot)
-        self._cap, self._at = cap, at
-
-    def add(self, draft: Draft, row: Rows) -> None:
-        if (excess := row.values[self._at] - self._cap) > 0:
-            for segment in {ALL, row.segment}:
-                self._file(draft, segment, 1.0, excess / row.probability)
-
-    @np.errstate(over="ignore")
-    def extend(self, draft: Draft, rows: Rows) -> None:
-        at = np.flatnonzero(rows.values[self._at] > self._cap)
-        if len(at):
-            excess = (rows.values[self._at][at] - self._cap) / rows.probability[at]
-            self._file(draft, ALL, len(at), excess.sum())
-            counts, totals = (np.bincount(rows.segment[at] - ALL, w)[1:] for w in (None, excess))
-            for segment in np.flatnonzero(counts).tolist():
-                self._file(draft, segment, counts[segment], totals[segment])
-
-    def _file(self, draft: Draft, segment: int, count: Numeric, excess: Numeric) -> None:
-        key = self.slot, 0, ALL, segment
-        draft[key] = plus(draft[key] or (0.0, 0.0), (float(count), float(excess)))
-
-    def read(self, query: Query) -> Cell:
-        cell: Cell = query.state.get((self.slot, 0, ALL, query.segment), (0.0, 0.0))
-        return cell
-
-    def halved(self, cell: Cell) -> Cell:
-        return cell[0] / 2, cell[1] / 2
-
-    def restored(self, fields: Sequence[Any]) -> Cell:
-        count, excess = map(float, fields)
-        require(count > 0 and excess > 0, "the excess over a cap is not positive")
-        return count, excess
+    def read(self, state: State, segment: int) -> tuple[float, float]:
+        count, total = state.table.read(self.blocks[0], 0, segment).tolist()
+        if count <= 0:
+            return 0, 0.0
+        # Correcting an infinite loss leaves no number, and others may still be infinite.
+        return count, math.inf if math.isnan(total) else total

@@ -1,9 +1,11 @@
 """The classes and segments seen so far, each with a code in order of first appearance."""
 
+import copy
 from collections.abc import Hashable, Iterable
-from typing import Any
+from itertools import islice
+from typing import Self
 
-from riskcert.scorecard.columns import is_missing, native
+from riskcert.scorecard.columns import is_missing
 from riskcert.scorecard.rows import ALL
 from riskcert.scorecard.settings import MAX_CLASSES, USUAL_LABELS, Settings
 
@@ -12,105 +14,163 @@ MISSING, OTHER = "(missing)", "(other)"
 
 Coded = dict[Hashable, int]
 
-_PATIENCE = 50  # rows for each other class, before a positive class that is absent is an error
-
-
-def _shown(labels: Iterable[Hashable]) -> str:
-    first = [repr(label) for label, _ in zip(labels, range(6), strict=False)]
-    return ", ".join(first[:5]) + (", ..." if len(first) > 5 else "")
+_PATIENCE = 50  # rows for each class, before a positive class that is absent is an error
+_AS_SCORE = "If the predictions are scores, pass them as score=."
+_LIST_THEM = "or if it is a rare class among several, list them in classes=."
 
 
 class Names:
-    """The positive class has the code 0, and the first other class 1.
+    """The positive classes have the first codes, whether or not they have occurred.
 
-    Looking a name up changes nothing. New ones go into a dict that the caller passes, and become
-    known by ``classes.update`` or ``segments.update`` once their rows are accepted.
+    Attributes
+    ----------
+    labels, predictions
+        The classes that have occurred as each.
+    left_out
+        The codes of the segments that a merge could not keep whole.
+    unordered_classes, unordered_segments
+        How many came out of a merge, so that their order of appearance is not known.
     """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.classes: Coded = {}
+        self.labels: Coded = {}
+        self.predictions: Coded = {}
         self.segments: Coded = {name: code for code, name in enumerate(settings.segments or ())}
+        self.left_out: frozenset[int] = frozenset()
+        self.unordered_classes = 0
+        self.unordered_segments = 0
+        self._positives = settings.named_positives or [settings.positive_label]
         for label in settings.classes or ():
-            self.classes[label] = self._next_code(label, {})
+            self.classes[label] = self._next_code(label)
 
-    def copy(self) -> "Names":
-        names = Names(self.settings)
-        names.classes, names.segments = dict(self.classes), dict(self.segments)
+    def copy(self) -> Self:
+        names = copy.copy(self)
+        names.classes = dict(self.classes)
+        names.labels = dict(self.labels)
+        names.predictions = dict(self.predictions)
+        names.segments = dict(self.segments)
         return names
 
-    def _next_code(self, label: Hashable, new: Coded) -> int:
-        positive = self.settings.positive_label
-        if label == positive:
-            return 0
-        return len(self.classes) + len(new) + (positive not in self.classes and positive not in new)
+    def _next_code(self, label: Hashable) -> int:
+        if label in self._positives:
+            return self._positives.index(label)
+        return len(self.classes) + sum(each not in self.classes for each in self._positives)
 
-    def class_code(self, label: Any, new: Coded) -> int:
-        code = self.classes.get(label, new.get(label))
-        if code is None:
-            if self.settings.classes is not None:
-                raise ValueError(
-                    f"The class {label!r} is not among classes= ({_shown(self.classes)})."
-                )
-            if self.settings.names_classes and len(self.classes) + len(new) >= MAX_CLASSES:
-                raise ValueError(
-                    f"{label!r} would make more than {MAX_CLASSES:,} classes. If the predictions "
-                    "are scores, pass them as score=."
-                )
-            code = new[native(label)] = self._next_code(label, new)
-        return code
+    def add_class(self, label: Hashable) -> int:
+        """The code of a class, which is added if it is new."""
+        if label in self.classes:
+            return self.classes[label]
+        if self.settings.classes is not None:
+            raise ValueError(f"The class {label!r} is not among classes= ({_shown(self.classes)}).")
+        if self.settings.names_classes and len(self.classes) >= MAX_CLASSES:
+            raise ValueError(f"{label!r} would make more than {MAX_CLASSES:,} classes. {_AS_SCORE}")
+        return self.classes.setdefault(label, self._next_code(label))
 
-    def segment_code(self, segment: Any, new: Coded) -> int:
-        code = self.segments.get(segment, new.get(segment))
-        if code is not None:
-            return code
-        listed, count = self.settings.segments, len(self.segments) + len(new)
-        if listed == () or (segment is None and not count):
+    def segment_name(self, segment: Hashable) -> Hashable:
+        """The segment that rows of ``segment`` are kept under."""
+        name = MISSING if is_missing(segment) else segment
+        is_full = len(self.segments) >= self.settings.max_segments
+        if name not in self.segments and (is_full or self.settings.segments is not None):
+            return OTHER
+        return name
+
+    def add_segment(self, segment: Hashable) -> int:
+        if self.settings.segments == ():
             return ALL
-        if is_missing(segment):
-            return self.segment_code(MISSING, new)
-        if segment != OTHER and (listed is not None or count >= self.settings.max_segments):
-            return self.segment_code(OTHER, new)
-        new[native(segment)] = count
-        return count
+        return self.segments.setdefault(self.segment_name(segment), len(self.segments))
 
-    def learn(self, classes: Coded, segments: Coded) -> None:
-        if self.settings.held_out:
-            return
-        # For accuracy alone any number of labels may come, such as free text: keep just a few.
-        if self.settings.names_classes or len(self.classes) + len(classes) <= 16:
-            self.classes.update(classes)
-        self.segments.update(segments)
+    def whole_segments(self) -> list[Hashable]:
+        return [name for name, code in self.segments.items() if code not in self.left_out]
 
-    def negative(self, new: Coded) -> Hashable:
-        """The label that a score at or below the threshold predicts."""
+    def negative(self) -> Hashable:
+        """The label that a score at or below the threshold predicts. Its code is 1."""
         positive = self.settings.positive_label
-        stand_in = 0 if positive == 1 else f"not {positive}"
-        return next((label for label in (*self.classes, *new) if label != positive), stand_in)
+        others = (label for label in (*self._positives, *self.classes) if label != positive)
+        return next(others, 0 if positive == 1 else f"not {positive}")
 
-    def check_positive(self, new: Coded, rows: int, *, batch: bool = False) -> None:
-        """Refuse labels among which the positive class is ambiguous, or plainly absent."""
-        positive = self.settings.positive
-        if positive in self.classes or positive in new:
-            return
-        labels = [*self.classes, *new]
-        if positive is None:
-            if not any(map(set(labels).issubset, USUAL_LABELS)):
+    def check_positive(self, rows: int, *, batch: bool = False) -> None:
+        """Refuse ``rows`` among whose classes the positive one is ambiguous or plainly misspelt."""
+        if self.settings.positive is None:
+            if not self.is_settled():
                 raise ValueError(
-                    f"The positive class is ambiguous among {_shown(labels)}. Name it with "
-                    "positive=, or list classes= for a line for each class. If the predictions "
-                    "are scores, pass them as score=."
+                    f"The positive class is ambiguous among {_shown(self.classes)}. Name it with "
+                    f"positive=, or list classes= for a line for each class. {_AS_SCORE}"
                 )
             return
-        spelling = str(positive).strip().casefold()
-        mistyped = any(
-            str(label).strip().casefold() == spelling
-            or isinstance(label, str) != isinstance(positive, str)
-            for label in labels
-        )
-        overdue = (batch and len(labels) == 2) or 2 <= len(labels) <= rows / _PATIENCE
-        if mistyped or overdue:
+        for positive in self._doubted():
+            if positive not in self.classes:
+                self._check_absent(positive, rows, batch)
+            self._check_spelling(positive, rows, batch)
+
+    def is_settled(self) -> bool:
+        """Whether more rows of the same classes cannot put the positive class in doubt."""
+        if self.settings.positive is None:
+            return any(map(set(self.classes).issubset, USUAL_LABELS))
+        return not self._doubted()
+
+    def _doubted(self) -> list[Hashable]:
+        """The named positive classes that later rows may yet show to be misspelt."""
+        if self.settings.classes is not None:
+            return []
+        if not self.predictions.keys() <= self.labels.keys():
+            return self.settings.named_positives
+        return [each for each in self.settings.named_positives if each not in self.classes]
+
+    def _check_absent(self, positive: Hashable, rows: int, batch: bool) -> None:
+        mistyped = any(_is_mistyped(label, positive) for label in self.classes)
+        if mistyped or _is_overdue(len(self.classes), rows, batch):
             raise ValueError(
-                f"The positive class {positive!r} never occurs; the labels are {_shown(labels)}. "
-                "Correct positive=, or if it is a rare class among several, list them in classes=."
+                f"The positive class {positive!r} never occurs; the labels are "
+                f"{_shown(self.classes)}. Correct positive=, {_LIST_THEM}"
             )
+
+    def _check_spelling(self, positive: Hashable, rows: int, batch: bool) -> None:
+        strangers = self._strangers(positive)
+        mistyped = [label for label in strangers if _is_mistyped(label, positive)]
+        # Among many classes, a rare one may well be predicted before it has been a label.
+        is_plain = len(self.labels) == 2 or self.labels.keys().isdisjoint(self.predictions)
+        is_overdue = is_plain and _is_overdue(len(self.labels), rows, batch)
+        if mistyped or (is_overdue and strangers and positive not in self.predictions):
+            raise ValueError(
+                f"{self._misspelling(positive, mistyped or strangers)} {_AS_SCORE} Otherwise spell "
+                f"them alike, {_LIST_THEM}"
+            )
+
+    def _strangers(self, positive: Hashable) -> list[Hashable]:
+        return [each for each in self.predictions if each not in self.labels and each != positive]
+
+    def _misspelling(self, positive: Hashable, strangers: list[Hashable]) -> str:
+        return (
+            f"The predictions do not spell the positive class, {positive!r}, as the labels do: "
+            f"they have {_shown(strangers)}, and no label has."
+        )
+
+    def misspellings(self) -> list[str]:
+        """Why a model that seems never to flag may only be misread, while rows are few."""
+        unpredicted = [each for each in self._doubted() if each not in self.predictions]
+        found = ((positive, self._strangers(positive)) for positive in unpredicted)
+        return [self._misspelling(positive, others) for positive, others in found if others]
+
+
+def _is_overdue(classes: int, rows: int, batch: bool) -> bool:
+    return (batch and classes == 2) or 2 <= classes <= rows / _PATIENCE
+
+
+def _is_mistyped(label: Hashable, positive: Hashable) -> bool:
+    """Whether it differs from the positive class only in case, or is of another kind of value."""
+    if str(label).strip().casefold() == str(positive).strip().casefold():
+        return True
+    return _kind(label) != _kind(positive)
+
+
+def _kind(label: Hashable) -> str:
+    if isinstance(label, str):
+        return "text"
+    return "fraction" if isinstance(label, float) and 0 < label < 1 else "other"
+
+
+def _shown(labels: Iterable[Hashable]) -> str:
+    first = [repr(label) for label in islice(labels, 6)]
+    return ", ".join(first[:5]) + (", ..." if len(first) > 5 else "")

@@ -8,7 +8,7 @@ import fractions
 import math
 import uuid
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -114,7 +114,9 @@ def dump_metric(metric: Measure) -> dict[str, Any]:
     """A built-in metric in full; of a user's, enough to read its lines and to recognise it."""
     source: Any = metric.loss if type(metric) is MeanLoss else metric
     if type(source) in (Accuracy, Rate, Macro, RocAuc, losses.ZeroOne, losses.Brier):
-        return {"kind": "named", "name": metric.name}
+        positive = getattr(metric, "positive", None)
+        own = {} if positive is None else {"positive": dump_label(positive, None)}
+        return {"kind": "named", "name": metric.name, **own}
     if type(source) in _WITH_FIELDS.values():
         fields = {name: float(value) for name, value in dataclasses.asdict(source).items()}
         return {"kind": type(source).__name__, **fields}
@@ -133,7 +135,10 @@ def is_own(saved: Mapping[str, Any]) -> bool:
 def load_metric(saved: Mapping[str, Any]) -> Measure:
     fields = {name: value for name, value in saved.items() if name != "kind"}
     if saved["kind"] == "named":
-        return NAMED[saved["name"]]
+        named: Any = NAMED[saved["name"]]
+        if "positive" in saved:
+            named = dataclasses.replace(named, positive=load_label(saved["positive"], []))
+        return cast(Measure, named)
     source: Any
     if is_own(saved):
         kind, names = _OWN[saved["kind"]]

@@ -5,15 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from riskcert._printing import Printable, rounded_down, rounded_up
 from riskcert.bounds.frozen import IID_ROWS
+from riskcert.judging import Account, Kind
 from riskcert.metrics import Quantile
-from riskcert.metrics.standard import RocAuc
-from riskcert.monitor.report import Printable, rounded_down, rounded_up
+from riskcert.scorecard import gaps, gate
+from riskcert.scorecard.alarms import Alarm
 from riskcert.scorecard.lines import Line
 from riskcert.scorecard.names import OTHER
-from riskcert.scorecard.sheet import Sheet
+from riskcert.scorecard.rows import ALL
+from riskcert.scorecard.tally import Tally
 
 _SHOWN = 200
+_HEADER = "metric", "class", "segment", "value", "at least", "at most", "rows", "cap cut off"
+_OPTIONAL = "class", "segment", "cap cut off"
 
 
 def _cells(line: Line) -> list[str]:
@@ -28,6 +33,7 @@ def _cells(line: Line) -> list[str]:
         rounded_down(line.lower),
         rounded_up(line.upper),
         f"{line.n:,}",
+        f"+{rounded_up(line.excess)}" if line.excess else "",
     ]
 
 
@@ -38,7 +44,8 @@ class ScorecardReport(Printable):
     Attributes
     ----------
     sentence
-        The claim in plain words, and how many served predictions it does not cover.
+        The claim in plain words, then how many served predictions it does not cover, and
+        whatever else bears on a verdict, such as an alarm.
     lines
         Every `Line`.
     caveats
@@ -47,8 +54,10 @@ class ScorecardReport(Printable):
         What each metric is the average of.
     assumptions
         What the intervals are about, and when they hold.
-    n, delta, pending, counts
+    n, delta, pending, counts, states, alarms
         As on the card.
+    recent
+        With a window, the report of `Scorecard.recent`.
 
     Examples
     --------
@@ -68,6 +77,9 @@ class ScorecardReport(Printable):
     counts: dict[str, int]
     source: Any = field(default=None, compare=False)
     """The card, whose history `to_html` draws."""
+    states: dict[str, int] | None = None
+    alarms: Sequence[Alarm] = ()
+    recent: "ScorecardReport | None" = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"source": None}
@@ -103,9 +115,10 @@ class ScorecardReport(Printable):
         list of list of str
         """
         rows = [_cells(line) for line in self.lines[:limit]]
-        header = ["metric", "class", "segment", "value", "at least", "at most", "rows"]
-        used = [i for i in range(len(header)) if i not in (1, 2) or any(row[i] for row in rows)]
-        return [[row[i] for i in used] for row in (header, *rows)]
+        used = [
+            i for i, name in enumerate(_HEADER) if name not in _OPTIONAL or any(r[i] for r in rows)
+        ]
+        return [[row[i] for i in used] for row in (_HEADER, *rows)]
 
     def _parts(self) -> tuple[str, list[list[str]], list[str]]:
         hidden = len(self.lines) - _SHOWN
@@ -113,24 +126,39 @@ class ScorecardReport(Printable):
         remarks = [*more, *self.caveats, *self.meanings, *self.assumptions]
         return self.sentence, self.rows(_SHOWN), remarks
 
+    def __repr__(self) -> str:
+        return super().__repr__() + ("" if self.recent is None else f"\n\n{self.recent!r}")
 
-def _sentence(sheet: Sheet, lines: Sequence[Line], pending: int) -> str:
-    n, waiting = sheet.n, ""
-    if pending:
-        share = f"{int(1000 * n / (n + pending)) / 10:g}%"
-        waiting = f"\nThis covers {share} of the served predictions; {pending:,} are not covered."
-    if not n or not lines:
-        return f"No rows have been scored yet.{waiting}"
-    rows = f"{n:,} held-out rows" if sheet.settings.held_out else f"{n:,} rows"
-    confidence = f"{100 * (1 - sheet.settings.delta):.12g}%"
-    return (
-        f"After {rows}, {lines[0].title} is {lines[0].interval}, with {confidence} confidence "
-        f"in the whole card.{waiting}"
-    )
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + ("" if self.recent is None else self.recent._repr_html_())
 
 
-def _caveats(sheet: Sheet, twins: Mapping[str, Sheet]) -> Iterator[str]:
-    counts, settings, entries = sheet.counts, sheet.settings, sheet.layout.overall.values()
+def sentence(tally: Tally, lines: Sequence[Line], account: Account, span: str) -> str:
+    """``span`` says which rows a window has."""
+    n, settings = tally.n, tally.settings
+    rows = f"After {n:,} rows"
+    if settings.held_out:
+        rows = f"After {n:,} held-out {'groups' if settings.grouped else 'rows'}"
+    said = ["No rows have been scored yet."]
+    if n and lines:
+        confidence = f"{100 * (1 - settings.delta):.12g}% confidence in the whole card"
+        claim = f"{lines[0].title} is {lines[0].interval}"
+        said = [f"{f'Over {span}' if span else rows}, {claim}, with {confidence}."]
+    if span:
+        return said[0] if n else "The window has no rows yet."
+    if uncovered := account.left_out().uncovered:
+        share = f"{int(1000 * n / (n + uncovered)) / 10:g}%"
+        said.append(
+            f"This covers {share} of the served predictions; {uncovered:,} are not covered."
+        )
+    caveats = [*(c for c in account.caveats if c.kind is not Kind.MERGE), *gate.doubts(tally)]
+    return "\n".join([*said, *dict.fromkeys(map(str, caveats))])
+
+
+def caveats(tally: Tally, twins: Mapping[str, Tally], account: Account) -> Iterator[str]:
+    settings, layout, table = tally.settings, tally.layout, tally.state.table
+    counts = gaps.counts(table)
+    yield from (caveat.text for caveat in account.caveats if caveat.kind is Kind.MERGE)
     for name, twin in twins.items():
         yield (
             f"Each interval is widened to hold for {name} ({twin.n:,} rows) as well as for all "
@@ -138,82 +166,70 @@ def _caveats(sheet: Sheet, twins: Mapping[str, Sheet]) -> Iterator[str]:
         )
     if counts.unknown:
         yield f"Labels that never came, each taken at its worst for each bound: {counts.unknown:,}."
-        if any(isinstance(entry.metric, RocAuc) for entry in entries):
+        if layout.ranking is not None:
             yield "ROC AUC needs every label, so it has no bounds where one is unknown."
-    if any(isinstance(e.metric, RocAuc) and sheet.scores_drift(e.gauge) for e in entries):
+    if failed := counts.failed + counts.failed_unlabelled:
+        yield f"Rows with no usable prediction, counted as wrong: {failed:,}."
+    if tally.state.corrections:
         yield (
-            "The scores drift, so ROC AUC has no bounds. Its value is that among rows close in "
-            "time. Start a new card."
+            f"Labels that were corrected: {tally.state.corrections:,}. The intervals are those of "
+            "the present labels, and assume that none changes again."
         )
-    if counts.no_prediction:
-        yield f"Rows with no usable prediction, counted as wrong: {counts.no_prediction:,}."
+    if overturned := account.counts["overturned"]:
+        yield f"Labels that changed too late to correct, which meets() allows for: {overturned:,}."
     if settings.weighted:
         yield (
             f"Rows that drew no label: {counts.unlabelled:,}. Each label is weighted by its "
             "probability, and the intervals cover all rows."
         )
-    for entry in entries:
-        if (capped := sheet.excess(entry, None))[0]:
+    for entry in layout.overall.values():
+        capped, excess = entry.excess.read(tally.state, ALL) if entry.excess else (0, 0.0)
+        if capped:
             yield (
-                f"{entry.name}: {capped[0]:,.0f} losses were capped, which took {capped[1]:.4g} "
-                "off the mean loss. The interval is of the capped loss; meets() adds that back."
+                f"{entry.name}: {capped:,.0f} losses were capped, which took {excess / tally.n:.4g}"
+                " off the mean loss. The interval is of the capped loss; meets() adds that back."
             )
-    if OTHER in sheet.segments():
-        limit = f"past the first {settings.max_segments:,}"
-        which = (
-            "that are not listed in segments="
-            if settings.segments and not settings.held_out
-            else limit
-        )
+    if OTHER in tally.names.whole_segments():
+        which = f"past the first {settings.max_segments:,}"
+        if settings.segments and not settings.held_out:
+            which = "that are not listed in segments="
         yield f"Segments {which} are pooled as {OTHER}. Check that the segment is not an id."
-    if sheet.names.segments and counts.no_segment:
-        yield f"Rows that are in no segment's lines: {counts.no_segment:,}."
-    if counts.cut:
-        yield f"Merged parts that ended at a pending row, counted as unknown: {counts.cut:,}."
-    positive = settings.positive_label
-    if settings.needs_positive and sheet.n and positive not in sheet.names.classes:
-        yield f"The positive class, {positive!r}, has not occurred yet."
+    if cut := layout.gaps.cut(table):
+        yield f"Merged parts that ended at a pending row, counted as unknown: {cut:,.0f}."
+    if settings.needs_positive and tally.n and settings.positive_label not in tally.names.classes:
+        yield f"The positive class, {settings.positive_label!r}, has not occurred yet."
 
 
-def _assumptions(sheet: Sheet) -> Iterator[str]:
-    settings = sheet.settings
+def meanings(tally: Tally, lines: Sequence[Line]) -> Iterator[str]:
+    yield from (f"{x.metric}: {x.covers}." for x in lines if x.label is None and x.segment is None)
+    for name, entry in tally.layout.by_class.items():
+        yield f"{name} of a class: {entry.metric.covers}, with that class as the positive one."
+
+
+def assumptions(tally: Tally) -> Iterator[str]:
+    settings = tally.settings
     when = "for this one set of rows" if settings.held_out else "at any step, so you may watch them"
     yield (
         f"The chance that any interval on the card is wrong is at most {settings.delta:g}, {when}."
     )
-    if settings.frozen:
+    if tally.state.deals_pairs and tally.layout.ranking is not None:
+        yield "ROC AUC is the exception: as its rows may be in any order, it holds for one reading."
+    if settings.grouped:
+        yield (
+            "The intervals are about this one model, on new groups. They assume that the groups "
+            "are independent, drawn from one distribution, and new to the model."
+        )
+    elif settings.frozen is True:
         yield f"The intervals are about this one model. They assume that {IID_ROWS}."
+    elif settings.frozen:
+        yield (
+            "The intervals are about this one model, on average over these rows, which may drift. "
+            f"ROC AUC and thresholds assume that {IID_ROWS}."
+        )
     else:
         yield (
             "The intervals are about the models that made the predictions, on average, not about "
             "the last one. They assume that each row was new to the model; the rows may drift."
         )
-    if not settings.held_out and any(isinstance(m, Quantile) for m in settings.metrics.values()):
+    if not settings.held_out and settings.has(Quantile):
         yield "A quantile's value is rounded up, by at most 0.8%."
-
-
-def report(
-    sheet: Sheet,
-    twins: Mapping[str, Sheet],
-    lines: list[Line],
-    pending: int,
-    notes: Mapping[str, str],
-    source: Any,
-) -> ScorecardReport:
-    meanings = {x.metric: x.covers for x in lines if x.label is None and x.segment is None}
-    for name, entry in sheet.layout.by_class.items():
-        meanings[f"{name} of a class"] = (
-            f"{entry.metric.covers}, with that class as the positive one"
-        )
-    return ScorecardReport(
-        _sentence(sheet, lines, pending),
-        lines,
-        [*notes.values(), *_caveats(sheet, twins)],
-        [f"{name}: {covers}." for name, covers in meanings.items()],
-        list(_assumptions(sheet)),
-        sheet.n,
-        sheet.settings.delta,
-        pending,
-        sheet.counts._asdict(),
-        source,
-    )

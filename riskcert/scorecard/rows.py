@@ -1,19 +1,18 @@
-"""Rows as numbers, and the state that they are added to.
+"""Rows as numbers: what is left of them once they have been checked."""
 
-The state is one dict of cells that are never changed in place. New cells gather in a `Draft` and
-replace the old ones in a single ``dict.update``, which no interrupt can split.
-"""
-
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from riskcert._numeric import Numeric
-from riskcert.scorecard.columns import Codes
+from riskcert.scorecard.columns import by_code
 
 ALL = -1
-"""In a key: every class, or every segment. As a row's segment: it has none."""
+"""Every class, or every segment. As a row's segment: the card has had no segment yet."""
+UNSEEN = -2
+"""The code of a class or segment that has not occurred."""
 UNLABELLED, UNKNOWN = -1, -2
 """A row's ``truth`` if it drew no label, and if its label was due but never came."""
 FAILED = -1
@@ -21,64 +20,44 @@ FAILED = -1
 
 
 class Rows(NamedTuple):
-    """One row as numbers, or many as arrays. Classes and segments are codes from `Names`."""
+    """One row as numbers, or a batch as arrays, where a column that is constant may be a number.
+
+    Classes and segments are codes from `Names`. What was not given is NaN.
+    """
 
     segment: Numeric
     truth: Numeric
     predicted: Numeric
-    score: Numeric
-    """The positive class's score, or NaN."""
-    probability: Numeric
-    values: Numeric
-    """The value of each metric that is computed from raw labels; NaN where it does not apply."""
+    position: Numeric = 0
+    """Among these rows, from 0. It is an array exactly if they are a batch."""
+    score: Numeric = math.nan
+    """The positive class's."""
+    probability: Numeric = 1.0
+    guess: Numeric = math.nan
+    time: Numeric = math.nan
+    values: Sequence[Numeric] = ()
+    """Of each metric that is computed from raw labels; NaN where it does not apply."""
 
-    @classmethod
-    def stacked(cls, rows: list[tuple[float, ...]]) -> "Rows":
-        """From flat tuples, each with its ``values`` last."""
-        flat = np.array([field for row in rows for field in row], float)
-        columns = flat.reshape(len(rows), -1).T
-        segment, truth, predicted = columns[:3].astype(np.intp)
-        return cls(segment, truth, predicted, columns[3], columns[4], list(columns[5:]))
+    @property
+    def is_batch(self) -> bool:
+        return isinstance(self.position, np.ndarray)
+
+    @property
+    def size(self) -> int:
+        return len(self.position) if self.is_batch else 1
 
     def part(self, at: Any) -> "Rows":
-        return Rows._make([*(column[at] for column in self[:5]), [v[at] for v in self.values]])
+        """Some rows of a batch."""
+        columns = [c[at] if isinstance(c, np.ndarray) else c for c in self[:-1]]
+        part = Rows._make([*columns, [column[at] for column in self.values]])
+        return part._replace(position=np.arange(part.size))
+
+    def spread(self, column: Numeric) -> Any:
+        """A column as an array with an entry for each row."""
+        return column if isinstance(column, np.ndarray) else np.full(self.size, column)
 
 
-Key: TypeAlias = tuple[int, int, int, int]
-"""A cell's gauge, its part within the gauge, its class and its segment."""
-State: TypeAlias = dict[Any, Any]
-
-
-class Draft(State):
-    """Changed cells, in front of the unchanged ones. A cell that is in neither is None."""
-
-    __slots__ = ("_state",)
-
-    def __init__(self, state: State) -> None:
-        self._state = state
-
-    def __missing__(self, key: Any) -> Any:
-        return self._state.get(key)
-
-
-def runs(codes: Codes) -> tuple[Any, Codes, Codes]:
-    """The stable order that brings equal codes together, the distinct codes, and their starts."""
-    top = int(codes.max())
-    if top == codes.min():
-        return slice(None), codes[:1], np.zeros(1, np.intp)
-    # NumPy sorts integers of up to 16 bits in linear time.
-    order = codes.astype(np.min_scalar_type(top)).argsort(kind="stable")
-    ordered = codes.take(order)
-    starts = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
-    return order, ordered[starts], starts
-
-
-def by_segment(segment: Codes) -> Iterator[tuple[int, Any]]:
-    """`ALL` and each segment present, with the index of its rows."""
-    if len(segment):
-        yield ALL, slice(None)
-        order, codes, starts = runs(segment - ALL)
-        indices = [order] if len(codes) == 1 else np.split(order, starts[1:])
-        for code, index in zip((codes + ALL).tolist(), indices, strict=True):
-            if code != ALL:
-                yield code, index
+def overall_and_by_segment(segment: Numeric) -> Iterator[tuple[int, Any]]:
+    """`ALL`, and then each segment that occurs, with the index of its rows."""
+    yield ALL, slice(None)
+    yield from ((code, at) for code, at in by_code(segment) if code != ALL)

@@ -1,106 +1,209 @@
-"""The sums behind the mean of a value in [0, 1].
+"""The table of sums that every line is read from.
 
-A cell is (n, weight, total, centre, V₂, V₃, V₄). Each row has a weight u, which is 1 unless rows
-are labelled by chance. The guess g of its value v is the weighted mean so far, and x = (v - g)·u.
-``centre`` adds up g + x, and V_p adds up x^p. docs/proofs-scorecard.md has the proofs.
+All that a card knows of its rows is additive. So a batch is a `bincount`, a merge is a sum, a
+correction is a difference, and the sums over a stretch of rows give the lines for that stretch.
 """
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from riskcert._numeric import Floats, Numeric
 from riskcert.scorecard.columns import Codes
-from riskcert.scorecard.rows import ALL, Draft, runs
+from riskcert.scorecard.rows import ALL, UNSEEN
 
-Cell: TypeAlias = tuple[float, ...]
-
-EMPTY: Cell = (0.0,) * 7
-_POWERS = 1, 1, 1, 1, 2, 3, 4
-
-
-def plus(first: Cell, second: Cell) -> Cell:
-    return tuple(a + b for a, b in zip(first, second, strict=True))
+ROWS_CELL = 0
+"""The cell that counts the rows. As the start of a block, it means that there is none."""
+_DENSE = 8  # cells for each amount, up to which counting beats sorting
 
 
-def halved(cell: Cell) -> Cell:
-    return tuple(field / 2**power for field, power in zip(cell, _POWERS, strict=True))
+class Block(NamedTuple):
+    """Consecutive cells, of which there is one set for each class and segment that occurs."""
+
+    name: str
+    powers: tuple[int, ...]
+    """For each cell, the power of a row's weight in it."""
+    by_class: bool = False
+    counts: int = 0
+    """How many of its first cells count rows."""
+
+    def is_sound(self, values: Floats, rows: int) -> bool:
+        """For saved sums. Only what a cap cut off may be infinite."""
+        counts = values[: self.counts]
+        is_finite = np.isfinite(values).all() or self.name.endswith("/excess")
+        return bool(is_finite and (counts >= 0).all() and (counts <= rows).all())
 
 
-def add(
-    draft: Draft,
-    place: tuple[int, int, int],
-    segment: int,
-    value: float,
-    weight: float = 1.0,
-    guessing: bool = True,
-) -> None:
-    """Add one row to the overall cell at ``place`` and to its segment's."""
-    for code in (ALL,) if segment == ALL else (ALL, segment):
-        key = (*place, code)
-        n, weights, total, centre, v2, v3, v4 = draft[key] or EMPTY
-        guess = (total + 0.5) / (weights + 1.0) if guessing else 0.0
-        error = (value - guess) * weight
-        square = error * error
-        draft[key] = (
-            n + 1.0,
-            weights + weight,
-            total + value * weight,
-            centre + (guess + error),
-            v2 + square,
-            v3 + square * error,
-            v4 + square * square,
-        )
+class Term(NamedTuple):
+    """What the rows at ``position`` add to ``cell`` and those after it."""
+
+    position: Numeric
+    cell: Numeric
+    amounts: tuple[Numeric, ...]
+
+    def negated(self) -> "Term":
+        return self._replace(amounts=tuple(-1.0 * amount for amount in self.amounts))
 
 
-def groups(label: Numeric, segment: Codes) -> Iterator[tuple[Any, list[tuple[int, int]], Codes]]:
-    """Overall and then by segment: the order of rows by cell, the cells, and where each starts."""
-    if not len(segment):
-        return
-    labels = np.broadcast_to(label - ALL, segment.shape)
-    width = int(segment.max()) - ALL + 1
-    for codes in [labels * width] + [labels * width + (segment - ALL)] * (width > 1):
-        order, distinct, starts = runs(codes)
-        cells = zip(
-            (distinct // width + ALL).tolist(), (distinct % width + ALL).tolist(), strict=True
-        )
-        yield order, list(cells), starts
+class Increment(NamedTuple):
+    """What some rows have added to the table."""
+
+    cells: Codes
+    amounts: Floats
+
+    @classmethod
+    def of_row(cls, terms: Iterable[Term]) -> "Increment":
+        cells: list[int] = []
+        amounts: list[float] = []
+        for _, cell, own in terms:
+            cells += range(cell, cell + len(own))
+            amounts += own
+        return cls(np.array(cells, np.intp), np.array(amounts, float))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Increment"]) -> "Increment":
+        """The sum of the parts, with each cell once."""
+        cells, amounts = zip(NOTHING_ADDED, *parts, strict=True)
+        return _summed(np.concatenate(cells), np.concatenate(amounts))
 
 
-def _before(start: Floats, terms: Floats, starts: Codes, sizes: Codes) -> Floats:
-    """For each row, its cell's ``start`` plus the terms of the cell's earlier rows."""
-    sums = terms.cumsum()
-    sums -= terms
-    sums += (start - sums[starts]).repeat(sizes)
-    return sums
+NOTHING_ADDED = Increment(np.empty(0, np.intp), np.empty(0))
 
 
-def extend(
-    draft: Draft,
-    place: tuple[int, int, Numeric],
-    segment: Codes,
-    value: Floats,
-    weight: Floats | None = None,
-    guessing: bool = True,
-) -> None:
-    """`add` for many rows. The class in ``place`` may be an array."""
-    slot, part, label = place
-    for by_segment, (order, cells, starts) in enumerate(groups(label, segment)):
-        keys = [(slot, part, *cell) for cell in cells]
-        old = np.array([draft[key] or EMPTY for key in keys])
-        sizes = np.concatenate((starts[1:], [len(segment)])) - starts
-        values = value[order]
-        weights = np.ones(len(values)) if weight is None else weight[order]
-        totals = errors = centres = values * weights
-        if guessing:
-            guess = _before(old[:, 2] + 0.5, totals, starts, sizes)
-            guess /= _before(old[:, 1] + 1.0, weights, starts, sizes)
-            errors = (values - guess) * weights
-            centres = totals if weight is None else guess + errors
-        squares = errors * errors
-        terms = weights, totals, centres, squares, squares * errors, squares * squares
-        new = old + np.array([sizes, *(np.add.reduceat(term, starts) for term in terms)]).T
-        for key, cell in zip(keys, new.tolist(), strict=True):
-            if not by_segment or key[3] != ALL:
-                draft[key] = tuple(cell)
+def _summed(cells: Codes, amounts: Floats) -> Increment:
+    if cells.max(initial=0) <= _DENSE * len(cells):
+        sums = np.bincount(cells, amounts)
+        distinct = np.flatnonzero(sums != 0)
+        return Increment(distinct, sums.take(distinct).astype(float, copy=False))
+    distinct, at = np.unique(cells, return_inverse=True)
+    return Increment(distinct, np.asarray(np.bincount(at, amounts), float))
+
+
+def grouped(terms: Sequence[Term], group: Codes, groups: int, width: int) -> list[Increment]:
+    """What a batch adds to a table of ``width`` cells: in all, and then for each group of rows."""
+    size = sum(len(term.position) * len(term.amounts) for term in terms)
+    keys = np.empty(size, np.intp)
+    amounts = np.empty(size)
+    shifts = group * width
+    done = 0
+    for position, cell, own in terms:
+        first = shifts.take(position) + cell
+        for offset, amount in enumerate(own):
+            part = slice(done, done + len(first))
+            np.add(first, offset, out=keys[part])
+            amounts[part] = amount
+            done += len(first)
+    keys, amounts = _summed(keys, amounts)
+    ends = keys.searchsorted(np.arange(groups + 1) * width).tolist()
+    cells = keys % width
+    parts = (Increment(cells[a:b], amounts[a:b]) for a, b in pairwise(ends))
+    return [Increment(cells, amounts), *parts]
+
+
+def total(terms: Sequence[Term], size: int, width: int) -> Increment:
+    """What a batch of ``size`` rows adds."""
+    return grouped(terms, np.zeros(size, np.intp), 0, width)[0]
+
+
+class Table:
+    """A flat array of sums, and where each block starts in it for each class and segment.
+
+    Rows with no segment are kept under the code 0, which `MISSING` takes if segments come later.
+    """
+
+    def __init__(self) -> None:
+        self.values: Floats = np.zeros(64)
+        self.width = ROWS_CELL + 1
+        self._starts: dict[Block, Codes] = {}
+
+    def copy(self) -> Self:
+        table = self.showing(self.values.copy())
+        table._starts = {block: starts.copy() for block, starts in self._starts.items()}
+        return table
+
+    def showing(self, values: Floats) -> Self:
+        """The same blocks with other sums, to be read. Those may have a leading axis."""
+        table = copy.copy(self)
+        table.values = values
+        return table
+
+    def add(self, increment: Increment) -> None:
+        # One call, which no interrupt can split.
+        np.add.at(self.values, increment.cells, increment.amounts)
+
+    def cell(self, block: Block, label: Numeric, segment: Numeric) -> Numeric:
+        """Where the block starts, for one row or for each. It is made if it is new."""
+        if type(label) is int and type(segment) is int:
+            segment = max(segment, 0)
+            return self._start(block, label, segment) or self._make(block, [label], [segment])[0]
+        segment = np.maximum(segment, 0)
+        starts = self._room(block, int(np.max(label)), int(segment.max()))
+        index = label * starts.shape[1] + segment
+        cells = starts.take(index)
+        if not cells.all():
+            new = np.unique(np.extract(cells == ROWS_CELL, index))
+            self._make(block, *np.divmod(new, starts.shape[1]))
+            cells = starts.take(index)
+        return cells
+
+    def _start(self, block: Block, label: int, segment: int) -> int:
+        try:
+            return self._starts[block].item(label, segment)
+        except LookupError:
+            return ROWS_CELL
+
+    def _room(self, block: Block, label: int, segment: int) -> Codes:
+        starts = self._starts.get(block, np.zeros((0, 0), np.intp))
+        if label >= starts.shape[0] or segment >= starts.shape[1]:
+            sizes = zip((label, segment), starts.shape, strict=True)
+            more = [(0, max(code + 1 - size, size) * (code >= size)) for code, size in sizes]
+            starts = self._starts[block] = np.pad(starts, more)
+        return starts
+
+    def _make(self, block: Block, labels: Numeric, segments: Numeric) -> list[int]:
+        size = len(block.powers)
+        cells = list(range(self.width, self.width + size * len(labels), size))
+        if cells[-1] + size > len(self.values):
+            self.values = np.pad(self.values, (0, cells[-1] + size))
+        self.width = cells[-1] + size
+        self._room(block, max(labels), max(segments))[labels, segments] = cells
+        return cells
+
+    def read(self, block: Block, label: int, segment: int) -> Floats:
+        """The block's sums, on the last axis. ``segment`` may be `ALL`."""
+        size = len(block.powers)
+        starts = self._starts.get(block)
+        if segment == ALL and starts is not None and starts.shape[1] > 1 and label < len(starts):
+            cells = np.add.outer(starts[label][starts[label] > 0], np.arange(size))
+            return np.asarray(self.values.take(cells, axis=-1).sum(axis=-2))
+        start = ROWS_CELL if segment == UNSEEN else self._start(block, label, max(segment, 0))
+        if start == ROWS_CELL:
+            return np.zeros((*self.values.shape[:-1], size))
+        return self.values[..., start : start + size]
+
+    def has(self, block: Block) -> bool:
+        return block in self._starts
+
+    def labels(self, block: Block, segment: int) -> list[int]:
+        """The classes that have the block in ``segment``."""
+        starts = self._starts.get(block, np.zeros((0, 0), np.intp))
+        if segment != ALL:
+            starts = starts[:, segment : segment + 1]
+        return list(np.flatnonzero(starts.any(axis=1)).tolist())
+
+    def blocks(self) -> Iterator[tuple[int, Block, int, int]]:
+        """The start, block, class and segment of each set of cells."""
+        for block, starts in self._starts.items():
+            for label, segment in np.argwhere(starts).tolist():
+                yield starts.item(label, segment), block, label, segment
+
+    def halving(self) -> Callable[[Increment], Increment]:
+        """Halve the weight of all rows so far, and give the function that does so to a part."""
+        scale = np.ones(len(self.values))
+        for start, block, _, _ in self.blocks():
+            scale[start : start + len(block.powers)] = 0.5 ** np.array(block.powers)
+        self.values = self.values * scale
+        return lambda part: part._replace(amounts=part.amounts * scale[part.cells])

@@ -1,24 +1,20 @@
 """Conditions such as "recall >= 0.8", and whether a card certifies them."""
 
 import functools
-import operator
 import re
-from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from riskcert.monitor.report import rounded_down, rounded_up
+from riskcert.judging import MET, REFUTED, UNDECIDED, Decision, Requirement
 from riskcert.scorecard.lines import Line
 
-MET, REFUTED, UNDECIDED = "met", "refuted", "undecided"
-
-_SIGNS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 _CONDITION = re.compile(
     r"(?P<metric>[^<>=\[\]]+)(?:\[(?P<within>.+)\]\s*)?(?P<sign>[<>]=?)\s*"
     r"(?P<target>[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(?P<percent>%?)"
 )
 _BETWEEN = re.compile(r"(?<=[\d%])\s*(?:,|\sand\s)(?![^\[]*\])")
 _LONGEST = 2_000
+_CHECKS_SHOWN = 10
 
 
 class Condition(NamedTuple):
@@ -29,6 +25,10 @@ class Condition(NamedTuple):
     within: str | None
     sign: str
     target: float
+
+    @property
+    def requirement(self) -> Requirement:
+        return Requirement(self.sign, self.target)
 
 
 @functools.lru_cache(maxsize=256)
@@ -49,14 +49,6 @@ def parse(text: str) -> tuple[Condition, ...]:
     return tuple(conditions)
 
 
-def named(text: str, names: dict[Hashable, int]) -> Iterator[Hashable]:
-    """The classes or segments that are written as ``text``."""
-    if text in names:
-        yield text
-    else:
-        yield from (name for name in names if str(name) == text)
-
-
 class Check(NamedTuple):
     """One condition on one line.
 
@@ -70,6 +62,8 @@ class Check(NamedTuple):
         ``"met"``, ``"refuted"`` or ``"undecided"``.
     caveat
         What kept it undecided, if it was not the line's own interval.
+    rows_needed
+        If only the interval's width did: about how many more rows of the card would settle it.
 
     Examples
     --------
@@ -82,6 +76,7 @@ class Check(NamedTuple):
     line: Line
     status: str
     caveat: str = ""
+    rows_needed: int | None = None
 
     def __str__(self) -> str:
         line = self.line
@@ -90,41 +85,16 @@ class Check(NamedTuple):
         return f"{self.condition} is {self.status}: {line.title} {seen}{caveat}."
 
 
-def judge(condition: Condition, line: Line, pending: int, waiting: Callable[[], Line]) -> Check:
-    """``waiting`` gives the line with each of the ``pending`` rows at its worst."""
-    holds, target = _SIGNS[condition.sign], condition.target
-    is_floor = condition.sign.startswith(">")
-    near, far = line.lower, line.upper + line.excess
-    if not is_floor:
-        near, far = far, near
-    if not line.n:
-        return Check(condition.text, line, UNDECIDED)
-    if not holds(far, target):
-        return Check(condition.text, line, REFUTED)
-    if not holds(near, target):
-        is_capped = not is_floor and holds(line.upper, target)
-        caveat = f"up to {rounded_up(near)} with what the cap cut off" if is_capped else ""
-        return Check(condition.text, line, UNDECIDED, caveat)
-    if pending:
-        worst = waiting()
-        near = worst.lower if is_floor else worst.upper + worst.excess
-        if not holds(near, target):
-            shown = rounded_down(near) if is_floor else rounded_up(near)
-            caveat = (
-                f"the {pending:,} predictions that are not yet covered could take it to {shown}"
-            )
-            return Check(condition.text, line, UNDECIDED, caveat)
-    return Check(condition.text, line, MET)
-
-
 @dataclass(frozen=True, repr=False, eq=False)
-class Verdict:
+class Verdict(Decision):
     """The answer of `Scorecard.meets`. It is true only if every condition is certified.
 
     Attributes
     ----------
     checks
         Each condition on each line that it was asked of.
+    covers
+        How many segments and classes those lines are of, in words; empty if none.
 
     Examples
     --------
@@ -137,25 +107,43 @@ class Verdict:
     """
 
     checks: tuple[Check, ...]
-
-    def __bool__(self) -> bool:
-        return all(check.status == MET for check in self.checks)
+    covers: str = ""
 
     @property
     def failed(self) -> list[Check]:
         """The checks that are not met, the refuted ones first."""
-        return sorted(
-            (c for c in self.checks if c.status != MET), key=lambda c: c.status != REFUTED
-        )
+        unmet = (check for check in self.checks if check.status != MET)
+        return sorted(unmet, key=lambda check: (check.status != REFUTED, not check.caveat))
 
     @property
     def status(self) -> str:
         """``"refuted"`` if any check is, ``"met"`` if all are, and otherwise ``"undecided"``."""
         return next((check.status for check in self.failed), MET)
 
+    @property
+    def required(self) -> str:
+        """The conditions, and what they cover."""
+        conditions = "; ".join(dict.fromkeys(check.condition for check in self.checks))
+        return f"{conditions}, {self.covers}" if self.covers else conditions
+
+    @property
+    def rows_needed(self) -> int | None:
+        """If undecided: about how many more rows would settle it at the present rates, or None."""
+        needs = [check.rows_needed or 0 for check in self.failed]
+        return max(needs) if needs and all(needs) else None
+
     def __repr__(self) -> str:
         if self:
-            return f"Met: {'; '.join(dict.fromkeys(check.condition for check in self.checks))}."
-        failed = self.failed
-        more = [f"{len(failed) - 10:,} more are not met."] if len(failed) > 10 else []
-        return "\n".join([*map(str, failed[:10]), *more])
+            return f"Met: {self.required}."
+        # A caveat such as a fired alarm stands in the way of every line, and is said once.
+        distinct: dict[object, Check] = {}
+        for check in self.failed:
+            distinct.setdefault(check.caveat or (check.condition, check.line.title), check)
+        said = list(map(str, distinct.values()))[:_CHECKS_SHOWN]
+        if len(self.failed) > len(said):
+            said.append(f"{len(self.failed) - len(said):,} more are not met.")
+        if self.status == UNDECIDED and self.covers:
+            said.append(f"Required: {self.required}.")
+        if self.rows_needed:
+            said.append(f"About {self.rows_needed:,} more rows would settle it at these rates.")
+        return "\n".join(said)

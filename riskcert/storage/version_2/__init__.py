@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from riskcert.storage.version_2 import monitors, pairs
+from riskcert.storage.version_2 import cards, monitors, pairs
 
 MIGRATIONS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
     "monitor": monitors.monitor,
@@ -11,4 +11,6 @@ MIGRATIONS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
     "paired monitor": pairs.paired_monitor,
     "paired report": pairs.paired_report,
     "difference": pairs.difference,
+    "rmse": cards.rmse,
+    "scorecard": cards.scorecard,
 }

@@ -1,0 +1,204 @@
+"""All that a card keeps of its rows, and how rows are added to it."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from riskcert._numeric import checked
+from riskcert.scorecard.alarms import Watch
+from riskcert.scorecard.columns import Codes
+from riskcert.scorecard.histograms import ScoresBySegment
+from riskcert.scorecard.layout import Layout
+from riskcert.scorecard.margins import MOST_HALVINGS
+from riskcert.scorecard.names import Names
+from riskcert.scorecard.recent import Bucket, Latest, Window
+from riskcert.scorecard.rows import ALL, Rows
+from riskcert.scorecard.statistic import State
+from riskcert.scorecard.sums import ROWS_CELL, Increment, Term, grouped, total
+
+_TIMES_KEPT = 5  # the present is their median, which a stray date or two cannot move
+_MOST_KINDS = 50_000  # of rows, whose increments are remembered
+
+
+class Tally:
+    """The names, the sums, and the same sums by stretches of rows. A twin is a copy of it.
+
+    Attributes
+    ----------
+    price
+        For a window: -log of its share of δ.
+    earlier
+        For a window: the rows before it.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        settings = self.settings = layout.settings
+        self.layout = layout
+        self.learn(Names(settings))
+        scores = ScoresBySegment(by_segment=layout.ranking is not None)
+        self.state = State(scores, settings.any_order, settings.any_order and not settings.held_out)
+        self.latest = Latest() if settings.in_time_order else None
+        self.window = Window(settings.window) if settings.window else None
+        self.watch = Watch(layout) if settings.watch else None
+        self.times: tuple[float, ...] = ()
+        self.price = 0.0
+        self.earlier = 0
+        self._increments: dict[tuple[int, int, int], Increment] = {}
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.state = self.state.copy()
+        twin.latest = self.latest and self.latest.changed()
+        twin.window = self.window and self.window.changed()
+        twin.watch = self.watch and self.watch.copy()
+        twin._increments = {}
+        return twin
+
+    @property
+    def n(self) -> int:
+        return int(self.state.table.values.item(ROWS_CELL))
+
+    @property
+    def time(self) -> float:
+        return sorted(self.times)[len(self.times) // 2] if self.times else math.nan
+
+    def learn(self, names: Names) -> None:
+        self.names = names
+        is_settled = not self.settings.needs_positive or names.is_settled()
+        self.is_routine = self.layout.reads_only_classes and is_settled
+        """Whether a row whose label and prediction have come before needs no more checks."""
+
+    def known_row(self, y_true: Any, y_pred: Any, segment: Any) -> Rows | None:
+        """A routine row whose names are all known, as numbers."""
+        names = self.names
+        try:
+            code = names.segments[segment] if names.segments or segment is not None else ALL
+            return Rows(code, names.labels[y_true], names.predictions[y_pred])
+        except (KeyError, TypeError):
+            return None
+
+    def is_usual(self, probability: Any, guess: Any) -> bool:
+        """Whether these need no more checks."""
+        if not self.settings.weighted:
+            return probability is None and guess is None
+        is_guess = guess is None or (type(guess) is float and 0 <= guess <= 1)
+        return (
+            is_guess and type(probability) is float and self.settings.floors[-1] <= probability <= 1
+        )
+
+    def _terms(self, rows: Rows) -> Iterator[Term]:
+        yield Term(rows.position, ROWS_CELL, (1.0,))
+        for source in self.layout.sources:
+            yield from source.terms(self.state, rows)
+
+    def add_row(self, row: Rows) -> int:
+        """Gives the number of rows after it."""
+        n = self.n
+        increment = self._increments.get(row[:3]) or self._increment(row)
+        self.state.table.add(increment)
+        if self.latest is not None:
+            self.latest.add_row(n, row.time, increment)
+        if row.time == row.time:
+            self.times = (*self.times[1 - _TIMES_KEPT :], row.time)
+        if self.window is not None:
+            hop = self.window.hops(n, row.time)
+            if hop not in self.window.buckets:
+                self.window.open([hop], self._anchor(self.window))
+            if hop in self.window.buckets:
+                self.window.buckets[hop].add(increment)
+        if self.watch is not None:
+            self.watch.add(row, self.names, n)
+        if self.settings.keeps_scores:
+            self.state.scores.add(row)
+        return n + 1
+
+    def _increment(self, row: Rows) -> Increment:
+        self.state.least_probability = min(self.state.least_probability, row.probability)
+        increment = Increment.of_row(self._terms(row))
+        is_typical = self.layout.reads_only_classes and not self.settings.weighted
+        if is_typical and len(self._increments) < _MOST_KINDS:
+            self._increments[row[:3]] = increment
+        return increment
+
+    def add_batch(self, rows: Rows, horizon: int = 0) -> None:
+        """``horizon`` is the step at which the caller's whole batch ends."""
+        n, state = self.n, self.state
+        if self.settings.weighted:
+            state.least_probability = min(state.least_probability, float(np.min(rows.probability)))
+        times = rows.spread(rows.time)
+        with np.errstate(over="ignore"):
+            terms = list(self._terms(rows))
+        if self.latest is None:
+            state.table.add(total(terms, rows.size, state.table.width))
+        else:
+            state.table.add(self._file(terms, *self.latest.cut(n, times, horizon)))
+        if not math.isnan(times[-1]):
+            self.times = (*self.times, *times[-_TIMES_KEPT:].tolist())[-_TIMES_KEPT:]
+        if self.window is not None:
+            hops = self.window.hops(n + rows.position, times)
+            self.window.open([hops.item(0), *np.unique(hops).tolist()], self._anchor(self.window))
+            self._file_by_hop(self.window, terms, hops)
+        if self.watch is not None:
+            self.watch.add(rows, self.names, n)
+        if self.settings.keeps_scores:
+            state.scores.add(rows)
+
+    def _file(self, terms: Sequence[Term], group: Codes, buckets: Sequence[Bucket]) -> Increment:
+        """Add each row's terms to its bucket, and give their sum. Past the last is no bucket."""
+        whole, *parts = grouped(terms, group, len(buckets), self.state.table.width)
+        for bucket, part in zip(buckets, parts, strict=True):
+            bucket.add(part)
+        return whole
+
+    def _file_by_hop(self, window: Window, terms: Sequence[Term], hops: Codes) -> None:
+        kept = np.array(list(window.buckets), np.int64)
+        group = np.where(np.isin(hops, kept), kept.searchsorted(hops), len(kept))
+        self._file(terms, group, list(window.buckets.values()))
+
+    def _anchor(self, window: Window) -> int:
+        return int(window.hops(max(self.n - 1, 0), self.time if self.times else 0.0))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def correct(self, old: Rows, new: Rows, positions: Any, names: Names) -> None:
+        """Replace the labels of a batch of rows, at ``positions`` or None. Alarms keep the old."""
+        state, latest, window = self.state, self.latest, self.window
+        if positions is not None:
+            within = f"positions among the card's {self.n:,} rows, one for each label"
+            checked(
+                "rows", positions, lambda p: (p >= 0) & (p < self.n) & (p.size == new.size), within
+            )
+            positions = np.asarray(positions, np.intp)
+        terms = [t for source in self.layout.sources for t in source.corrections(state, old, new)]
+        self.learn(names)
+        state.table.add(total(terms, new.size, state.table.width))
+        state.corrections += new.size
+        if latest is not None and positions is not None:
+            self._file(terms, latest.find(positions) % (len(latest.own) + 1), latest.own)
+        if window is not None and (window.is_timed or positions is not None):
+            self._file_by_hop(window, terms, window.hops(positions, new.spread(new.time)))
+        if self.settings.keeps_scores:
+            state.scores.add(old, -1.0)
+            state.scores.add(new)
+
+    def halve(self) -> None:
+        if self.settings.held_out or self.state.halvings == MOST_HALVINGS:
+            raise ValueError(
+                f"A card can be halved {MOST_HALVINGS} times, and a held-out one never."
+            )
+        halved = self.state.table.halving()
+        self.state.halvings += 1
+        self.latest = self.latest and self.latest.changed(halved)
+        self.window = self.window and self.window.changed(halved)
+
+    def recent(self) -> tuple[Self, int]:
+        """A tally of the window's rows, to be read at once, and the window's first hop."""
+        assert self.window is not None
+        tally = copy.copy(self)
+        sums, hop, tally.price = self.window.read(self._anchor(self.window), self.state.table.width)
+        tally.state = self.state.showing(sums)
+        tally.earlier = self.n - tally.n
+        tally.window = tally.watch = None
+        return tally, hop
