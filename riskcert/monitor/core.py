@@ -226,7 +226,7 @@ class MonitorCore(Logged):
         moments: tuple[Any, Any] | None,
     ) -> None:
         columns = self.columns
-        raw = np.asarray(raw, float)
+        raw = np.fromiter(raw, float, len(raw)) if type(raw) is list else np.asarray(raw, float)
         size = len(raw)
         if not size:
             return
@@ -559,7 +559,7 @@ class MonitorCore(Logged):
         """R̂_n, the mean loss over all scored rows; NaN before any."""
         with self.lock:
             block = self.ledger.block
-            done, _, partial = block.latest()
+            done, _, partial = block.read("anytime")
         n = block.start.n + done
         return float(self.columns.in_units((block.start.total + partial) / n)) if n else math.nan
 
@@ -572,12 +572,21 @@ class MonitorCore(Logged):
                     return max(self.upper_of(each, self.delta) for each in self.ledgers())
         # The same for the usual case. It needs no lock, as the block gives all of one step at once.
         block = self.ledger.block
-        done, state, partial = block.latest()
-        n = block.start.n + done
+        known = block.known
+        done, state, partial = known["anytime"]
+        if len(block.losses) == done + 1:  # `read` for one row, as when it is read at every step
+            loss = block.losses[done]
+            done += 1
+            state = block.step(state, loss)
+            partial += loss
+            known["anytime"] = done, state, partial
+        else:
+            done, state, partial = block.read("anytime")
+        n = block.n_before + done
         if not n:
             return self._high
         deviation = self._deviation(state[0], state[1], state[2])
-        value = self._low + self._width * ((block.start.total + partial) / n + deviation / n)
+        value = self._low + self._width * ((block.total_before + partial) / n + deviation / n)
         return value if value < self._high else self._high
 
     @property
@@ -613,8 +622,8 @@ class MonitorCore(Logged):
                 rows = block.start.weight + len(block.losses)
                 start = 0
                 if window is not None and self.columns.hop:
-                    start = int(block.clock.hops[0].n)
-                    rows -= block.clock.hops[0].weight
+                    start = int(block.clock.first.n)
+                    rows -= block.clock.first.weight
                 elif isinstance(window, int | np.integer):
                     start = max(ledger.n - window, 0)
                     rows = min(window, rows)

@@ -6,7 +6,7 @@ docs/proofs.md has the proofs.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,15 +17,24 @@ from riskcert.bounds.recent import HOPS
 # A stretch starts after an odd multiple of 2^level rows, and lasts for this many times 2^level.
 # So any recent row is close, for its age, to the start of one.
 _LIFE = 4
-_LEVELS = np.arange(2, 60)
+_FIRST_LEVEL = 2
 _INHERITED = -1.0
+_HOPS_KEPT = 2 * HOPS
 # Values are rounded down to multiples of this, and squares up, so that no order of adding matters.
 _GRAIN = 2.0**-20
 
 
-def _unspent(rows: Floats) -> Floats:
-    """Falls from 1 to 0, so slowly that even a late stretch gets a useful share of δ."""
-    return 1 / np.log(rows + math.e)
+def _starts(done: int, end: int) -> Iterator[tuple[int, float]]:
+    """The position and the share of each stretch that begins in these rows and outlasts them."""
+    for level in range(_FIRST_LEVEL, end.bit_length()):
+        spacing = 1 << level
+        last = ((end - 1) // spacing - 1) | 1  # the last odd multiple
+        earliest = max(done, end - _LIFE * spacing, 1)
+        for position in range(last * spacing, earliest - 1, -2 * spacing):
+            # 1/log falls from 1 to 0, so slowly that even a late stretch gets a useful share.
+            before = 1 / math.log(position - spacing + math.e)
+            after = 1 / math.log(position + spacing + math.e)
+            yield position, (before - after) / (level * (level - 1))
 
 
 class Stretches(NamedTuple):
@@ -61,35 +70,29 @@ class Stretches(NamedTuple):
             weight=factor * self.weight, total=factor * self.total, squares=factor * self.squares
         )
 
-    def extended(self, done: int, values: Floats, steps: Floats, times: Floats) -> Self:
-        """After more ``values``, which follow ``done`` rows. A step of NaN is the position."""
+    def extended(self, done: int, values: Floats, stamps: Mapping[str, Floats]) -> Self:
+        """After more ``values``, which follow ``done`` rows. Unstamped, a step is a position."""
         if not len(values):
             return self
         end = done + len(values)
-        levels = _LEVELS[: end.bit_length()].repeat(_LIFE)
-        multiples = ((end - 1) >> levels) - np.arange(len(levels)) % _LIFE
-        is_new = (multiples % 2 == 1) & (multiples << levels >= done)
-        levels = levels[is_new]
-        positions = multiples[is_new] << levels
-        spacing = 2.0**levels
-        shares = _unspent(positions - spacing) - _unspent(positions + spacing)
-        shares /= levels * (levels - 1)
+        starts = np.array(sorted(_starts(done, end)), float).reshape(-1, 2)
+        positions, shares = starts.T
+        rows = positions.astype(int) - done
+        steps = np.fmax(stamps["step"][rows], positions) if "step" in stamps else positions
+        times = stamps["time"][rows] if "time" in stamps else positions * math.nan
 
-        grains = np.floor(values[::-1] / _GRAIN)
-        totals = _GRAIN * grains.cumsum()[::-1]
-        squares = _GRAIN * np.ceil(grains * grains * _GRAIN).cumsum()[::-1]
-        rows = positions - done
-        steps = np.where(np.isnan(steps[rows]), positions, steps[rows])
-        new = positions, steps, times[rows], shares, end - positions, totals[rows], squares[rows]
+        grains = np.floor(values / _GRAIN)
+        terms = np.ones(len(values)), grains, np.ceil(grains * grains * _GRAIN)
+        # The sums from the first row, and from each new start, to the end.
+        cuts = np.concatenate([[0], rows])
+        pieces = np.array([np.add.reduceat(term, cuts) for term in terms])
+        pieces[:, 0] *= 0 not in rows  # reduceat reads one term for an empty piece
+        sums = pieces[:, ::-1].cumsum(axis=1)[:, ::-1] * [[1.0], [_GRAIN], [_GRAIN]]
 
         before = self.position.astype(np.int64)
-        is_kept = (before < 0) | (end - before <= _LIFE * (before & -before))
-        old = self._replace(
-            weight=self.weight + len(values),
-            total=self.total + totals[0],
-            squares=self.squares + squares[0],
-        )
-        return self.of(np.hstack([np.array(old)[:, is_kept], np.array(new)[:, rows.argsort()]]))
+        old = np.array(self)[:, (before < 0) | (end - before <= _LIFE * (before & -before))]
+        old[-len(sums) :] += sums[:, :1]
+        return self.of(np.hstack([old, [positions, steps, times, shares, *sums[:, 1:]]]))
 
     def corrected(self, steps: Floats, changes: Floats) -> Self:
         """After the rows at ``steps`` have added ``changes`` to the total and to the squares."""
@@ -135,15 +138,22 @@ class Hop(NamedTuple):
 
 
 class Clock(NamedTuple):
-    """The hops of the present window. It moves only when two rows running say so.
+    """The latest hops, of which the last is the present. It moves when two rows running say so.
 
-    One row with a wrong date thus neither empties the window nor stops it.
+    One row with a wrong date thus neither empties the window nor stops it. After a run of them, the
+    clock comes back to the hops that it had left.
     """
 
     hops: tuple[Hop, ...] = (Hop(-math.inf, 0, 0, 0.0, 0.0, 0.0),)
     proposed: Hop | None = None
     """The hop that the last row would begin, if the next one agrees."""
     begun: int = 1
+
+    @property
+    def first(self) -> Hop:
+        """The hop with which the window starts."""
+        now = self.hops[-1].number
+        return next((hop for hop in self.hops if now - HOPS < hop.number <= now), self.hops[-1])
 
     def is_moved_by(self, number: Any) -> Any:
         """Whether a row in this hop is later than the window, or earlier than all of it."""
@@ -154,9 +164,10 @@ class Clock(NamedTuple):
         """Before a row in the hop ``number`` is added to the ledger's ``sums``."""
         clock = self._replace(proposed=None)
         if self.proposed is not None and self.is_moved_by(number):
-            now = min(self.proposed.number, number)
-            kept = [hop for hop in self.hops if now - HOPS < hop.number < now]
-            clock = clock._replace(hops=(*kept, self.proposed._replace(number=now)))
+            now = self.hops[-1].number
+            if (self.proposed.number > now) == (number > now):
+                agreed = self.proposed._replace(number=min(self.proposed.number, number))
+                clock = clock._replace(hops=(*self.hops[-_HOPS_KEPT:], agreed))
         if not clock.is_moved_by(number):
             return clock
         return clock._replace(proposed=Hop(number, self.begun, *sums), begun=self.begun + 1)

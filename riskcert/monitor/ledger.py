@@ -28,6 +28,8 @@ GAPS = {"lower": "lower_gap", "alarm": "alarm_gap"}
 """States that read each loss less a tally: an unknown loss is 1 above, and 0 for these."""
 WINDOW_START = tuple(f"window_{name}" for name in Hop._fields[1:])
 """The levels that hold the first hop of a window in time."""
+_OWN = ("losses", "amounts", "rises", "falls", "changes", "stamps", "tallies", "levels")
+"""The parts of a block that change in place."""
 
 
 class Frame(NamedTuple):
@@ -108,14 +110,17 @@ class Block:
 
     def __init__(self, start: Checkpoint, rules: Mapping[str, Recurrence]) -> None:
         self.start = start
+        self.n_before = start.n  # these two are read at every step, and a tuple's field is slower
+        self.total_before = start.total
         self.rules = rules
         self.capacity = BLOCK - start.n % BLOCK
-        self._step = rules["anytime"].step
+        self.step = rules["anytime"].step
         self.losses = array("d")
         self.amounts: dict[str, Floats] = {}
         """What each row adds to a tally."""
-        self.adjustments: dict[str, Floats] = {}
+        self.rises: dict[str, Floats] = {}
         """What corrections added to a tally, just before each row."""
+        self.falls: dict[str, Floats] = {}
         self.changes: dict[str, dict[int, float]] = {}
         """The rows at which a level took a new value."""
         self.stamps: dict[str, Floats] = {}
@@ -136,7 +141,7 @@ class Block:
         twin.known = {key: known for key, known in self.known.items() if key != "alarm"}
         twin._origins = dict(self._origins)
         twin.vouched = {}
-        for name in ("losses", "amounts", "adjustments", "changes", "stamps", "tallies", "levels"):
+        for name in _OWN:
             setattr(twin, name, copy.deepcopy(getattr(self, name)))
         return twin
 
@@ -185,21 +190,11 @@ class Block:
         latest = known[key] = done, state, total
         return latest
 
-    def latest(self) -> tuple[int, State, float]:
-        """`read` for the default bound, quicker if it is read at every step."""
-        known = self.known
-        done, state, total = known["anytime"]
-        if len(self.losses) != done + 1:
-            return self.read("anytime")
-        loss = self.losses[done]
-        latest = known["anytime"] = done + 1, self._step(state, loss), total + loss
-        return latest
-
     def stretches(self) -> Stretches:
         """The sums over the latest rows, as of the last one."""
         done, stretches = self._stretches
-        steps, times = (self.stamps_of(name)[done:] for name in ("step", "time"))
-        return stretches.extended(self.start.n + done, self.tail("lower", done), steps, times)
+        stamps = {name: values[done:] for name, values in self.stamps.items()}
+        return stretches.extended(self.start.n + done, self.tail("lower", done), stamps)
 
     def checkpoint(self) -> Checkpoint:
         done, _, partial = self.read("anytime")
@@ -238,7 +233,7 @@ class Block:
         states: dict[str, State] = {key: scan.fields[1:] for key, scan in scans.items()}
 
         tallies = {name: np.full(size, start.tallies.get(name, 0.0)) for name in self.tallies}
-        for name, amounts in (*self.amounts.items(), *self.adjustments.items()):
+        for name, amounts in (*self.amounts.items(), *self.rises.items(), *self.falls.items()):
             tallies[name] += amounts[:size].cumsum()
         levels = {}
         for name in self.levels:
@@ -276,9 +271,9 @@ class Block:
         self.known = self.known | {key: origin[:3] for key, origin in origins.items()}
         self._stretches = len(self.losses), stretches
         for name, amounts in correction.tallies.items():
-            amount = float(amounts.sum())
-            self.adjustments.setdefault(name, np.zeros(BLOCK + 1))[len(self.losses)] += amount
-            self.tallies[name] = self.tallies.get(name, 0.0) + amount
+            for part, own in ((self.rises, amounts.clip(0)), (self.falls, amounts.clip(None, 0))):
+                part.setdefault(name, np.zeros(BLOCK + 1))[len(self.losses)] += own.sum()
+            self.tallies[name] = self.tallies.get(name, 0.0) + float(amounts.sum())
 
 
 class _Squares(Recurrence):
@@ -320,7 +315,7 @@ class Ledger:
     @property
     def n(self) -> int:
         block = self.block
-        return block.start.n + len(block.losses)
+        return block.n_before + len(block.losses)
 
     @property
     def rows(self) -> float:
@@ -398,8 +393,8 @@ class Ledger:
             self._set_clock(block.clock.seeing(number, sums))
 
     def _set_clock(self, clock: Clock) -> None:
-        if clock.hops[0] != self.block.clock.hops[0]:
-            for name, value in zip(WINDOW_START, clock.hops[0][1:], strict=True):
+        for name, value in zip(WINDOW_START, clock.first[1:], strict=True):
+            if value != self.block.levels.get(name, 0.0):
                 self.set_level(name, value)
         self.block.clock = clock
 
@@ -435,7 +430,7 @@ class Ledger:
         """The frame of the last step. It shares the block's tallies and levels."""
         block = self.block
         start = block.start
-        done, state, partial = block.latest()
+        done, state, partial = block.read("anytime")
         states = {key: state if key == "anytime" else block.read(key)[1] for key in block.known}
         weight = start.weight + done
         mean = (start.total + partial) / weight
@@ -470,10 +465,10 @@ class Ledger:
         blocks = self._blocks()
         total = blocks[0].start.tallies.get(name, 0.0) if n < blocks[0].start.n else 0.0
         for block in blocks:
-            for part in (block.amounts, block.adjustments):
+            # A correction may concern an earlier row, so only a rise counts.
+            for part in (block.amounts, block.rises):
                 if name in part:
-                    # A correction may concern an earlier row, so only a rise counts.
-                    total += float(part[name][max(n - block.start.n, 0) :].clip(0).sum())
+                    total += float(part[name][max(n - block.start.n, 0) :].sum())
         return max(min(total, self.block.tallies.get(name, 0.0)), 0.0)
 
     def _roll(self) -> Block:
@@ -505,7 +500,7 @@ class Ledger:
             v2, v3, v4, *guess = end.states[key]
             states[key] = v2 / 4, v3 / 8, v4 / 16, *guess
         clock = end.clock.halved()
-        window = dict(zip(WINDOW_START, clock.hops[0][1:], strict=True)) if self._hop else {}
+        window = dict(zip(WINDOW_START, clock.first[1:], strict=True)) if self._hop else {}
         halved = end._replace(
             weight=end.weight / 2,
             total=end.total / 2,
