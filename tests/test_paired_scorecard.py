@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from river import metrics as river_metrics
 from sklearn import metrics as sk
 
 from riskcert import PairedScorecard, merge
@@ -56,6 +57,9 @@ def test_values_are_scikit_learns_among_several_classes():
             "precision": sk.precision_score(*cat),
             "f1": sk.f1_score(*cat),
             "fpr": 1 - specificity,
+            "fnr": 1 - recall,
+            "specificity": specificity,
+            "npv": sk.precision_score(*cat, pos_label=False),
         }
 
     card = PairedScorecard("ab", list(expected(a)), positive="cat")
@@ -199,7 +203,8 @@ def test_the_latest_rows_take_a_verdict_away_also_in_a_merge():
     assert card_of((y, predictions, segments), in_time_order=False).best("recall") == "good"
 
 
-def test_corrections_give_what_the_final_labels_would_have():
+@pytest.mark.parametrize("has_positions", [True, False])
+def test_corrections_give_what_the_final_labels_would_have(has_positions):
     y, predictions, segments = data = rows(1500)
     first_visits = np.arange(1500) % 3 > 0
     early = np.where(np.arange(1500) > 900, predictions["bad"], y).astype(object)
@@ -212,7 +217,9 @@ def test_corrections_give_what_the_final_labels_would_have():
     at = np.flatnonzero(early != y)
     final, served, where = part(data, at)
     options = {"segment": where, "marks": Marks(len(at), first_visits[at], None, Findings())}
-    assert card.correct_many(early[at], final, served, **options, rows=at)
+    assert card.correct_many(
+        early[at], final, served, **options, rows=at if has_positions else None
+    )
     assert_same(card, card_of(data, marks=marks))
     assert (card.best("recall"), card.states["unknown"]) == ("good", 0)
 
@@ -290,6 +297,7 @@ class Recall(Metric):
         (["macro_f1"], {}, "on macro_f1"),
         (["roc_auc"], {}, "on roc_auc"),
         ([Recall()], {}, "on recall"),
+        ({"a": river_metrics.Recall(), "b": river_metrics.Recall(pos_val=False)}, {}, "b is about"),
         (["recall"], {"classes": list("xyz")}, "positive="),
     ],
 )

@@ -232,6 +232,7 @@ class PairedMonitor(Logged):
 
     def record_many(self, table: Any, marks: Marks | None = None) -> None:
         """Record raw losses, rows by models, as `RiskMonitor.record_many` takes them."""
+        self._check_open()
         with self.lock:
             if len(table) == 1:
                 return self._record(list(map(float, table[0])), marks)
@@ -280,6 +281,7 @@ class PairedMonitor(Logged):
         self, old_table: Any, new_table: Any, marks: Marks | None = None, *, rows: Any = None
     ) -> bool:
         """Replace recorded raw losses, as `RiskMonitor.correct_many` does."""
+        self._check_open()
         old = np.asarray(old_table, float)
         new = np.asarray(new_table, float)
         if old.shape != new.shape or old.shape[1:] != (len(self.names),):
@@ -296,6 +298,26 @@ class PairedMonitor(Logged):
             self._tally(list(old.T), -1)
             self._tally(list(new.T), 1)
             return True
+
+    def close_set(
+        self, units: str, vouched: "PairedMonitor | None", excess: Mapping[str, float]
+    ) -> None:
+        """Take the rows or groups so far as a whole held-out set, and no more.
+
+        The intervals also hold for the rows of ``vouched``, which no model has met. ``excess`` is
+        the total that a cap took off each model's losses.
+        """
+        self.held_out = units
+        for name, total in excess.items():
+            self._excess[name] = min(total, _ENDLESS)
+            self._endless[name] = int(total > _ENDLESS)
+        if vouched is not None:
+            for pair, monitor in self._monitors.items():
+                monitor.views = pairs.only_first(vouched._monitors[pair].ledger)
+
+    def _check_open(self) -> None:
+        if self.held_out:
+            raise ValueError("A held-out monitor is read-only. To go on, use a new PairedMonitor.")
 
     def wait(self) -> None:
         """Keep the logs moving while n stays put."""

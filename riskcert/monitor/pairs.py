@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from riskcert.judging import UNDECIDED, Account
-from riskcert.monitor.views import FIRST, ROWS, Findings
+from riskcert.monitor.views import FIRST, ROWS, Findings, T, Views
 from riskcert.storage import opened, seal
 
 _LEFT_OUT = {
@@ -75,6 +75,12 @@ def by_name(data: Any, names: list[str]) -> list[Any] | None:
         f"Each of {names} needs one column or value under its own name; got {spelt}. Nothing was "
         "recorded."
     )
+
+
+def only_first(twin: T) -> Views[T]:
+    """The views of a fixed set of rows, of which ``twin`` holds those that no model has met."""
+    twins = {"first": twin, "outside": None, "checkpoint": None}
+    return Views.from_state(twins | {"verdict": Findings()._asdict()}, lambda sums: sums)
 
 
 def counts_of(account: Account, gaps: Counter[str]) -> dict[str, int]:

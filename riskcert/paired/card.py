@@ -12,8 +12,9 @@ from riskcert.monitor.views import Marks
 from riskcert.paired.lines import PairedLine, Question
 from riskcert.paired.report import SEGMENTS_SHOWN, PairedScorecardReport, notes
 from riskcert.paired.state import State, reader_for
-from riskcert.paired.tally import ALL, Key
+from riskcert.paired.tally import Key
 from riskcert.scorecard import MISSING
+from riskcert.scorecard.rows import ALL
 from riskcert.storage import opened, seal
 
 
@@ -79,7 +80,7 @@ class PairedScorecard:
         self._start(State(reader, in_time_order), Account(), {})
 
     def _start(self, state: State, account: Account, notes: Mapping[str, str]) -> None:
-        self._state = state
+        self.state = state
         self.lock: Any = threading.RLock()
         self._account = account
         self.notes = dict(notes)
@@ -104,7 +105,7 @@ class PairedScorecard:
         self.update_many([None], self._as_columns(y_pred), segment=[segment], unknown=True)
 
     def _as_columns(self, y_pred: Any) -> dict[str, list[Any]]:
-        predictions = self._state.reader.predictions(y_pred)
+        predictions = self.state.reader.predictions(y_pred)
         return {name: [each] for name, each in zip(self.names, predictions, strict=True)}
 
     def update_many(
@@ -130,7 +131,7 @@ class PairedScorecard:
             A replay guard's word on the rows.
         """
         with self.lock:
-            state = self._state
+            state = self.state
             state.add(state.reader.read(y_true, y_pred, segment, unknown, state.whole.n), marks)
 
     def correct_many(
@@ -152,8 +153,8 @@ class PairedScorecard:
         y_pred, segment, marks
             As they were given to `update_many`.
         rows
-            Their positions on the card, from 0. Without them, the test of the latest rows keeps
-            the old labels.
+            Their positions on the card, from 0. Without them, the test of the latest rows must
+            allow for any row to be one of them.
 
         Returns
         -------
@@ -161,34 +162,34 @@ class PairedScorecard:
             False, with nothing changed, if the marks no longer tell which views hold the rows.
         """
         with self.lock:
-            state = self._state
+            state = self.state
             old = state.reader.read(old_true, y_pred, segment, True, None)
             new = state.reader.read(new_true, y_pred, segment, False, None)
             return state.correct(old, new, marks, rows)
 
     @property
     def names(self) -> list[str]:
-        return list(self._state.reader.names)
+        return list(self.state.reader.names)
 
     @property
     def metrics(self) -> list[str]:
-        return list(self._state.reader.rates)
+        return list(self.state.reader.rates)
 
     @property
     def delta(self) -> float:
-        return self._state.reader.settings.delta
+        return self.state.reader.settings.delta
 
     @property
     def n(self) -> int:
         """The number of rows scored."""
         with self.lock:
-            return self._state.whole.n
+            return self.state.whole.n
 
     @property
     def segments(self) -> list[Hashable]:
         """The segments that are listed or have come; none, if no row has had one."""
         with self.lock:
-            segments = list(self._state.reader.segments)
+            segments = list(self.state.reader.segments)
         return [] if segments == [MISSING] else segments
 
     @property
@@ -209,24 +210,24 @@ class PairedScorecard:
     def counts(self) -> dict[str, int]:
         """Named counts of rows: ``pending``, ``rejected``, ``unknown``, ``corrected`` and so on."""
         with self.lock:
-            return counts_of(self.account, self._state.gaps)
+            return counts_of(self.account, self.state.gaps)
 
     @property
     def states(self) -> dict[str, int]:
         """The rows in each state. They add up to all that were served or handed over."""
         with self.lock:
-            gaps = self._state.gaps
+            gaps = self.state.gaps
             return self.account.states(self.n, gaps["failed"], gaps["unknown"], 0)
 
     def _question(self, first: str, second: str, metric: str, segment: Hashable | None) -> Question:
-        reader = self._state.reader
+        reader = self.state.reader
         pair = check_pair(reader.names, first, second)
         if metric not in reader.rates:
             raise ValueError(f"This card has no {metric!r}; it has {self.metrics}.")
         if segment is not None and segment not in reader.segments:
             raise ValueError(f"This card has no segment {segment!r}; it has {self.segments[:10]}.")
         code = ALL if segment is None else reader.segments[segment]
-        return Question(self._state, pair, metric, code)
+        return Question(self.state, pair, metric, code)
 
     def interval(
         self, first: str, second: str, metric: str, *, segment: Hashable | None = None
@@ -279,7 +280,7 @@ class PairedScorecard:
             self.difference(names[first], names[second], metric, segment=segment)
             for segment in (None, *segments)
             for metric in self.metrics
-            for first, second in self._state.reader.pairs
+            for first, second in self.state.reader.pairs
         ]
 
     def table(self) -> dict[str, list[Any]]:
@@ -292,7 +293,7 @@ class PairedScorecard:
     def report(self) -> PairedScorecardReport:
         """The differences and verdicts, with what they cover and what they leave out."""
         with self.lock:
-            state = self._state
+            state = self.state
 
             def size(segment: Hashable) -> int:
                 key = Key(state.reader.segments[segment], self.metrics[0], 0, 1)
@@ -316,7 +317,7 @@ class PairedScorecard:
         for card, part in zip(cards, parts, strict=True):
             card.__setstate__(part.__getstate__())
         accounts = [card.account for card in cards]
-        state = State.merged([card._state for card in cards], accounts)
+        state = State.merged([card.state for card in cards], accounts)
         remarks = {topic: text for card in cards for topic, text in card.notes.items()}
         remarks["merge"] = (
             "Merged from parts, assumed to be chosen without regard to their results."
@@ -337,7 +338,7 @@ class PairedScorecard:
     def _dump(self, others: list[Any] | None) -> dict[str, Any]:
         with self.lock:
             words = {"account": self.account.to_state(), "notes": dict(self.notes)}
-            return seal("paired scorecard", self._state.to_state(others) | words)
+            return seal("paired scorecard", self.state.to_state(others) | words)
 
     def _load(self, sealed: Mapping[str, Any], others: list[Any]) -> None:
         with opened("paired scorecard", sealed) as saved:

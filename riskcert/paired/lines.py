@@ -11,7 +11,8 @@ from riskcert.judging.winner import Winner, winner
 from riskcert.paired import intervals, rates
 from riskcert.paired.intervals import Cell, Slack, Span
 from riskcert.paired.state import State
-from riskcert.paired.tally import ALL, Counts, Key
+from riskcert.paired.tally import Counts, Key
+from riskcert.scorecard.rows import ALL
 
 # Of a metric's δ. A segment's interval is wide anyway, and a smaller share costs it little.
 _OVERALL_SHARE = 0.9
@@ -137,11 +138,11 @@ class Question:
         """A caveat if some stretch of the latest rows refutes the requirement."""
         timeline = self._state.timeline
         stretches = [] if timeline is None else list(timeline.latest(self._key))
-        for rows, cells in stretches:
+        for rows, cells, unplaced in stretches:
             first, second = self._values(cells)
             if requirement.holds(first - second):
                 continue
-            span = self._bound(cells, self._delta / len(stretches), Slack())
+            span = self._bound(cells, self._delta / len(stretches), Slack(overturned=unplaced))
             if not requirement.holds(requirement.best(*span)):
                 yield Caveat(
                     Kind.LATEST_ROWS,

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from riskcert.metrics import Measure
 from riskcert.metrics.catalogue import NAMED
 from riskcert.paired.intervals import Cell
+from riskcert.scorecard.settings import Settings
 
 
 class Outcome(IntEnum):
@@ -62,6 +63,19 @@ RATES = {
 def is_rate(metric: Measure) -> bool:
     """Whether it is one of `RATES`, and not a user's own metric of the same name."""
     return metric.name in RATES and type(metric) is type(NAMED[metric.name])
+
+
+def comparable(settings: Settings) -> dict[str, Measure]:
+    """Those of a scorecard's metrics that are rates, and about its one positive class if any."""
+
+    def is_about_positive(metric: Measure) -> bool:
+        return not settings.by_class and getattr(metric, "positive", None) is None
+
+    return {
+        name: metric
+        for name, metric in settings.metrics.items()
+        if is_rate(metric) and (metric.name == "accuracy" or is_about_positive(metric))
+    }
 
 
 def check_rates(metrics: Mapping[str, Measure]) -> None:

@@ -1,34 +1,47 @@
 """From labels and several models' predictions to the places where their rows are counted.
 
-Rows of a batch that are alike are read once. Classes are checked by the scorecard's own rules.
+Rows of a batch that are alike are read once. Classes and segments are named by a scorecard's rules.
 """
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from riskcert.monitor.pairs import by_name
+from riskcert.monitor.views import Column
 from riskcert.paired import rates
-from riskcert.paired.tally import ALL, Entries, Key
-from riskcert.scorecard import MISSING, OTHER
+from riskcert.paired.tally import Counts, Entries, Key
 from riskcert.scorecard.columns import factor, is_missing, native, sized
 from riskcert.scorecard.names import Names
+from riskcert.scorecard.rows import ALL
 from riskcert.scorecard.settings import Settings
 
+_SEEN = ("labels", "predictions", "segments")
 
-class Batch(NamedTuple):
+
+@dataclass
+class Batch:
     """Rows that have been checked, as indices into their kinds."""
 
     rows: list[int]
     kinds: list[Entries]
-    classes: Names
-    segments: dict[Hashable, int]
-    """These two hold the names that are new, and become known once the rows are recorded."""
+    names: Names
+    """With any new classes and segments, which become known once the rows are recorded."""
     gaps: Counter[str]
     """How many rows have an ``unknown`` label, and how many others ``failed`` under some model."""
+
+    def chosen(self, mask: Column | None) -> Iterable[int]:
+        return self.rows if mask is None else itertools.compress(self.rows, mask)
+
+    def count(self, counts: Counts, rows: Iterable[int], sign: int = 1) -> Counts:
+        """Add some of the rows to ``counts``; or take them out, if ``sign`` is -1."""
+        for kind, number in Counter(rows).items():
+            counts.add(self.kinds[kind], sign * number)
+        return counts
 
 
 def as_list(name: str, column: Any) -> list[Any]:
@@ -43,13 +56,17 @@ class Reader:
     """Knows the models, and the classes and segments so far."""
 
     def __init__(self, names: list[str], settings: Settings) -> None:
-        if settings.by_class and any(m.name != "accuracy" for m in settings.metrics.values()):
-            raise ValueError("Models are compared on one class at a time: name it with positive=.")
+        for name in settings.metrics.keys() - rates.comparable(settings).keys():
+            raise ValueError(
+                f"Models are compared on one positive class, and {name} is about others. Name one "
+                "for all the metrics, with positive=."
+            )
         self.names = names
         self.settings = settings
         self.rates = {name: rates.RATES[metric.name] for name, metric in settings.metrics.items()}
-        self.labels = Names(settings)
-        self.segments = {name: code for code, name in enumerate(settings.segments or ())}
+        self.known = Names(settings)
+        self.checks_classes = True
+        """False if each model's own scorecard has, as in a comparison."""
         self.pairs = list(itertools.combinations(range(len(names)), 2))
 
     def predictions(self, y_pred: Any) -> list[Any]:
@@ -67,7 +84,7 @@ class Reader:
         except TypeError as error:
             raise ValueError(f"Classes and segments must be single values ({error}).") from None
 
-        batch = Batch([], [], self.labels.copy(), {}, Counter())
+        batch = Batch([], [], self.known.copy(), Counter())
         codes: dict[tuple[int, rates.Outcomes], int] = {}
         kind_of = {}
         for row, number in alike.items():
@@ -77,18 +94,20 @@ class Reader:
                 where = f"Row {rows.index(row)}: " if len(rows) > 1 else ""
                 raise ValueError(f"{where}{error}") from None
             kind_of[row] = codes.setdefault(kind, len(codes))
-        if self.settings.needs_positive:
+        if self.settings.needs_positive and self.checks_classes:
             seen = 0 if done is None else done + len(rows)
-            batch.classes.check_positive(seen)
+            batch.names.check_positive(seen)
 
         batch.rows.extend(map(kind_of.__getitem__, rows))
         batch.kinds.extend(itertools.starmap(self._entries, codes))
         return batch
 
     def keep(self, batch: Batch) -> None:
-        if self.settings.names_classes:
-            self.labels = batch.classes
-        self.segments.update(batch.segments)
+        self.known = batch.names
+
+    @property
+    def segments(self) -> dict[Hashable, int]:
+        return self.known.segments
 
     def _columns(self, y_true: Any, y_pred: Any, segment: Any, unknown: Any) -> list[list[Any]]:
         labels = as_list("y_true", y_true)
@@ -110,13 +129,14 @@ class Reader:
 
     def _kind(self, row: tuple[Any, ...], number: int, batch: Batch) -> tuple[int, rates.Outcomes]:
         label, segment, is_unknown, *answers = row
-        label = None if is_unknown else self._class(label, batch)
+        names = batch.names
+        label = None if is_unknown else self._class(label, names, names.labels)
         if label is None and not is_unknown:
             raise ValueError(
                 "The label is missing. If it never came, call update_unknown, or update_many with "
                 "unknown=True."
             )
-        predictions = [self._class(answer, batch, is_label=False) for answer in answers]
+        predictions = [self._class(answer, names, names.predictions) for answer in answers]
         if is_unknown:
             batch.gaps["unknown"] += number
         elif None in predictions:
@@ -127,29 +147,17 @@ class Reader:
                     f'The prediction of {name!r} is missing. on_failure="worst" counts it as wrong.'
                 )
         outcomes = rates.outcomes(label, predictions, self.settings.positive_label)
-        return self.segment_code(native(segment), batch.segments), outcomes
+        return names.add_segment(native(segment)), outcomes
 
-    def _class(self, value: Any, batch: Batch, is_label: bool = True) -> Hashable | None:
+    def _class(self, value: Any, names: Names, seen: dict[Hashable, int]) -> Hashable | None:
+        """A label or a prediction, which is noted among those ``seen``; None if it is missing."""
         label: Hashable = native(value)
         if is_missing(label):
             return None
-        seen = batch.classes.labels if is_label else batch.classes.predictions
-        seen[label] = batch.classes.add_class(label)
+        # For accuracy alone any number of labels may come, such as free text.
+        if self.settings.names_classes and self.checks_classes:
+            seen[label] = names.add_class(label)
         return label
-
-    def segment_code(self, segment: Hashable, new: dict[Hashable, int]) -> int:
-        """The code of a segment. One that is not known yet goes into ``new``."""
-        listed = self.settings.segments
-        if listed == ():
-            return ALL
-        name = MISSING if is_missing(segment) else segment
-        count = len(self.segments) + len(new)
-        is_full = listed is not None or count >= self.settings.max_segments
-        if is_full and name not in self.segments and name not in new:
-            name = OTHER
-        if name in self.segments:
-            return self.segments[name]
-        return new.setdefault(name, count)
 
     def _entries(self, segment: int, outcomes: rates.Outcomes) -> Entries:
         return [
@@ -159,13 +167,14 @@ class Reader:
             for place in {ALL, segment}
         ]
 
-    def adopt(self, classes: list[Hashable], segments: list[Hashable]) -> Mapping[int, int]:
-        """Take the names of a saved or merged card, and map its segments' codes to these."""
-        batch = Batch([], [], self.labels.copy(), {}, Counter())
-        for label in classes:
-            self._class(label, batch)
-        codes = {ALL: ALL}
-        for code, segment in enumerate(segments):
-            codes[code] = self.segment_code(segment, batch.segments)
-        self.keep(batch)
-        return codes
+    def adopt(self, seen: Mapping[str, Iterable[Hashable]]) -> dict[int, int]:
+        """Take what a saved or merged card has `seen`, and map its segments' codes to these."""
+        names = self.known
+        for label in seen["labels"]:
+            self._class(label, names, names.labels)
+        for label in seen["predictions"]:
+            self._class(label, names, names.predictions)
+        return {ALL: ALL} | dict(enumerate(map(names.add_segment, seen["segments"])))
+
+    def seen(self) -> dict[str, list[Hashable]]:
+        return {side: list(getattr(self.known, side)) for side in _SEEN}

@@ -1,9 +1,8 @@
 """What a paired scorecard holds, and how that grows, is corrected, is merged and is saved."""
 
-import itertools
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,30 +10,21 @@ import numpy as np
 from riskcert.judging import Account
 from riskcert.metrics import resolve
 from riskcert.monitor.pairs import check_alike
-from riskcert.monitor.views import FIRST, OUTSIDE, Column, Findings, Marks, Views
+from riskcert.monitor.views import FIRST, OUTSIDE, Findings, Marks, Views
 from riskcert.paired import intervals, rates
 from riskcert.paired.reading import Batch, Reader
-from riskcert.paired.tally import ALL, Counts, Timeline
+from riskcert.paired.tally import Counts, Timeline
 from riskcert.scorecard import OTHER
+from riskcert.scorecard.merging import check_disjoint
 from riskcert.scorecard.plain import dump_label, load_label
+from riskcert.scorecard.rows import ALL
 from riskcert.scorecard.settings import Settings
 from riskcert.storage import require
 
 
 def reader_for(names: list[str], metrics: Any, **options: Any) -> Reader:
     rates.check_rates(resolve(metrics))
-    no_scores = {"threshold": 0.5, "frozen": False, "min_probability": None}
-    return Reader(names, Settings.of(metrics, **options, **no_scores))
-
-
-def _count(counts: Counts, batch: Batch, rows: Iterable[int], sign: int = 1) -> Counts:
-    for kind, number in Counter(rows).items():
-        counts.add(batch.kinds[kind], sign * number)
-    return counts
-
-
-def _chosen(batch: Batch, mask: Column | None) -> Iterable[int]:
-    return batch.rows if mask is None else itertools.compress(batch.rows, mask)
+    return Reader(names, Settings.of(metrics, **options))
 
 
 def _check_marks(marks: Marks | None, batch: Batch) -> None:
@@ -78,11 +68,11 @@ class State:
         self.runs = self.runs or {uuid.uuid4().hex}
         self.reader.keep(batch)
         for twin, mask in self.views.route(self.whole, marks):
-            _count(twin, batch, _chosen(batch, mask))
+            batch.count(twin, batch.chosen(mask))
         if self.timeline is not None:
             for hop, part in self.timeline.pieces(self.whole.n, len(batch.rows)):
-                _count(hop, batch, batch.rows[part])
-        _count(self.whole, batch, batch.rows)
+                batch.count(hop, batch.rows[part])
+        batch.count(self.whole, batch.rows)
         self.gaps += batch.gaps
 
     def correct(self, old: Batch, new: Batch, marks: Marks | None, rows: Any) -> bool:
@@ -92,18 +82,20 @@ class State:
             return False
         holders = [(self.whole, None), *views]
         for counts, mask in holders:
-            if not counts.holds(_count(Counts(), old, _chosen(old, mask))):
+            if not counts.holds(old.count(Counts(), old.chosen(mask))):
                 raise ValueError(
                     "The card holds no such rows to correct: give each one's earlier label, "
                     "predictions and segment as they were recorded. Nothing was changed."
                 )
         if rows is not None:
             self._correct_hops(old, new, np.asarray(rows).tolist())
+        elif self.timeline is not None and new.rows:
+            self.timeline.hop_of(self.whole.n).unplaced += len(new.rows)
 
         self.reader.keep(new)
         for counts, mask in holders:
-            _count(counts, old, _chosen(old, mask), -1)
-            _count(counts, new, _chosen(new, mask))
+            old.count(counts, old.chosen(mask), -1)
+            new.count(counts, new.chosen(mask))
         self.gaps = self.gaps + new.gaps - old.gaps
         return True
 
@@ -115,7 +107,7 @@ class State:
         for row, before, after in zip(rows, old.rows, new.rows, strict=True):
             hop = self.timeline.hop_of(row)
             # A hop has missed any earlier correction that came with no position.
-            if hop.holds(_count(Counts(), old, [before])):
+            if hop.holds(old.count(Counts(), [before])):
                 hop.add(old.kinds[before], -1)
                 hop.add(new.kinds[after], 1)
 
@@ -133,13 +125,11 @@ class State:
 
     @classmethod
     def merged(cls, parts: Sequence[Self], accounts: Sequence[Account]) -> Self:
-        _check_mergeable(parts)
+        check_alike([part.options() | {"held_out": part.held_out} for part in parts])
+        check_disjoint(frozenset(part.runs) for part in parts)
         is_timed = all(part.timeline is not None for part in parts)
         whole = cls(reader_for(**parts[0].options()), is_timed)
-        codes = [
-            whole.reader.adopt(list(part.reader.labels.classes), list(part.reader.segments))
-            for part in parts
-        ]
+        codes = [whole.reader.adopt(part.reader.seen()) for part in parts]
         if whole.reader.settings.segments is None and OTHER in whole.reader.segments:
             raise ValueError(
                 "The parts have more than max_segments segments, and pools of the rest do not add "
@@ -178,12 +168,12 @@ class State:
         options = self.options()
         for name in "positive", "classes", "segments":
             options[name] = dump_label(options[name], others)
+        names = self.reader.seen()
         hops = self.timeline and [hop.to_state() for hop in self.timeline.hops.values()]
         return {
             "method": intervals.METHOD,
             "options": options,
-            "classes": [dump_label(label, others) for label in self.reader.labels.classes],
-            "segments": [dump_label(segment, others) for segment in self.reader.segments],
+            "seen": {side: dump_label(tuple(seen), others) for side, seen in names.items()},
             "counts": self.whole.to_state(),
             "views": self.views.to_state(Counts.to_state),
             "hops": hops,
@@ -201,8 +191,8 @@ class State:
         for name in "positive", "classes", "segments":
             options[name] = load_label(options[name], others)
         state = cls(reader_for(**options), saved["hops"] is not None)
-        classes = [load_label(label, others) for label in saved["classes"]]
-        codes = state.reader.adopt(classes, [load_label(s, others) for s in saved["segments"]])
+        seen = {side: load_label(names, others) for side, names in saved["seen"].items()}
+        codes = state.reader.adopt(seen)
 
         state.whole = Counts.from_state(saved["counts"])
         state.views = Views.from_state(saved["views"], Counts.from_state)
@@ -221,15 +211,3 @@ class State:
         require(all(key.segment in codes for key in lines), "a segment has no name")
         require(min(state.cut, *state.gaps.values(), 0) == 0, "a count is negative")
         return state
-
-
-def _check_mergeable(parts: Sequence[State]) -> None:
-    check_alike([part.options() | {"held_out": part.held_out} for part in parts])
-    owners: dict[str, int] = {}
-    for number, part in enumerate(parts, 1):
-        for run in part.runs:
-            if owners.setdefault(run, number) != number:
-                raise ValueError(
-                    f"Parts {owners[run]} and {number} have rows in common: one is a copy, an "
-                    "earlier save or a merge of the other. Pass each run's latest save only."
-                )

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from riskcert.paired.intervals import Cell
+from riskcert.scorecard.rows import ALL
 from riskcert.storage import require
 
-ALL = -1
-"""As a segment's code: all rows."""
 _SHORTEST = 32  # rows in a stretch; fewer could hardly refute anything
 
 
@@ -36,6 +35,8 @@ class Counts:
     def __init__(self) -> None:
         self.n = 0
         self.cells: dict[Key, Counter[Cell]] = {}
+        self.unplaced = 0
+        """For a hop: corrections that came during it, of rows whose positions were not given."""
 
     def add(self, entries: Entries, rows: int) -> None:
         """Count rows of one kind; or take them out, if ``rows`` is negative."""
@@ -55,6 +56,7 @@ class Counts:
     def absorb(self, other: "Counts", segments: Mapping[int, int] | None = None) -> None:
         """Add the rows of ``other``, whose codes for segments map to these by ``segments``."""
         self.n += other.n
+        self.unplaced += other.unplaced
         for key, cells in other.cells.items():
             place = key if segments is None else key._replace(segment=segments[key.segment])
             self.cells.setdefault(place, Counter()).update(cells)
@@ -72,12 +74,13 @@ class Counts:
             [*key, [[list(map(list, cell)), count] for cell, count in cells.items()]]
             for key, cells in self.cells.items()
         ]
-        return {"n": self.n, "lines": lines}
+        return {"n": self.n, "lines": lines, "unplaced": self.unplaced}
 
     @classmethod
     def from_state(cls, saved: Mapping[str, Any]) -> Self:
         counts = cls()
         counts.n = saved["n"]
+        counts.unplaced = saved["unplaced"]
         require(type(counts.n) is int and counts.n >= 0, "its number of rows is impossible")
         for *key, listed in saved["lines"]:
             cells = Counter({tuple(map(tuple, cell)): count for cell, count in listed})
@@ -134,14 +137,16 @@ class Timeline:
     def hop_of(self, row: int) -> Counts:
         return self.hops[max(start for start in self.hops if start <= row)]
 
-    def latest(self, key: Key) -> Iterator[tuple[int, Counter[Cell]]]:
-        """Each stretch short of all rows: its length, and its counts for one interval."""
+    def latest(self, key: Key) -> Iterator[tuple[int, Counter[Cell], int]]:
+        """Each stretch short of all rows: its length, one interval's counts, and its `unplaced`."""
         rows = 0
+        unplaced = 0
         cells: Counter[Cell] = Counter()
         for hop in list(self.hops.values())[:0:-1]:
             rows += hop.n
             cells = cells + hop.cells.get(key, Counter())
-            yield rows, cells
+            unplaced += hop.unplaced
+            yield rows, cells, unplaced
 
     @classmethod
     def merged(cls, parts: Iterable[tuple["Timeline", Mapping[int, int]]]) -> Self:
