@@ -13,7 +13,9 @@ PARTS = (
     "validity",
     "tightness",
     "deployment",
+    "present",
     "labels",
+    "judges",
     "scorecard",
     "paired",
     "speed",
@@ -35,6 +37,7 @@ def machine():
         "vw-estimators",
         "ville",
         "fairlearn",
+        "ppi-python",
     )
     software = ", ".join(f"{name} {version(name)}" for name in packages)
     processor = names[0] if names else platform.processor()

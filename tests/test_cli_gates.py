@@ -233,7 +233,7 @@ def test_a_log_in_the_order_of_its_outcomes_has_the_same_bound(cli, tmp_path):
     losses = [0] * 900 + [1] * 100
     assert agrees(cli("bound data --json", csv(loss=losses)), ([0] * 9 + [1]) * 100)
     pd.DataFrame({"y": [0, 1], "p": 1}).to_parquet(tmp_path / "logs", partition_cols=["y"])
-    assert "Pass --time" in cli("bound logs --label y --prediction p")[1]
+    assert agrees(cli("bound logs --label y --prediction p --json"), [0, 1])
 
 
 def test_run_with_a_scorecard_by_a_dropped_column(cli):

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from riskcert._numeric import Floats
 from riskcert._wording import worded
-from riskcert.logged.order import Order
 from riskcert.logged.plan import Plan
 from riskcert.logged.values import LoggedLoss
 from riskcert.losses import Loss, Probabilities, ZeroOne
@@ -152,7 +151,6 @@ class Feeder:
         self.counts = Counter[str]()
         self.scorecard = _scorecard(plan) if plan.metrics else None
         self.monitor = _monitor(plan) if plan.has_monitor else None
-        self.order = Order()
         self._baselines = None
         # Rows chosen for labelling are no fair sample for a trivial model's score.
         if self.monitor and plan.loss and not plan.values and not plan.probability:
@@ -167,8 +165,6 @@ class Feeder:
             return
         rows = self._rows(batch)
         self.counts["labelled"] += int(rows.labelled.sum())
-        if self._plan.classify:
-            self.order.watch_labels(rows.labels.codes[rows.labelled], rows.labels.values)
         if self.scorecard is not None:
             self._feed_scorecard(self.scorecard, rows, batch)
         if self.monitor is not None:
@@ -225,7 +221,6 @@ class Feeder:
         if rows.labelled.any():
             at = slice(None) if rows.labelled.all() else rows.labelled  # a slice copies nothing
             raw[at] = self._losses(rows, at, monitor.n)
-            self.order.losses.watch(np.fmin(raw[at], self._plan.loss_range[1]))
         drawn = None if rows.probability is None else rows.labelled | rows.unknown
         monitor.record_many(raw, probabilities=rows.probability, labelled=drawn)
 

@@ -12,18 +12,16 @@ from riskcert._wording import worded
 from riskcert.logged.decoding import Decoder, probabilities
 from riskcert.logged.feeding import Feeder
 from riskcert.logged.joining import arranged
-from riskcert.logged.order import Order, doubt
 from riskcert.logged.plan import Plan
 from riskcert.logged.summary import Summary
 from riskcert.tables import Chunk, File, read_files
-from riskcert.tables.columns import plain_name
 from riskcert.tables.frames import read_frame
 
 Result = TypeVar("Result")
 
 _SOURCE = (
-    "A log cannot show how it was made. These bounds hold only if its rows are in the order of the "
-    "predictions, none is left out, and none comes from a second epoch."
+    "A log cannot show how it was made. These bounds hold only if no row is left out, and none "
+    "comes from a second epoch."
 )
 _AT_RANDOM = (
     "Rows with no label were left out, on your word that chance alone chose them. The bounds are "
@@ -65,8 +63,6 @@ class Part(NamedTuple):
 
     summary: Summary
     counts: Counter[str]
-    orders: list[Order]
-    """One for each partition."""
 
 
 def least_probability(plan: Plan, log: Source) -> float:
@@ -86,7 +82,7 @@ def fed(plan: Plan, predictions: Iterable[Any], labels: Iterable[Any] | None) ->
         batches = (batch for table in predictions for batch in pa.table(table).to_batches())
     for batch in batches:
         feeder.feed(batch)
-    return Part(Summary(feeder.monitor, feeder.scorecard), feeder.counts, [feeder.order])
+    return Part(Summary(feeder.monitor, feeder.scorecard), feeder.counts)
 
 
 def _note_cut(plan: Plan, summary: Summary, decoder: Decoder) -> None:
@@ -125,21 +121,12 @@ def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> S
         warning = warning or "Every prediction is wrong; are labels spelt alike in both columns?"
     if warning:
         summary.note("!classes", warning)
-    if summary.scorecard is not None and (finding := doubt(part.orders, by_time=bool(plan.time))):
-        summary.scorecard.notes["order"] = finding
     summary.flush()
     return summary
 
 
 def summarise(plan: Plan, log: Source, labels: Source | None) -> Summary:
     """Read ``log``, and ``labels`` if they are kept apart, in bounded memory."""
-    folders = {plain_name(name) for file in log.files for name in file.partition}
-    if plain_name(plan.truth) in folders and not (plan.time or plan.joined):
-        message = (
-            "The log is partitioned by {name!r}, so its rows are not in the order of the "
-            "predictions. Pass {time}."
-        )
-        raise ValueError(worded(message, name=plan.truth))
     guessed_floor = bool(plan.probability and plan.min_probability is None)
     if guessed_floor:
         plan = replace(plan, min_probability=least_probability(plan, log))

@@ -120,6 +120,5 @@ def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
     whole = Part(
         Summary.merged([part.summary for part in parts]),
         sum((part.counts for part in parts), Counter()),
-        [order for part in parts for order in part.orders],
     )
     return finished(plan, whole, decoder, guessed_floor)

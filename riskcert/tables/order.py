@@ -54,11 +54,6 @@ class LabelOrder:
         self._rows, self._last = self._rows + len(labels), labels[-1:]
 
     @property
-    def lone(self) -> Any:
-        """The one label of all the rows, if there are enough of them for that to be telling."""
-        return self._last[0] if self.is_constant and self._rows >= 50 else None
-
-    @property
     def is_constant(self) -> bool:
         return self._rises + self._falls == 0
 
