@@ -64,20 +64,20 @@ def sound():
 
 
 def windowed(size, window):
-    """A monitor that has taken ``size`` rows, and the bytes that it holds."""
+    """A monitor that has taken ``size`` rows, and the most bytes that it held."""
     random = np.random.default_rng(0)
     tracemalloc.start()
     monitor = riskcert.RiskMonitor(window=window, history=False)
     for day in range(size // ROWS_A_DAY):
         time = np.datetime64("2025-01-01") + day
         monitor.update_many(random.random(ROWS_A_DAY) < 0.1, time=time)
-    held = tracemalloc.get_traced_memory()[0]
+    held = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return monitor, held
 
 
 def memory():
-    rows = [["Window", "Rows", "In memory", "Saved", "One correction"]]
+    rows = [["Window", "Rows", "Peak memory", "Saved", "One correction"]]
     for name, window in (("7 days", WEEK), ("7,000 rows", 7000)):
         windowed(20_000, window)[0].row()  # fills the bounds' shared tables
         for size in (100_000, 1_000_000):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import same_tables
 
 from riskcert import RiskMonitor, bounds, trajectory
-from riskcert.monitor.report import rounded_down, rounded_up
+from riskcert._printing import rounded_down, rounded_up
 
 COLUMNS = [
     *("n", "empirical_risk", "anytime", "bercu_touati_31", "bercu_touati_32"),

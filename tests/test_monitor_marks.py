@@ -13,6 +13,7 @@ from test_coverage import guess_errors, mixture_log_wealth
 from test_monitor import LargestSoFar
 
 from riskcert import RiskMonitor, losses, merge
+from riskcert.bounds import any_order
 from riskcert.judging import Account, Caveat, Kind
 from riskcert.monitor import UNKNOWN_LOSS
 from riskcert.monitor.views import Findings, Marks
@@ -308,6 +309,16 @@ class TestCorrections:
         monitor.correct_many([0.0] * 20, [2.0] * 20)
         assert monitor.excess(100) == pytest.approx(1.2)
         assert monitor.row()["recent"] > 0.7
+
+    def test_a_rise_that_may_be_outside_a_window_in_time_never_narrows_it(self):
+        raw = np.r_[np.zeros(1000), np.tile([0.3, 0.7], 20)]
+        monitor = fed(raw, window=timedelta(days=1), times=DAY * (np.arange(1040) >= 1000))
+        before = monitor.row()
+        monitor.correct_many([0.0] * 20, [0.05] * 20)
+        squares = raw @ raw + 2
+        expected = any_order.upper(40, raw.sum() + 1, squares, 0.05 / (3 * 4))
+        assert before["recent_rows"] == 40
+        assert before["recent"] < monitor.row()["recent"] == pytest.approx(expected)
 
     def test_it_reaches_the_rows_before_an_open_pass(self):
         monitor = fed(np.zeros(1000))

@@ -177,10 +177,17 @@ class Clock(NamedTuple):
         table[Hop._fields.index("weight") :] /= 2
         return self._with(table)
 
-    def corrected(self, positions: Floats, changes: Floats) -> "Clock":
-        """After the rows at ``positions`` have added ``changes`` to the total and the squares."""
+    def corrected(self, earliest: Floats, positions: Floats, changes: Floats) -> "Clock":
+        """After rows taken to be at ``positions`` have added to the total and to the squares.
+
+        A row that rose may be as far back as ``earliest``. Where it may thus be outside a window,
+        it adds twice its rise to the squares, which can only widen the bound.
+        """
         table = self._table()
-        table[-2:] += sums_before(table[Hop._fields.index("n")], positions, changes)
+        starts = table[Hop._fields.index("n")]
+        more = 2 * changes[:1] - changes[1:]
+        table[-2:] += sums_before(starts, positions, changes)
+        table[-1:] -= sums_before(starts, earliest, more) - sums_before(starts, positions, more)
         return self._with(table)
 
     def _table(self) -> Floats:

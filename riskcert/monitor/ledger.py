@@ -401,7 +401,8 @@ class Ledger:
     def correct(self, correction: Correction, is_whole: bool) -> None:
         """Replace some earlier losses. Unless it ``is_whole``, this ledger has only some rows."""
         steps = correction.steps
-        earliest, latest = np.array([0.0]), np.array([self.n - 1.0])
+        earliest = np.zeros(correction.upper.shape[1])
+        latest = earliest + self.n - 1
         if steps is not None and is_whole:
             earliest = latest = steps
         elif steps is not None:
@@ -410,7 +411,7 @@ class Ledger:
         positions = np.where(correction.upper[0] > 0, latest, earliest)
         self.block.correct(correction, positions)
         if self._hop:
-            self._set_clock(self.block.clock.corrected(positions, correction.upper[:2]))
+            self._set_clock(self.block.clock.corrected(earliest, positions, correction.upper[:2]))
 
     def set_level(self, name: str, value: float, ahead: int = 0) -> None:
         """Give a level this value from the coming row on, or from ``ahead`` rows after it."""

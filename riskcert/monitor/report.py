@@ -7,9 +7,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
-from riskcert._printing import Printable as Printable
-from riskcert._printing import holds
-from riskcert._printing import rounded_down as rounded_down
+from riskcert._printing import Printable, holds
 from riskcert._printing import rounded_up as rounded_up
 from riskcert.bounds.base import Bound
 from riskcert.storage import opened, seal
