@@ -18,7 +18,7 @@ from riskcert.scorecard.forms import ONE_ROW, Given, OneRow, aligned
 from riskcert.scorecard.history import History
 from riskcert.scorecard.layout import Layout
 from riskcert.scorecard.names import Names
-from riskcert.scorecard.reader import Reader
+from riskcert.scorecard.reader import Reader, is_date
 from riskcert.scorecard.rows import UNKNOWN, Rows
 from riskcert.scorecard.settings import Settings
 from riskcert.scorecard.tally import Tally
@@ -287,7 +287,8 @@ class Scorecard(View):
         row = tally.known_row(y_true, y_pred, segment)
         if time is None:
             return None if tally.window is not None and tally.window.is_timed else row
-        return row and row._replace(time=float(seconds(time)))
+        time = seconds(time)
+        return row._replace(time=time) if row and type(time) is float and is_date(time) else None
 
     def _few_rows(self, given: Given) -> list[Rows] | None:
         """Short lists as single rows, if that can refuse none of them after adding another."""
@@ -384,7 +385,7 @@ class Scorecard(View):
             Check it as for `update_unknown`, without its label.
         """
         # Without the lock, which in a wrapper would empty its buffer. Names are never edited.
-        self._is_checked = self._is_shared
+        self._is_checked |= self._is_shared
         tally = self._tally
         if (
             tally.is_routine
@@ -421,7 +422,7 @@ class Scorecard(View):
         y_true, y_pred, score, segment, probability, guess, time, unknown
             As for `update_many`.
         """
-        self._is_checked = self._is_shared
+        self._is_checked |= self._is_shared
         given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
         batch, given = aligned(given, self.settings)
         if batch.size:

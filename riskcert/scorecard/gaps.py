@@ -15,7 +15,7 @@ from riskcert.scorecard.sums import Block, Table, Term
 
 STATES = Block("states", (0,) * 5, counts=5)
 """The rows that are labelled, unlabelled and unknown; then the first two if the model failed."""
-COINS = Block("coins", (0, 0, 0))
+COINS = Block("coins", (0, 0, 0), by_segment=False)
 """Under few labels: the labels drawn less those expected, its variance, and the rows guessed."""
 
 _POWERS = 1, 1, 2, 3, 4  # of a set of rows: their number, and the sums of their weights' powers
@@ -81,9 +81,11 @@ class Gaps(Source):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._floors = [
-            _Floor._make(
-                Block(f"gaps/{rung}/{name}", _POWERS, name == "by_prediction", int(name != "cut"))
-                for name in _Floor._fields
+            _Floor(
+                Block(f"gaps/{rung}/answered", _POWERS, counts=1),
+                Block(f"gaps/{rung}/by_prediction", _POWERS, by_class=True, counts=1),
+                Block(f"gaps/{rung}/blank", _POWERS, counts=1),
+                Block(f"gaps/{rung}/cut", _POWERS, by_segment=False),
             )
             for rung in range(len(settings.floors))
         ]

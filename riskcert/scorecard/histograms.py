@@ -15,7 +15,7 @@ from riskcert.scorecard.rows import ALL, UNKNOWN, Rows, overall_and_by_segment
 
 EXACT = 56
 """More significant bits than a float has."""
-_MOST_VALUES = 4096  # of one class; ROC AUC is then within about 1/4096 of the exact one
+_MOST_VALUES = 4096  # of one class; ROC AUC is then within about 0.001 of the exact one
 _TINY, _HUGE = 2.0**-64, 2.0**64
 _SIGNS = 1.0, -1.0, 1.0, -1.0  # of the four histograms of `Scores`
 _WAITING = 512  # single rows that are sorted in together

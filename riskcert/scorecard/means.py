@@ -119,7 +119,7 @@ class Errors(_OfSelection):
 
     def __init__(self, settings: Settings, selection: Selection, rung: int) -> None:
         super().__init__(settings, selection, rung)
-        self._overall = self._block("overall")
+        self._overall = self._block("overall")._replace(by_segment=False)
         self._by_segment = self._block("by segment")
         self._slack = self._block("slack", (1, 2, 4))
         """The most that corrections can have moved ΣZ, and have added to V₂ and V₄."""
@@ -303,24 +303,23 @@ class Mean(Statistic):
 
 
 class Excess(Source):
-    """What a loss's cap cut off: the rows that were capped, and their weighted excess."""
+    """What a loss's cap cut off: the rows capped, their weighted excess, and the infinite ones."""
 
     def __init__(self, name: str, cap: float, column: int) -> None:
         self._cap = cap
         self._column = column
-        self.blocks = [Block(f"{name}/excess", (1, 1))]
+        self.blocks = [Block(f"{name}/excess", (1, 1, 0), counts=1)]
 
     def terms(self, state: State, rows: Rows) -> Iterator[Term]:
         raw = rows.values[self._column]
         if found := picked(raw > self._cap, rows.position, rows.segment, raw, rows.probability):
             position, segment, raw, chance = found
             cell = state.table.cell(self.blocks[0], 0, segment)
-            excess = where(raw > _VAST, math.inf, raw - self._cap)
-            yield Term(position, cell, (1.0, excess / chance))
+            excess = where(raw > _VAST, 0.0, raw - self._cap)
+            yield Term(position, cell, (1.0, excess / chance, raw > _VAST))
 
     def read(self, state: State, segment: int) -> tuple[float, float]:
-        count, total = state.table.read(self.blocks[0], 0, segment).tolist()
+        count, total, infinite = state.table.read(self.blocks[0], 0, segment).tolist()
         if count <= 0:
             return 0, 0.0
-        # Correcting an infinite loss leaves no number, and others may still be infinite.
-        return count, math.inf if math.isnan(total) else total
+        return count, math.inf if infinite else total

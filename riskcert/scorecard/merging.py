@@ -166,7 +166,8 @@ def _add(whole: Tally, part: Tally) -> Callable[[Increment], Increment]:
     for start, block, label, segment in part.state.table.blocks():
         size = len(block.powers)
         label = labels.get(label, label) if block.by_class else label
-        cells[start : start + size] = table.cell(block, label, segments[segment]) + np.arange(size)
+        segment = segments[segment] if block.by_segment else 0
+        cells[start : start + size] = table.cell(block, label, segment) + np.arange(size)
     table.add(Increment(cells, part.state.table.values[: len(cells)]))
 
     scores = whole.state.scores.sorted()

@@ -45,8 +45,8 @@ _POWERS = _STAKES ** np.arange(_LARGEST + 1)[:, None]
 
 # Each holds the pairs; the blocks' AUCs times their pairs; and the log wealth at each stake, of the
 # bets on right pairs and then of those on wrong ones.
-_OVERALL = Block("pairs/overall", (0,) * (2 + 2 * len(RATES)), counts=2)
-_BY_SEGMENT = _OVERALL._replace(name="pairs/by segment")
+_OVERALL = Block("pairs/overall", (0,) * (2 + 2 * len(RATES)), counts=2, by_segment=False)
+_BY_SEGMENT = _OVERALL._replace(name="pairs/by segment", by_segment=True)
 
 Pairing = tuple[Floats, Floats]
 """The scores of a block's positives, and of its negatives."""

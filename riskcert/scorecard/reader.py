@@ -32,6 +32,11 @@ _NO_SCORES = Scores(None, math.nan)
 _LABELS_KEPT = 16  # for accuracy alone any number of labels may come, such as free text
 
 
+def is_date(time: Numeric) -> Numeric:
+    """Whether POSIX seconds can be shown as a date."""
+    return (time > -6.21e10) & (time < 2.533e11)
+
+
 class Reader:
     """Reads one row or one batch.
 
@@ -86,16 +91,21 @@ class Reader:
             self.names = self._known
         segment = self._segments(given.segment)
         guess = self._guess(given.guess)
-        time = self.time(given.time, needs_time)
+        time = self._time(given.time, needs_time)
         columns = form.position, scores.positive, probability, guess, time
         return Rows(segment, truth, predicted, *columns, values)
 
-    def time(self, column: Any, is_needed: bool = True) -> Numeric:
-        if column is not None:
-            return seconds(column)
-        if is_needed and isinstance(self._settings.window, timedelta):
-            raise ValueError("This card's window is a time, so each row needs time=.")
-        return math.nan
+    def _time(self, column: Any, is_needed: bool) -> Numeric:
+        if column is None:
+            if is_needed and isinstance(self._settings.window, timedelta):
+                raise ValueError("This card's window is a time, so each row needs time=.")
+            return math.nan
+        time = seconds(column)
+        if np.ndim(time) > np.ndim(self._form.position):
+            raise ValueError(f"One row has one time; got {column!r}.")
+        if not np.all(is_date(time)):
+            raise ValueError("A row's time must lie in the years 2 to 9998.")
+        return time if isinstance(time, np.ndarray) else float(time)
 
     def _own_names(self) -> Names:
         if self.names is self._known:

@@ -40,8 +40,9 @@ class Bucket:
         self._room = _LOOSE_AMOUNTS + self._loose
 
     def add(self, part: Increment) -> None:
-        self._parts.append(part)
-        self._loose += len(part.cells)
+        if size := len(part.cells):
+            self._parts.append(part)
+            self._loose += size
         if self._loose > self._room:
             self.total()
 

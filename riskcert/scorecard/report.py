@@ -9,7 +9,7 @@ from riskcert._printing import Printable, rounded_down, rounded_up
 from riskcert.bounds.frozen import IID_ROWS
 from riskcert.judging import Account, Kind
 from riskcert.metrics import Quantile
-from riskcert.scorecard import gaps, gate
+from riskcert.scorecard import conditions, gaps, gate
 from riskcert.scorecard.alarms import Alarm
 from riskcert.scorecard.lines import Line
 from riskcert.scorecard.names import OTHER
@@ -194,6 +194,10 @@ def caveats(tally: Tally, twins: Mapping[str, Tally], account: Account) -> Itera
         if settings.segments and not settings.held_out:
             which = "that are not listed in segments="
         yield f"Segments {which} are pooled as {OTHER}. Check that the segment is not an id."
+    for condition in tally.watch.conditions if tally.watch else ():
+        named = {place.segment for place in conditions.places(layout, tally.names, condition)}
+        for segment in named - {None, *tally.names.segments}:
+            yield f"The alarm on {condition.text} is idle: no segment is called {segment}."
     if cut := layout.gaps.cut(table):
         yield f"Merged parts that ended at a pending row, counted as unknown: {cut:,.0f}."
     if settings.needs_positive and tally.n and settings.positive_label not in tally.names.classes:
@@ -208,12 +212,14 @@ def meanings(tally: Tally, lines: Sequence[Line]) -> Iterator[str]:
 
 def assumptions(tally: Tally) -> Iterator[str]:
     settings = tally.settings
-    when = "for this one set of rows" if settings.held_out else "at any step, so you may watch them"
+    when = "at any step, so you may watch them"
+    if settings.held_out:
+        when = "for this one set of rows"
+    elif settings.any_order:
+        when = "for these rows as a whole, in any order"
     yield (
         f"The chance that any interval on the card is wrong is at most {settings.delta:g}, {when}."
     )
-    if tally.state.deals_pairs and tally.layout.ranking is not None:
-        yield "ROC AUC is the exception: as its rows may be in any order, it holds for one reading."
     if settings.grouped:
         yield (
             "The intervals are about this one model, on new groups. They assume that the groups "

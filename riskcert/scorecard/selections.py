@@ -114,7 +114,7 @@ class Valued(Selection):
     def choose(self, rows: Rows, label: int) -> tuple[Numeric, Numeric]:
         raw = rows.values[self.column]
         low, high = self._range
-        value = at_most((raw - low) / (high - low), 1.0)
+        value = (at_most(raw, high) - low) / (high - low)
         return raw == raw if self.chosen_by_label else True, value
 
     def guess(self, rows: Rows, label: int) -> tuple[Numeric, Numeric]:

@@ -29,12 +29,13 @@ class Block(NamedTuple):
     by_class: bool = False
     counts: int = 0
     """How many of its first cells count rows."""
+    by_segment: bool = True
+    """If not, it is kept under the code 0 and is of all rows."""
 
     def is_sound(self, values: Floats, rows: int) -> bool:
-        """For saved sums. Only what a cap cut off may be infinite."""
+        """For saved sums."""
         counts = values[: self.counts]
-        is_finite = np.isfinite(values).all() or self.name.endswith("/excess")
-        return bool(is_finite and (counts >= 0).all() and (counts <= rows).all())
+        return bool(np.isfinite(values).all() and (counts >= 0).all() and (counts <= rows).all())
 
 
 class Term(NamedTuple):

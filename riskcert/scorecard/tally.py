@@ -129,8 +129,7 @@ class Tally:
         if self.settings.weighted:
             state.least_probability = min(state.least_probability, float(np.min(rows.probability)))
         times = rows.spread(rows.time)
-        with np.errstate(over="ignore"):
-            terms = list(self._terms(rows))
+        terms = list(self._terms(rows))
         if self.latest is None:
             state.table.add(total(terms, rows.size, state.table.width))
         else:
@@ -161,7 +160,6 @@ class Tally:
     def _anchor(self, window: Window) -> int:
         return int(window.hops(max(self.n - 1, 0), self.time if self.times else 0.0))
 
-    @np.errstate(over="ignore", invalid="ignore")
     def correct(self, old: Rows, new: Rows, positions: Any, names: Names) -> None:
         """Replace the labels of a batch of rows, at ``positions`` or None. Alarms keep the old."""
         state, latest, window = self.state, self.latest, self.window
@@ -172,8 +170,13 @@ class Tally:
             )
             positions = np.asarray(positions, np.intp)
         terms = [t for source in self.layout.sources for t in source.corrections(state, old, new)]
+        change = total(terms, new.size, state.table.width)
+        # With every weight 1, no sum that a correction touches can be negative.
+        is_plain = not (self.settings.weighted or state.halvings)
+        if is_plain and (state.table.values[change.cells] + change.amounts < -1e-6).any():
+            raise ValueError("The card has no such rows with the old labels, so none is corrected.")
         self.learn(names)
-        state.table.add(total(terms, new.size, state.table.width))
+        state.table.add(change)
         state.corrections += new.size
         if latest is not None and positions is not None:
             self._file(terms, latest.find(positions) % (len(latest.own) + 1), latest.own)

@@ -196,7 +196,9 @@ class _Sums:
         if slot.kind == "gaps":
             self._add_gaps(part, label, segment, np.array(fields, float), by_class)
         elif slot.kind == "excess":
-            self._put(f"{slot.name}/excess", 0, segment, fields)
+            count, excess = map(float, fields)
+            finite = excess if excess < math.inf else 0.0
+            self._put(f"{slot.name}/excess", 0, segment, [count, finite, finite != excess])
         elif slot.kind == "pairs":
             rows, pairs, right, wealth, *waiting = fields
             self._put("rows ranked", 0, segment, [rows])
@@ -279,10 +281,11 @@ def _split(cells: Blocks, rest: int) -> Blocks:
     """What the overall sums have beyond the segments' goes to the segment ``rest``."""
     blocks = {key: values for key, values in cells.items() if key[2] != _ALL}
     beyond = {key[:2]: values for key, values in cells.items() if key[2] == _ALL}
-    with np.errstate(invalid="ignore"):  # a cap may have cut off an infinite loss
-        for (name, label, _), values in blocks.items():
-            beyond[name, label] = beyond[name, label] - values
+    for (name, label, _), values in blocks.items():
+        beyond[name, label] = beyond[name, label] - values
     for (name, label), values in beyond.items():
+        if name.endswith("/excess"):  # an infinite one hides the rest
+            values = np.maximum(values, 0.0)
         if abs(values[0]) > 1e-9 or (abs(values) > 1e-6).any():
             blocks[name, label, rest] = blocks.get((name, label, rest), 0.0) + values
     return blocks
