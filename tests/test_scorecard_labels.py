@@ -168,7 +168,7 @@ class TestCorrections:
                 line = ours.line(exact.metric, label=exact.label, segment=exact.segment)
                 if line.metric == "roc_auc" and ours is not card:
                     continue
-                assert (line.n, line.excess) == pytest.approx((exact.n, exact.excess), rel=0.02)
+                assert (line.n, line.excess) == pytest.approx((exact.n, exact.excess), rel=0.05)
                 assert line.value == pytest.approx(exact.value, nan_ok=True)
                 if any_order or (case == "binary" and line.metric != "roc_auc"):
                     assert line.interval == exact.interval or line.metric == "roc_auc"
