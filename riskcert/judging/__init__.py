@@ -1,6 +1,6 @@
 """One account of the rows, and one judge of whatever is required of them."""
 
-from riskcert.judging.account import Account, LeftOut
+from riskcert.judging.account import Account, Accounted, LeftOut
 from riskcert.judging.caveats import Caveat, Kind
 from riskcert.judging.judge import (
     MET,
@@ -19,6 +19,7 @@ __all__ = [
     "REFUTED",
     "UNDECIDED",
     "Account",
+    "Accounted",
     "Caveat",
     "Decision",
     "Evidence",

@@ -130,3 +130,30 @@ class Account:
         figures = account.pending, account.overturned_weight, *account.counts.values()
         require(min(figures) >= 0, "a count is negative")
         return account
+
+
+class Accounted:
+    """Something that keeps an account. Reading it enters the lock, which a wrapper may share."""
+
+    lock: Any
+    _account: Account
+
+    def share(self, lock: Any, account: Account) -> None:
+        """From now on use this lock and this account, as all that are fed the same rows do."""
+        self.lock = lock
+        self._account = account
+
+    @property
+    def account(self) -> Account:
+        """The rows that are not scored, and the caveats."""
+        with self.lock:
+            return self._account
+
+    @property
+    def pending(self) -> int:
+        """Served predictions that are not covered yet."""
+        return self.account.pending
+
+    @pending.setter
+    def pending(self, rows: int) -> None:
+        self.account.pending = rows

@@ -21,7 +21,7 @@ from riskcert._time import seconds
 from riskcert.bounds.base import Bound, State
 from riskcert.bounds.planes import planes
 from riskcert.bounds.weighted import contradiction
-from riskcert.judging import Account, Caveat, Kind
+from riskcert.judging import Account, Accounted, Caveat, Kind
 from riskcert.monitor import entries
 from riskcert.monitor.alarm import AlarmRule
 from riskcert.monitor.calibration import Calibration
@@ -49,7 +49,9 @@ _NEW_ROW_SHARE = 0.01  # of δ, which the first alarm leaves unspent; see docs/p
 _FEW_ROWS = 12  # up to this many, a loop over a list beats NumPy's fixed cost
 
 
-class MonitorCore(Logged):
+class MonitorCore(Logged, Accounted):
+    """What `RiskMonitor` is built on. It is made with `build`, and has no constructor."""
+
     def build(
         self,
         columns: Columns,
@@ -94,8 +96,7 @@ class MonitorCore(Logged):
 
     def share(self, lock: Any, account: Account) -> None:
         """From now on use this lock and this account, which a wrapper's scorecard has too."""
-        self.lock = lock
-        self._account = account
+        super().share(lock, account)
         self._is_shared = True
         self._is_bare = False
 
@@ -499,21 +500,6 @@ class MonitorCore(Logged):
     def bounds(self) -> dict[str, Bound]:
         """The certificates, by column."""
         return dict(self.columns.bounds)
-
-    @property
-    def account(self) -> Account:
-        """The rows that are not scored, and the caveats."""
-        with self.lock:
-            return self._account
-
-    @property
-    def pending(self) -> int:
-        """Served predictions that the certificate does not cover."""
-        return self.account.pending
-
-    @pending.setter
-    def pending(self, rows: int) -> None:
-        self.account.pending = rows
 
     @property
     def counts(self) -> dict[str, int]:

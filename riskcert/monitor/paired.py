@@ -17,7 +17,7 @@ import numpy as np
 from riskcert._numeric import Numeric, at_most, check_delta, where
 from riskcert._printing import Printable, rounded_down, rounded_up
 from riskcert.bounds.base import FRESH_ROWS
-from riskcert.judging import UNDECIDED, Account, Evidence, Requirement, mean_allowing
+from riskcert.judging import UNDECIDED, Account, Accounted, Evidence, Requirement, mean_allowing
 from riskcert.judging.winner import Winner, best_of, winner
 from riskcert.monitor import gate, notes, pairs
 from riskcert.monitor.columns import Columns, Table
@@ -119,7 +119,7 @@ def _sum(values: Numeric) -> float:
     return float(values.sum() if isinstance(values, np.ndarray) else values)
 
 
-class PairedMonitor(Logged):
+class PairedMonitor(Logged, Accounted):
     """Takes each row's loss under every model. One ``delta`` covers all pairs and all steps.
 
     Parameters
@@ -194,7 +194,7 @@ class PairedMonitor(Logged):
 
     def share(self, lock: Any, account: Account) -> None:
         """From now on use this lock and this account, which a comparison's scorecard has too."""
-        self.lock = lock
+        super().share(lock, account)
         for monitor in self._monitors.values():
             monitor.share(lock, account)
 
@@ -331,19 +331,6 @@ class PairedMonitor(Logged):
     def n(self) -> int:
         """The number of rows scored."""
         return self._any.n
-
-    @property
-    def account(self) -> Account:
-        return self._any.account
-
-    @property
-    def pending(self) -> int:
-        """Served rows that the intervals do not cover."""
-        return self.account.pending
-
-    @pending.setter
-    def pending(self, rows: int) -> None:
-        self.account.pending = rows
 
     @property
     def counts(self) -> dict[str, int]:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
-from riskcert.judging import Account
+from riskcert.judging import Account, Accounted
 from riskcert.judging.winner import Winner, best_of
 from riskcert.monitor.pairs import check_names, check_pair, counts_of, warnings_of
 from riskcert.monitor.views import Marks
@@ -18,7 +18,7 @@ from riskcert.scorecard.rows import ALL
 from riskcert.storage import opened, seal
 
 
-class PairedScorecard:
+class PairedScorecard(Accounted):
     """Labels and several models' predictions in; intervals on the differences in their rates out.
 
     One δ covers every pair, metric and segment, at every step, so you may watch it and stop on it.
@@ -90,11 +90,6 @@ class PairedScorecard:
         card = cls.__new__(cls)
         card._start(state, account, notes)
         return card
-
-    def share(self, lock: Any, account: Account) -> None:
-        """From now on use this lock and this account, which a comparison's monitor has too."""
-        self.lock = lock
-        self._account = account
 
     def update(self, y_true: Any, y_pred: Any, *, segment: Hashable | None = None) -> None:
         """Add one row. ``y_pred`` is a dict from each model's name to its prediction."""
@@ -191,20 +186,6 @@ class PairedScorecard:
         with self.lock:
             segments = list(self.state.reader.segments)
         return [] if segments == [MISSING] else segments
-
-    @property
-    def account(self) -> Account:
-        with self.lock:
-            return self._account
-
-    @property
-    def pending(self) -> int:
-        """Served rows that the card does not cover yet. Whoever feeds the card sets it."""
-        return self.account.pending
-
-    @pending.setter
-    def pending(self, rows: int) -> None:
-        self.account.pending = rows
 
     @property
     def counts(self) -> dict[str, int]:
