@@ -4,6 +4,7 @@ import csv
 import json
 import logging
 import pickle
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -133,6 +134,74 @@ def test_plots_show_the_cards_intervals(sources, kind):
     assert ax.lines[0].get_xydata()[-1].tolist() == pytest.approx([1234, line.value])
     corners = ax.collections[0].get_paths()[-1].vertices
     assert sorted(set(corners[corners[:, 0] == 1234, 1])) == pytest.approx([line.lower, line.upper])
+
+
+def outage(**options):
+    """Recall in BR falls to 0 for the last 400 of 4,000 rows, of which 100 come each day."""
+    card = Scorecard(["recall"], window=timedelta(days=4), watch="recall >= 0.8", **options)
+    k = np.arange(4000)
+    days = np.datetime64("2026-01-01") + k // 100
+    with card:
+        flagged = (k % 2 == 0) | (k < 3600)
+        card.update_many(np.ones(4000), flagged, segment=["FR", "BR"] * 2000, time=days)
+    return card
+
+
+@pytest.mark.parametrize("kind", ["card", "frame", "csv", "jsonl"])
+def test_plots_show_windows_alarms_and_dates(kind, tmp_path):
+    logs = {name: tmp_path / f"card.{name}" for name in ("csv", "jsonl")}
+    card = outage(log=list(logs.values()))
+    source = (logs | {"card": card, "frame": pd.DataFrame(card.history())})[kind]
+    recent = card.recent["recall", "BR"]
+
+    whole, window, alarm = axes(source, segment="BR").lines
+    assert whole.get_xdata()[-1] == np.datetime64("2026-02-09")
+    assert (whole.get_ydata()[-1], window.get_ydata()[-1]) == pytest.approx((0.9, recent.value))
+    # A history has the alarm only from its next record on.
+    assert alarm.get_xdata()[0] == np.datetime64("2026-02-07" if kind == "frame" else "2026-02-06")
+
+    ax = axes(source, view="segments")
+    assert [tick.get_text() for tick in ax.get_yticklabels()][1:] == [
+        "BR (n=2,000, alarm)",
+        "FR (n=2,000)",
+    ]
+    bars = [line.get_xdata().tolist() for line in ax.lines]
+    assert pytest.approx([recent.lower, recent.upper]) in bars
+
+
+def test_an_alarm_is_logged_at_once_whatever_the_cadence():
+    lines = []
+    card = Scorecard(["recall"], watch="recall >= 0.8", log=lines.append, every=1000)
+    for _ in range(50):
+        card.update(1, 0)
+    assert [(line["step"], line["alarm"]) for line in lines] == [(card.alarms[0].row, 1)]
+
+
+def test_an_alarm_on_waiting_rows_reaches_logs_and_gauges():
+    lines = []
+    registry = prometheus_client.CollectorRegistry()
+    card = Scorecard(["recall"], watch="recall >= 0.8", log=[lines.append, registry])
+    card.update_many([1] * 10, [1] * 10, segment=["FR"] * 10)
+    card.look_ahead(None, [1] * 50, [0] * 50, segment=["BR"] * 50, unknown=False)
+    assert [(line["step"], line["alarm"]) for line in lines if not line["segment"]][-2:] == [
+        (10, 0),
+        (10, 1),
+    ]
+    assert scraped(registry, "scorecard_alarm", "segment")["BR"] == 1
+
+
+def test_a_tracker_gets_windows_and_alarms():
+    class Writer(dict):
+        __hash__ = object.__hash__
+
+        def add_scalar(self, name, value, step):
+            self[name] = value
+
+    latest = Writer()
+    card = outage(log=latest)
+    assert latest["scorecard/recall/segment_BR/alarm"] == 1
+    assert latest["scorecard/recall/segment_FR/alarm"] == 0
+    assert latest["scorecard/recall/recent_lower"] == card.recent["recall"].lower
 
 
 def test_each_metric_gets_a_panel_and_an_endless_interval_is_drawn():

@@ -17,9 +17,11 @@ import numpy as np
 import prometheus_client
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from river import dummy, stats
 from test_logs_trackers import eventually, free_port, serving
 
-from riskcert import LogWarning, PairedMonitor, RiskMonitor
+import riskcert
+from riskcert import LogWarning, PairedMonitor, RiskMonitor, Scorecard
 from riskcert.sinks import PrometheusSink
 
 RULES = str(files("riskcert") / "monitor/logs/alerts.yml")
@@ -123,22 +125,88 @@ HISTORIES = {
 
 @needs_prometheus
 def test_each_rule_fires_on_its_own_fault_only(tmp_path):
-    series = [
-        {"series": f'riskcert_{gauge}{{model="{model}"}}', "values": values}
+    series = {
+        f'riskcert_{gauge}{{model="{model}"}}': values
         for model, (history, _) in HISTORIES.items()
         for gauge, values in zip(("n", "pending", "alarm"), history, strict=True)
-    ]
-    expected = [
-        {"labels": f'{{alertname="{alert}",model="{model}"}}', "value": 1}
-        for model, (_, alerts) in HISTORIES.items()
-        for alert in alerts
-    ]
-    firing = 'sum by (alertname, model) (ALERTS{alertstate="firing"})'
-    check = {"expr": firing, "eval_time": "3h", "exp_samples": expected}
-    case = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [RULES], "tests": [case]}))
+    }
+    expected = [(alert, model) for model, (_, alerts) in HISTORIES.items() for alert in alerts]
     subprocess.run(["promtool", "check", "rules", RULES], check=True)
-    subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], check=True)
+    check_firing(tmp_path, series, "1m", "3h", expected)
+
+
+def check_firing(folder, series, interval, at, expected):
+    """That promtool finds just these alerts, each with its model, firing at this time."""
+    samples = [{"labels": f'{{alertname="{a}",model="{m}"}}', "value": 1} for a, m in expected]
+    firing = 'max by (alertname, model) (ALERTS{alertstate="firing"})'
+    case = {
+        "interval": interval,
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "promql_expr_test": [{"expr": firing, "eval_time": at, "exp_samples": samples}],
+    }
+    (folder / "test.yml").write_text(json.dumps({"rule_files": [RULES], "tests": [case]}))
+    subprocess.run(["promtool", "test", "rules", folder / "test.yml"], check=True)
+
+
+def scrape_into(series, registry, tick):
+    """Add one scrape to promtool's input, in which "_" is a missing value."""
+    for line in prometheus_client.generate_latest(registry).decode().splitlines():
+        if not line.startswith("#"):
+            name, value = line.rsplit(" ", 1)
+            series[name] = series.get(name, "_ " * tick) + f"{value} "
+
+
+@needs_prometheus
+def test_hours_with_no_label_fire_a_rule_though_max_delay_moves_n(registry, tmp_path):
+    def wrapped(name, model=None, **options):
+        sink = PrometheusSink(registry, model=name)
+        model = model or dummy.PriorClassifier()
+        return riskcert.certify(model, delayed=True, max_delay=10, log=sink, **options)
+
+    models = {
+        "unknown": wrapped("unknown"),
+        "defaulted": wrapped("defaulted", default_label=False),
+        "budget": wrapped("budget", label_budget=0.5, seed=0),
+        "metrics only": wrapped(
+            "metrics only", dummy.StatisticRegressor(stats.Mean()), metrics="p50"
+        ),
+        "healthy": wrapped("healthy"),
+    }
+    series = {}
+    for tick in range(132):  # six hours with labels and five without, five minutes apart
+        for name, model in models.items():
+            for row in range(5 * tick, 5 * tick + 5):
+                model.predict_one({"x": row}, row_id=row)
+                if (tick < 72 or name == "healthy") and (
+                    name != "budget" or model.wants_label(row)
+                ):
+                    model.learn_one({"x": row}, row % 3 == 0, row_id=row)
+        scrape_into(series, registry, tick)
+    check_firing(tmp_path, series, "5m", "350m", [])
+    expected = [("RiskcertNoLabels", name) for name in models if name != "healthy"]
+    check_firing(tmp_path, series, "5m", "650m", expected)
+
+
+@needs_prometheus
+def test_a_scorecards_alarm_and_window_fire_rules(registry, tmp_path):
+    cards = {
+        name: Scorecard(
+            ["recall"], window=400, watch="recall >= 0.8", log=PrometheusSink(registry, model=name)
+        )
+        for name in ("sound", "broken")
+    }
+    series = {}
+    for tick in range(30):
+        for name, card in cards.items():
+            is_down = name == "broken" and tick >= 24
+            card.update_many([1] * 100, [1, not is_down] * 50, segment=["FR", "BR"] * 50)
+        scrape_into(series, registry, tick)
+    alarms = scraped(registry, "scorecard_alarm", "model", "segment")
+    assert [alarms["broken", "BR"], alarms["broken", "FR"], alarms["sound", "BR"]] == [1, 0, 0]
+    uppers = scraped(registry, "scorecard_recent_upper", "model", "segment")
+    assert uppers["broken", "BR"] == cards["broken"].recent["recall", "BR"].upper
+    expected = [("RiskcertScorecardAlarm", "broken"), ("RiskcertMetricMoved", "broken")]
+    check_firing(tmp_path, series, "5m", "145m", expected)
 
 
 @needs_prometheus

@@ -16,52 +16,62 @@ from riskcert.sinks.names import TEXT, as_text
 from riskcert.sinks.records import Table, pick
 from riskcert.tables import read_table
 
-_JSON_CHUNK = 50_000
+_JSON_CHUNK = 50_000  # records
+_CSV_BLOCK = 1 << 22  # bytes
+
+
+def _names(values: Any) -> Any:
+    # A data frame spells None as NaN.
+    return np.array(as_text(value if value == value else None for value in values), object)
+
+
+def _dates(values: Any) -> Any:
+    """In UTC. A history has them as dates already, and a log as text."""
+    dates = pa.array(values, from_pandas=True)
+    if pa.types.is_string(dates.type) or pa.types.is_large_string(dates.type):
+        dates = dates.cast(pa.timestamp("us", "UTC"))
+    return dates.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
 
 
 def as_table(columns: Mapping[str, Any]) -> Table:
-    """Numbers as numbers, and a scorecard's names as text or ``None``."""
-
-    def texts(values: Any) -> Any:
-        # A data frame spells None as NaN.
-        return np.array(as_text(v if v == v else None for v in values), object)
-
-    def numbers(values: Any) -> Any:
-        values = np.asarray(values)
-        return values if values.dtype.kind in "iuf" else values.astype(float)
-
+    """Numbers as numbers; and a scorecard's names as text or ``None``, and its times as dates."""
     is_scorecard = "metric" in columns
-    return {
-        name: texts(values) if is_scorecard and name in TEXT else numbers(values)
-        for name, values in columns.items()
-    }
+    table = {}
+    for name, values in columns.items():
+        if is_scorecard and name in TEXT:
+            table[name] = _names(values)
+        elif is_scorecard and name == "time":
+            table[name] = _dates(values)
+        else:
+            numbers = np.asarray(values)
+            table[name] = numbers if numbers.dtype.kind in "iuf" else numbers.astype(float)
+    return table
 
 
 def _csv_chunks(path: Any) -> Iterator[Table]:
     with io.TextIOWrapper(pa.input_stream(path), "utf-8", newline="") as text:
         names = next(csv.reader(text))
-    is_text = {name: "metric" in names and name in TEXT for name in names}
+    texts = (*TEXT, "time") if "metric" in names else ()
     batches = pyarrow.csv.open_csv(
         pa.input_stream(path),
-        pyarrow.csv.ReadOptions(block_size=1 << 22, use_threads=False),
+        pyarrow.csv.ReadOptions(block_size=_CSV_BLOCK, use_threads=False),
         # A log that is being written, or whose run crashed, may end in half a line.
         pyarrow.csv.ParseOptions(newlines_in_values=True, invalid_row_handler=lambda _: "skip"),
         pyarrow.csv.ConvertOptions(
-            column_types={name: pa.string() if is_text[name] else pa.float64() for name in names},
+            column_types={name: pa.string() if name in texts else pa.float64() for name in names},
             null_values=["", "null"],
             strings_can_be_null=True,
             quoted_strings_can_be_null=False,
         ),
     )
     for batch in batches:
-        yield as_table(
-            {
-                original_text(name): [cell and original_text(cell) for cell in column.to_pylist()]
-                if is_text[name]
-                else column.to_numpy(zero_copy_only=False)
-                for name, column in zip(names, batch.columns, strict=True)
-            }
-        )
+        columns = {}
+        for name, column in zip(names, batch.columns, strict=True):
+            if name in texts:
+                columns[name] = [cell and original_text(cell) for cell in column.to_pylist()]
+            else:
+                columns[original_text(name)] = column.to_numpy(zero_copy_only=False)
+        yield as_table(columns)
 
 
 def _json_chunks(path: Any) -> Iterator[Table]:
@@ -99,7 +109,8 @@ def _ends(steps: Any) -> Any:
 
 
 def _thinned_history(table: Table) -> Table:
-    kept = [ends := _ends(table["n"])]
+    ends = _ends(table["n"])
+    kept = [ends]
     if "alarm" in table:
         kept.append([np.argmax(table["alarm"] > 0)])
     # A short incident is a narrow peak in the bound on recent risk, and must not be stepped over.
@@ -112,24 +123,32 @@ def _thinned_history(table: Table) -> Table:
 def _thinned_scorecard(table: Table, segment: str | None) -> Table:
     """Every line at the last step, and this segment's lines at some steps before."""
     steps = table["step"]
-    is_drawn = np.isin(steps, steps[_ends(steps)]) & np.equal(table["segment"], np.array(segment))
-    return pick(table, is_drawn | (steps == steps[-1]))
+    is_chosen = np.equal(table["segment"], np.array(segment))
+    kept = steps[_ends(steps)]
+    if "alarm" in table:
+        kept = np.append(kept, steps[is_chosen & (table["alarm"] > 0)][:1])
+    return pick(table, (is_chosen & np.isin(steps, kept)) | (steps == steps[-1]))
+
+
+def _joined(first: Table, second: Table) -> Table:
+    """A log may gain columns when it is continued, which the other records lack."""
+
+    def column(part: Table, name: str) -> Any:
+        blank = np.datetime64("NaT", "us") if name == "time" else np.nan
+        return part.get(name, np.full(len(part["n"]), blank))
+
+    return {n: np.concatenate([column(first, n), column(second, n)]) for n in first | second}
 
 
 def thinned(chunks: Iterable[Table], segment: str | None = None) -> Table:
     """The records to draw, in memory that does not grow with the log."""
     table: Table = {}
-    for chunk in (chunk for chunk in chunks if len(chunk["n"])):
-        if table:
-            # A log may gain columns when it is continued.
-            chunk = {
-                name: np.concatenate(
-                    [part.get(name, np.full(len(part["n"]), np.nan)) for part in (table, chunk)]
-                )
-                for name in table | chunk
-            }
-        if "metric" in chunk:
-            table = _thinned_scorecard({"step": np.zeros(len(chunk["n"]))} | chunk, segment)
+    for chunk in chunks:
+        if not len(chunk["n"]):
+            continue
+        table = _joined(table, chunk) if table else chunk
+        if "metric" in table:
+            table = _thinned_scorecard({"step": np.zeros(len(table["n"]))} | table, segment)
         else:
-            table = _thinned_history(chunk)
+            table = _thinned_history(table)
     return table

@@ -14,6 +14,7 @@ from riskcert.plots.style import (
     colour,
     label_axes,
     literal,
+    mark_alarm,
     settled,
     span_the_run,
 )
@@ -100,8 +101,7 @@ def draw_risk(
     if not alarm_at and "alarm" in table and np.any(table["alarm"] > 0):
         alarm_at = int(n[np.argmax(table["alarm"] > 0)])
     if alarm_at:
-        label = f"alarm (row {alarm_at:,})"
-        ax.axvline(alarm_at, color=RED, linewidth=1, linestyle="-.", label=label, zorder=1)
+        mark_alarm(ax, alarm_at, f"alarm (row {alarm_at:,})")
 
     ax.set_ylim(floor, top)
     span_the_run(ax, n)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from riskcert.bounds.catalogue import BUILT_IN
@@ -87,6 +88,20 @@ def label_axes(ax: Axes, ylabel: str, xscale: str = "linear") -> None:
         ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     frame(ax)
+
+
+def label_dates(ax: Axes, ylabel: str) -> None:
+    """As `label_axes`, for a run that is drawn by date."""
+    ax.set(xlabel="date (UTC)", ylabel=textwrap.fill(ylabel, 50))
+    locator = AutoDateLocator(minticks=4, maxticks=9)  # type: ignore[no-untyped-call]
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    ax.margins(x=0.02)
+    frame(ax)
+
+
+def mark_alarm(ax: Axes, x: Any, label: str) -> None:
+    ax.axvline(x, color=RED, linewidth=1, linestyle="-.", label=label, zorder=1)
 
 
 def add_legend(ax: Axes) -> None:

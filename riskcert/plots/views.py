@@ -1,7 +1,9 @@
 """Choosing what to draw, and where."""
 
+import math
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -19,10 +21,12 @@ _SOURCES = "a monitor, a scorecard, a wrapped model, a history or the path of a 
 def _part_of(source: Any, view: View | None) -> Any:
     """A wrapper's monitor or scorecard, as the view asks; anything else as it is."""
     names = ["monitor", "monitor_", "scorecard", "scorecard_"]
-    parts = (
-        getattr(source, name, None) for name in names[:: -1 if view in _SCORECARD_VIEWS else 1]
-    )
-    return next((part for part in parts if part is not None), source)
+    if view in _SCORECARD_VIEWS:
+        names.reverse()
+    for name in names:
+        if getattr(source, name, None) is not None:
+            return getattr(source, name)
+    return source
 
 
 def _records(source: Any, segment: str | None) -> Table:
@@ -39,37 +43,52 @@ def _panels(count: int, width: float, height: float) -> list[Axes]:
     from matplotlib import pyplot
 
     columns = min(count, 3 if count > 4 or count == 3 else 2)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure = pyplot.figure(figsize=(width * columns, height * rows), layout="constrained")
     return [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
 
 
 def _only(table: Table, column: str, wanted: str | None) -> Table:
-    if not (is_wanted := np.equal(table[column], np.array(wanted, object))).any():
+    is_wanted = np.equal(table[column], np.array(wanted, object))
+    if not is_wanted.any():
         known = [repr(name) for name in dict.fromkeys(table[column]) if name is not None]
         listed = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
         raise ValueError(f"This scorecard has no {column} {wanted!r}; it has {listed or 'none'}.")
     return pick(table, is_wanted)
 
 
+def _last_step(table: Table) -> Table:
+    """Each line once: a log repeats a step if an alarm fires while labels are awaited."""
+    table = pick(table, table["step"] == table["step"][-1])
+    places = zip(table["metric"], table["class"], table["segment"], strict=True)
+    latest = {place: at for at, place in enumerate(places)}
+    return pick(table, list(latest.values()))
+
+
 def _plot_scorecard(
-    table: Table, ax: Axes | None, is_forest: bool, metric: str | None, segment: str | None
+    table: Table,
+    source: Any,
+    ax: Axes | None,
+    is_forest: bool,
+    metric: str | None,
+    segment: str | None,
 ) -> Axes:
     table = table if metric is None else _only(table, "metric", metric)
     if is_forest:
-        table = pick(table, table["step"] == table["step"][-1])
+        table = _last_step(table)
     elif not table["step"][-1]:
         raise ValueError('A table has no steps. Plot history(), or pass view="segments".')
     else:
         table = _only(table, "segment", segment)
-    draw = scorecard.draw_forest if is_forest else scorecard.draw_over_time
+    over_time = partial(scorecard.draw_over_time, alarms=getattr(source, "alarms", ()))
+    draw = scorecard.draw_forest if is_forest else over_time
     if ax is not None:
         draw(ax, table)
         return ax
     # Metrics have their own units, so each gets a panel.
     parts = [_only(table, "metric", name) for name in dict.fromkeys(table["metric"])]
     lines = min(max(len(part["n"]) for part in parts), scorecard.MOST_LINES)
-    axes = _panels(len(parts), 5.5, 1.3 + 0.2 * lines if is_forest else 3.4)
+    axes = _panels(len(parts), 5.5, 1.3 + 0.24 * lines if is_forest else 3.6)
     for panel, part in zip(axes, parts, strict=True):
         draw(panel, part)
     return axes[0]
@@ -114,8 +133,8 @@ def plot(
     view
         ``"risk"``, a monitor's default, shows the bounds and the mean loss of each stretch of rows.
         ``"margin"`` shows each bound minus the empirical risk, on logarithmic axes.
-        ``"scorecard"``, a scorecard's default, shows its intervals over time. ``"segments"`` shows
-        each segment's interval at the last step.
+        ``"scorecard"``, a scorecard's default, shows its intervals over time, by date if it has
+        dates. ``"segments"`` shows each segment's at the last step. Both show windows and alarms.
     metric
         For a scorecard, the one metric to draw.
     segment
@@ -155,7 +174,7 @@ def plot(
     if "metric" in table:
         if view not in (None, *_SCORECARD_VIEWS):
             raise ValueError(f'A scorecard has the views "scorecard" and "segments"; got {view!r}.')
-        return _plot_scorecard(table, ax, view == "segments", metric, segment)
+        return _plot_scorecard(table, source, ax, view == "segments", metric, segment)
     if view in _SCORECARD_VIEWS or metric is not None or segment is not None:
         raise ValueError(
             "There is no scorecard here. A model has one if it is certified with metrics=, and "

@@ -331,6 +331,8 @@ class Scorecard(View):
     def _add_row(self, row: Rows) -> None:
         if self._tally.add_row(row) >= self._due:
             self._catch_up()
+        elif self._tally.watch is not None:
+            self._write_due()
 
     def _add_batch(self, rows: Rows) -> None:
         """In pieces that end wherever the history or a log wants a record."""
@@ -352,7 +354,7 @@ class Scorecard(View):
         step = self._tally.n
         if record and self._history is not None and step >= self._record_due():
             self._history.add(self._tallies, self.account.pending)
-        if step >= self._log_due:
+        if step >= self._log_due or self._tally.watch is not None:
             self._write_due()
         self._due = min(self._record_due(), self._log_due)
 
@@ -504,6 +506,7 @@ class Scorecard(View):
             watch.add(rows, reader.names, ahead.rows, ahead.labelled)
             for alarm in watch.fired.values():
                 tally.watch.note(alarm)
+            self._write_due()
             labelled = ahead.labelled + np.count_nonzero(rows.spread(rows.truth != UNKNOWN))
             return _Ahead(watch, reader.names, ahead.rows + rows.size, int(labelled))
 

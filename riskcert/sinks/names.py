@@ -14,9 +14,11 @@ COUNTS = (
     *("new_rows", "pending", "capped", "no_prediction", "unknown"),
     *("unscored", "rejected", "unmatched", "labelled", "defaulted", "overturned"),
 )
-TEXT = ("metric", "class", "segment", "covers")
-"""The columns of a scorecard that are not numbers."""
+PLACE = ("metric", "class", "segment")
+TEXT = (*PLACE, "covers")
+"""The columns of a scorecard that hold names and words."""
 _FIGURES = ("value", "lower", "upper", "n")
+_WINDOW_AND_ALARM = (*(f"recent_{name}" for name in _FIGURES), "alarm")
 _ORACLE = ("second_moment", "martingale", "_variation")
 _LONGEST_NAME = 150  # MLflow takes 250 characters, prefix included
 _LONGEST_PART = 40  # MLflow takes 250 characters, prefix included
@@ -49,10 +51,11 @@ def as_text(names: Iterable[Any]) -> list[str | None]:
 
 def lines_of(table: Mapping[str, Any]) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
     """Each line of a scorecard: its metric, class and segment as text, and its numbers by name."""
-    places = zip(*(as_text(table[name]) for name in ("metric", "class", "segment")), strict=True)
+    places = zip(*(as_text(table[name]) for name in PLACE), strict=True)
+    always = [*_FIGURES, *(name for name in _WINDOW_AND_ALARM if name in table)]
     for at, place in enumerate(places):
         # Only a capped loss has an excess, so the other lines are spared a series of zeros.
-        names = [*_FIGURES, "excess"] if table["excess"][at] else _FIGURES
+        names = [*always, "excess"] if table["excess"][at] else always
         yield place, {name: table[name][at] for name in names}
 
 
@@ -84,7 +87,10 @@ def _part(text: str, illegal: re.Pattern[str]) -> str:
 def line_figures(table: Table, illegal: re.Pattern[str]) -> Iterator[tuple[str, Any]]:
     """A scorecard's numbers, under names such as ``recall/segment_FR/lower``."""
     for (metric, label, segment), figures in lines_of(table):
-        parts = [metric, label is not None and f"class_{label}"]
-        parts.append(segment is not None and f"segment_{segment}")
-        path = "/".join(_part(part, illegal) for part in parts if part)
+        parts = [metric]
+        if label is not None:
+            parts.append(f"class_{label}")
+        if segment is not None:
+            parts.append(f"segment_{segment}")
+        path = "/".join(_part(part, illegal) for part in parts)
         yield from ((f"{path}/{name}", value) for name, value in figures.items())

@@ -3,12 +3,12 @@
 import itertools
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from riskcert._extras import require_extra
 from riskcert._warnings import LogWarning
-from riskcert.sinks.names import COUNTS, RISKS, is_bound, lines_of, pairs_in
+from riskcert.sinks.names import COUNTS, PLACE, RISKS, as_text, is_bound, lines_of, pairs_in
 from riskcert.sinks.sink import Sink, Start
 
 _HELP = {
@@ -18,6 +18,9 @@ _HELP = {
     "lower_bound": "Anytime lower bound on the average risk, with its own delta.",
     "alarm": "1 once the risk has been shown to be above the tolerance.",
     "pending": "Served predictions that the certificate does not cover.",
+    "unknown": "Scored rows whose label never came.",
+    "unlabelled": "Scored rows that a label budget did not draw.",
+    "defaulted": "Scored rows that were given the default label.",
     "unsent": "Records that have not reached this model's other logs.",
     "info": "Always 1. The labels have the monitor's delta and loss.",
     "difference": "Empirical difference in average risk between two learners.",
@@ -29,36 +32,64 @@ _HELP = {
     "scorecard_excess": "What a loss's cap cut off, to be added to the line's bounds.",
     "scorecard_pending": "Served predictions that the scorecard does not cover.",
     "scorecard_n": "Rows behind the line.",
+    "scorecard_recent_value": "Empirical value of the line over the window.",
+    "scorecard_recent_lower": "Lower end of the line's interval over the window.",
+    "scorecard_recent_upper": "Upper end of the line's interval over the window.",
+    "scorecard_recent_n": "Rows behind the line in the window.",
+    "scorecard_alarm": "1 once a watched condition has been refuted on the line.",
 }
 _Sample = tuple[str, dict[str, str], Any]
+_ROW_COUNTS = ("n", "pending", "unknown", "unlabelled", "defaulted")
+"""What the alerting rules need to tell that labels have stopped. Every model has them."""
+
+
+def _row_samples(source: Any) -> Iterator[_Sample]:
+    counts = {"n": source.n, "defaulted": source.account.counts["defaulted"]} | source.states
+    for name in _ROW_COUNTS:
+        yield name, {}, counts[name]
 
 
 def _monitor_samples(source: Any) -> Iterator[_Sample]:
-    row = source.row()
-    bounds = getattr(source, "bounds", {})
     yield "info", {name: str(value) for name, value in source.log_parameters().items()}, 1
     yield "unsent", {}, source.unsent
+    row = source.row()
     if "empirical_risk" not in row:
-        yield "n", {}, row["n"]
-        for pair, end in itertools.product(pairs_in(row), ("", " lower", " upper")):
-            yield f"difference{end}".replace(" ", "_"), {"pair": pair}, row[pair + end]
+        for pair in pairs_in(row):
+            yield "difference", {"pair": pair}, row[pair]
+            yield "difference_lower", {"pair": pair}, row[f"{pair} lower"]
+            yield "difference_upper", {"pair": pair}, row[f"{pair} upper"]
         return
     yield "lower_bound", {}, source.lower
-    for name, value in ({"pending": 0} | row).items():
+    bounds = source.bounds
+    for name, value in row.items():
         if name in bounds or is_bound(name):
             anytime = bounds[name].anytime if name in bounds else name == "snapshot"
             yield "upper_bound", {"bound": name, "anytime": str(anytime).lower()}, value
-        elif name in ("n", "alarm", *RISKS, *COUNTS):
+        elif name in ("alarm", *RISKS, *COUNTS) and name not in _ROW_COUNTS:
             yield name, {}, value
+
+
+def _line_labels(place: Iterable[str | None]) -> dict[str, str]:
+    # To Prometheus an empty label is no label, which would make this the overall line.
+    texts = ("" if text is None else text or '""' for text in place)
+    return dict(zip(PLACE, texts, strict=True))
 
 
 def _scorecard_samples(source: Any) -> Iterator[_Sample]:
     yield "scorecard_pending", {}, source.pending
-    for place, figures in lines_of(source.table()):
-        # To Prometheus an empty label is no label, which would make this the overall line.
-        texts = ("" if text is None else text or '""' for text in place)
-        labels = dict(zip(("metric", "class", "segment"), texts, strict=True))
-        yield from ((f"scorecard_{name}", labels, value) for name, value in figures.items())
+    lines = dict(lines_of(source.table()))
+    for alarm in source.alarms:
+        # It may have fired on waiting rows, in a segment that has no line yet.
+        place = tuple(as_text([part])[0] for part in (alarm.metric, alarm.label, alarm.segment))
+        lines.setdefault(place, {"alarm": 1})
+    for place, figures in lines.items():
+        labels = _line_labels(place)
+        for name, value in figures.items():
+            yield f"scorecard_{name}", labels, value
+
+
+def _encodable(labels: dict[str, str]) -> dict[str, str]:
+    return {key: text.encode(errors="backslashreplace").decode() for key, text in labels.items()}
 
 
 class _Entry(NamedTuple):
@@ -79,18 +110,19 @@ class _Collector:
     def collect(self) -> list[Any]:
         gauge = require_extra("prometheus_client.core", "prometheus").GaugeMetricFamily
         families: dict[str, Any] = {}
-        for model, entry, source in self._labelled():
+        labelled = list(self._labelled())
+        monitored = {model for model, entry, _ in labelled if not entry.is_scorecard}
+        for model, entry, source in labelled:
             read = _scorecard_samples if entry.is_scorecard else _monitor_samples
+            is_counted = entry.is_scorecard and model in monitored
             with source.lock:
-                samples = list(read(source))
+                samples = [] if is_counted else list(_row_samples(source))
+                samples += read(source)
             for name, labels, value in samples:
                 if name not in families:
                     meaning = _HELP.get(name, f"The column {name} of the monitor's last record.")
                     families[name] = gauge(f"riskcert_{name}", meaning)
-                labels = {"model": model} | labels
-                labels = {
-                    k: v.encode(errors="backslashreplace").decode() for k, v in labels.items()
-                }
+                labels = _encodable({"model": model} | labels)
                 families[name].add_sample(f"riskcert_{name}", labels, float(value))
         return list(families.values())
 

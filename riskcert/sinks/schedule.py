@@ -220,16 +220,25 @@ class RowSchedule(Schedule):
 class TableSchedule(Schedule):
     """For a source with a table of lines, which can be read only at its present step."""
 
-    def __init__(self, writers: Sequence[Writer], every: int | None, n: int) -> None:
+    def __init__(self, writers: Sequence[Writer], every: int | None, n: int, alarms: int) -> None:
         super().__init__([_Cursor(writer, every, n) for writer in writers])
         self.due = min(cursor.due for cursor in self._cursors)
+        self._alarms = alarms
 
     def deliver(self, source: Any) -> None:
-        self._write(source, [cursor for cursor in self._cursors if cursor.due <= source.n])
+        """Write what is due. A new alarm is due for every writer, even at a step that it has."""
+        has_news = self._has_new_alarm(source)
+        self._write(source, [c for c in self._cursors if has_news or c.due <= source.n])
         self.warn()
 
     def _write_last(self, source: Any) -> None:
-        self._write(source, [cursor for cursor in self._cursors if cursor.written < source.n])
+        has_news = self._has_new_alarm(source)
+        self._write(source, [c for c in self._cursors if has_news or c.written < source.n])
+
+    def _has_new_alarm(self, source: Any) -> bool:
+        known = self._alarms
+        self._alarms = len(source.alarms)
+        return self._alarms > known
 
     def _write(self, source: Any, cursors: list[_Cursor]) -> None:
         if not cursors:
@@ -240,6 +249,8 @@ class TableSchedule(Schedule):
         table: Table = {"step": np.full(len(lines["metric"]), n)}
         for name, values in lines.items():
             table[name] = np.fromiter(values, object) if name in TEXT else np.array(values)
+        if source.time is not None:
+            table["time"] = np.full(len(table["step"]), source.time.isoformat(), object)
         for cursor in cursors:
             cursor.due = cursor.after(n)
             cursor.written = n

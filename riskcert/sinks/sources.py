@@ -4,6 +4,7 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from time import monotonic
 from typing import Any, Self
 
@@ -169,7 +170,7 @@ class LoggedTable(_Source):
     """Something with a table of lines, as a scorecard has, which it can log at some steps.
 
     A subclass calls ``_attach`` once it is built. It lets no batch run past ``_log_due``, and calls
-    ``_write_due`` on reaching that step.
+    ``_write_due`` on reaching that step, and whenever an alarm may have fired.
 
     Attributes
     ----------
@@ -194,9 +195,19 @@ class LoggedTable(_Source):
         """The lines by column: those of `Scorecard.table`."""
 
     @property
+    @abstractmethod
+    def alarms(self) -> Sequence[Any]:
+        """Those that have fired."""
+
+    @property
+    @abstractmethod
+    def time(self) -> datetime | None:
+        """That of the latest rows, if they came with times."""
+
+    @property
     def _log_due(self) -> int:
         """The next step that some log wants."""
         return sys.maxsize if self._book is None else self._book.due
 
     def _new_schedule(self, writers: list[Writer]) -> TableSchedule:
-        return TableSchedule(writers, self._every, self.n)
+        return TableSchedule(writers, self._every, self.n, len(self.alarms))
