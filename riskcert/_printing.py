@@ -43,6 +43,11 @@ class Printable:
     def _parts(self) -> tuple[str, list[list[str]], list[str]]:
         raise NotImplementedError
 
+    def outline(self) -> tuple[list[str], list[list[str]], list[str]]:
+        """The opening lines, the table and the remarks, as text for a page."""
+        heading, rows, remarks = self._parts()
+        return [line for line in heading.split("\n") if line], rows, remarks
+
     def __repr__(self) -> str:
         heading, rows, remarks = self._parts()
         opening = "\n".join(textwrap.fill(line, _WIDTH) for line in heading.split("\n"))

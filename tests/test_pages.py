@@ -4,13 +4,16 @@ import os
 import pickle
 import shutil
 import subprocess
+from datetime import timedelta
 from html.parser import HTMLParser
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import SGDClassifier
 
 import riskcert
+from riskcert.judging import Caveat, Kind
 from riskcert.pages import sign_off
 
 NAME = '<script>alert("x")</script> $\\frac$'
@@ -54,7 +57,7 @@ def test_the_page_has_every_part_stands_alone_and_keeps_names_as_text(summary, t
     ):
         assert expected in page.text
     assert "script" not in page.tags
-    assert [link[:15] for link in page.links] == ["data:image/png;"] * 2
+    assert [link[:15] for link in page.links] == ["data:image/png;"] * 3
 
 
 def test_the_verdict_is_never_greener_than_the_gate():
@@ -67,6 +70,93 @@ def test_the_verdict_is_never_greener_than_the_gate():
     monitor.update_many([1] * 100)
     for verdicts in ((), passed):
         assert "<b>Not passed" in sign_off(monitor, verdicts=verdicts)
+
+
+@pytest.mark.parametrize("word", ["undecided", "met", True, 1, None, np.True_, object()])
+def test_only_a_verdict_is_a_pass(word):
+    monitor = riskcert.RiskMonitor()
+    monitor.update_many([0] * 100)
+    for verdicts in (word, [word], [monitor.gate(0.5), word]):
+        with pytest.raises(TypeError, match="results of gate"):
+            sign_off(monitor, verdicts=verdicts)
+
+
+def test_every_verdict_is_shown_with_what_was_required():
+    card = riskcert.Scorecard(["recall", "precision"], history=False)
+    card.update_many([1, 1, 0, 0] * 100, [1, 1, 1, 0] * 100)
+    asked = ["recall >= 0.5", "precision >= 0.66", "precision >= 0.99"]
+    page = sign_off(card, verdicts=map(card.meets, asked))
+    text = " ".join(Page(page).text.split())
+    assert "<b>Not passed" in page
+    for condition, status in zip(asked, ["Met", "Undecided", "Refuted"], strict=True):
+        assert f"Required: {condition}. {status}." in text
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_a_caveat_fails_the_page_by_its_kind_and_prose_never_does(kind):
+    card = riskcert.Scorecard(["accuracy"], history=False)
+    passed = riskcert.RiskMonitor()
+    passed.update_many([0] * 100)
+    card.notes["!alarm"] = "The alarm fired."
+    caveat = Caveat(kind, "Something was found.")
+    card.account.note(caveat)
+    page = sign_off(card, verdicts=passed.gate(0.5))
+    blocks = kind in (Kind.ALARM, Kind.LATEST_ROWS, Kind.SEGMENTS, Kind.PROBABILITIES)
+    assert ("<b>Not passed" in page, "<b>Passed" in page) == (blocks, not blocks)
+    assert "Something was found." in page
+
+
+def test_a_comparisons_page_shows_its_verdicts_and_its_metrics():
+    y = np.arange(600) % 2
+    predictions = {"new": y, "old": y * (np.arange(600) % 3 > 0)}
+    paired = riskcert.PairedMonitor(list(predictions))
+    paired.update_many(np.transpose([guess != y for guess in predictions.values()]))
+    card = riskcert.PairedScorecard(list(predictions), ["recall", "precision"])
+    card.update_many(y, predictions)
+
+    won = paired.verdict("new", "old", margin=0.05)
+    page = sign_off(paired, card, verdicts=won.decision)
+    assert "<b>Passed" in page
+    assert "Required: new beats old on risk by 0.05." in page
+    assert "confidence: new beats old on risk." in page
+    assert "<td>recall</td><td>new - old</td><td>1 - 0.667</td>" in page
+    with pytest.raises(TypeError, match="decision"):
+        sign_off(paired, verdicts=won)
+    for metric, status in ("recall", "Refuted"), ("precision", "Undecided"):
+        page = sign_off(card, verdicts=card.verdict("old", "new", metric).decision)
+        assert "<b>Not passed" in page
+        assert f"Required: old beats new on {metric}. <b>{status}" in page
+
+
+def test_a_week_of_trouble_in_one_segment_fails_the_page_and_is_drawn():
+    card = riskcert.Scorecard(["recall"], window=timedelta(days=7), watch="recall >= 0.8")
+    k = np.arange(18_000)
+    segment = np.where(k % 2, "BR", "FR")
+    days = np.datetime64("2026-01-01") + k // 200
+    flagged = (segment == "FR") | (k < 16_600) | (k % 10 == 1)
+    card.update_many(
+        np.ones(16_600), flagged[:16_600], segment=segment[:16_600], time=days[:16_600]
+    )
+    earlier = card.meets("recall >= 0.8")
+    card.update_many(np.ones(1400), flagged[16_600:], segment=segment[16_600:], time=days[16_600:])
+
+    page = sign_off(card, verdicts=earlier)
+    assert earlier
+    assert "<b>Not passed" in page
+    for expected in ("has fired: recall in BR", "The latest rows", "recall in BR as rows came in"):
+        assert expected in page
+    assert f"<td>BR</td><td>{card.recent['recall', 'BR'].value:.4g}</td>" in page
+    assert "<b>Not passed" in pickle.loads(pickle.dumps(card.report())).to_html()
+
+
+def test_a_segment_that_is_down_is_a_caution_though_only_the_whole_was_required():
+    card = riskcert.Scorecard(["recall"])
+    k = np.arange(20_000)
+    card.update_many(np.ones(20_000), (k % 20 > 0) | (k < 19_000), segment=k % 20)
+    page = sign_off(card, verdicts=card.meets("recall >= 0.8"))
+    assert "<b>Passed" in page
+    assert page.count("Not required of each segment") == 1
+    assert "recall in 0 as rows came in" in page
 
 
 def test_each_kind_of_report_has_a_page(summary):

@@ -10,6 +10,7 @@ import orjson
 
 from riskcert._numeric import check_target
 from riskcert.cli.shared import check_destination, respelt
+from riskcert.judging import REFUTED, Decision
 from riskcert.logged import Summary
 from riskcert.scorecard import Verdict
 
@@ -51,9 +52,9 @@ def _has_fired(monitor: Any) -> bool:
     return monitor.alarm_at is not None or "alarms" in monitor.counts
 
 
-class _FiredAlarm:
-    def __bool__(self) -> bool:
-        return False
+class _FiredAlarm(Decision):
+    status = REFUTED
+    required = "no alarm"
 
     def __str__(self) -> str:
         return "Not certified: the alarm fired."

@@ -1,12 +1,34 @@
 """Which of two models is better: two requirements on their difference, put to the judge."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 from riskcert._numeric import finite
 from riskcert.judging.account import Account
 from riskcert.judging.caveats import Caveat
-from riskcert.judging.judge import MET, UNDECIDED, Evidence, Requirement, judge
+from riskcert.judging.judge import MET, REFUTED, UNDECIDED, Decision, Evidence, Requirement, judge
+
+
+@dataclass(frozen=True, repr=False)
+class Superiority(Decision):
+    """A comparison's verdict as a pass or a fail: it is true if the first model won."""
+
+    claim: str
+    outcome: str
+    finding: str
+    rows_needed: int | None = None
+
+    @property
+    def status(self) -> str:
+        return self.outcome
+
+    @property
+    def required(self) -> str:
+        return self.claim
+
+    def __repr__(self) -> str:
+        return self.finding
 
 
 class Winner(str):
@@ -18,8 +40,11 @@ class Winner(str):
         If it is undecided, what stands in the way, apart from the interval's width.
     rows_needed : int or None
         If only that width does, about how many more rows would settle it at the present rates.
+    decision : Superiority
+        Whether the first model won, for a gate or a sign-off page. Any name is true as a string.
     """
 
+    decision: Superiority
     reasons: tuple[str, ...] = ()
     rows_needed: int | None = None
 
@@ -36,6 +61,7 @@ def winner(
     evidence: Callable[[Requirement], Evidence],
     account: Account,
     *,
+    figure: str = "risk",
     higher_is_better: bool = False,
     margin: float = 0.0,
     pending: bool = True,
@@ -55,10 +81,30 @@ def winner(
         shown = evidence(requirement)
         ruling = judge(requirement, shown, account, pending)
         if ruling.status == MET:
-            return Winner(name)
+            verdict = Winner(name)
+            break
         if requirement.holds(shown.value + shown.excess) or ruling.reasons:
             verdict = Winner.undecided(ruling.reasons, ruling.rows_needed)
+    verdict.decision = _decision(verdict, pair, figure, margin)
     return verdict
+
+
+def _decision(verdict: Winner, pair: tuple[str, str], figure: str, margin: float) -> Superiority:
+    first, second = pair
+    claim = f"{first} beats {second} on {figure}"
+    if margin > 0:
+        claim += f" by {margin:g}"
+    elif margin < 0:
+        claim = f"{first} is not worse than {second} on {figure} by more than {-margin:g}"
+    if verdict == first:
+        return Superiority(claim, MET, f"Certified: {claim}.")
+    if verdict == second:
+        return Superiority(claim, REFUTED, f"Not certified: {second} is shown to beat {first}.")
+    reasons = "; ".join(verdict.reasons) or "the interval does not settle it"
+    finding = f"Not certified: {reasons}."
+    if verdict.rows_needed is not None:
+        finding += f" About {verdict.rows_needed:,} more rows would settle it."
+    return Superiority(claim, UNDECIDED, finding, verdict.rows_needed)
 
 
 def best_of(names: Sequence[str], verdict: Callable[[str, str], str]) -> str | None:

@@ -208,7 +208,8 @@ class PairedScorecard(Accounted):
         if segment is not None and segment not in reader.segments:
             raise ValueError(f"This card has no segment {segment!r}; it has {self.segments[:10]}.")
         code = ALL if segment is None else reader.segments[segment]
-        return Question(self.state, pair, metric, code)
+        subject = metric if segment is None else f"{metric} in {segment}"
+        return Question(self.state, pair, metric, code, subject)
 
     def interval(
         self, first: str, second: str, metric: str, *, segment: Hashable | None = None

@@ -93,10 +93,13 @@ def _values(cells: Counter[Cell]) -> tuple[float, float]:
 class Question:
     """What the counts say of the rate of ``pair[0]`` minus that of ``pair[1]``."""
 
-    def __init__(self, state: State, pair: tuple[str, str], metric: str, segment: int) -> None:
+    def __init__(
+        self, state: State, pair: tuple[str, str], metric: str, segment: int, subject: str
+    ) -> None:
         positions = [state.reader.names.index(name) for name in pair]
         self._state = state
         self._pair = pair
+        self._subject = subject
         self._key = Key(segment, metric, min(positions), max(positions))
         self._is_swapped = positions[0] > positions[1]
         self._rate = state.reader.rates[metric]
@@ -159,6 +162,7 @@ class Question:
             self._pair,
             lambda required: evidence._replace(doubts=functools.partial(self._doubts, required)),
             account,
+            figure=self._subject,
             higher_is_better=self._rate.higher_is_better,
             margin=margin,
             pending=pending,

@@ -108,7 +108,7 @@ def _checks(
         )
         needed = ruling.rows_needed and -(-ruling.rows_needed * tally.n // line.n)
         caveat = _caveat(ruling, requirement, account, pending)
-        yield Check(condition.text, line, ruling.status, caveat, needed)
+        yield Check(condition.text, line, ruling.status, caveat, needed, ruling.reasons)
 
 
 def _caveat(ruling: Ruling, requirement: Requirement, account: Account, pending: bool) -> str:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from riskcert.judging import MET, REFUTED, UNDECIDED, Decision, Requirement
+from riskcert.judging import MET, REFUTED, UNDECIDED, Caveat, Decision, Requirement
 from riskcert.scorecard.lines import Line
 
 _CONDITION = re.compile(
@@ -64,6 +64,8 @@ class Check(NamedTuple):
         What kept it undecided, if it was not the line's own interval.
     rows_needed
         If only the interval's width did: about how many more rows of the card would settle it.
+    reasons
+        The caveat as typed data.
 
     Examples
     --------
@@ -77,6 +79,7 @@ class Check(NamedTuple):
     status: str
     caveat: str = ""
     rows_needed: int | None = None
+    reasons: tuple[Caveat, ...] = ()
 
     def __str__(self) -> str:
         line = self.line
