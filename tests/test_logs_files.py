@@ -64,12 +64,12 @@ class Counter(Logged):
 
     def go(self, rows=1):
         self.n += rows
-        self._book.tick(self, self.n)
+        self._schedule.tick(self, self.n)
 
     def serve(self, predictions):
         for _ in range(predictions):
             self.columns["pending"] += 1
-            self._book.waiting(self)
+            self._schedule.waiting(self)
 
 
 @pytest.fixture
@@ -228,7 +228,7 @@ def test_logs_keep_moving_while_the_certificate_waits(clock):
     source.serve(2)
     assert records[-1]["pending"] == 100_301
     source.columns["alarm"] = 1.0
-    source._book.waiting(source, urgent=True)
+    source._schedule.waiting(source, urgent=True)
     assert records[-1] == source.row()
     source.serve(1)
     count = len(records)

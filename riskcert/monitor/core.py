@@ -212,8 +212,8 @@ class MonitorCore(Logged, Accounted):
         ledger.append(value, amounts, stamps)
         for view in views.in_play.items():
             ledger.note_view(view, view[1].n)
-        if self._book is not None:
-            self._book.tick(self, ledger.n)
+        if self._schedule is not None:
+            self._schedule.tick(self, ledger.n)
 
     def _record_columns(
         self,
@@ -273,8 +273,8 @@ class MonitorCore(Logged, Accounted):
         for name, twin in views.in_play.items():
             at_each_row = counts.get(twin, twin.n) if len(values) > 1 else twin.n
             ledger.note_view((name, twin), at_each_row, len(values))
-        if self._book is not None:
-            self._book.tick(self, ledger.n)
+        if self._schedule is not None:
+            self._schedule.tick(self, ledger.n)
 
     def _judges_guesses(self, judged: Any, raw: Floats, drawn: Any) -> Floats:
         """The guess for each row, from the judge's value and the labels before it."""
@@ -335,9 +335,9 @@ class MonitorCore(Logged, Accounted):
 
     def wait(self) -> None:
         """Keep the logs moving while n stays put."""
-        if self._book is not None:
+        if self._schedule is not None:
             with self.lock:
-                self._book.waiting(self)
+                self._schedule.waiting(self)
 
     # Corrections
 
@@ -432,8 +432,8 @@ class MonitorCore(Logged, Accounted):
             bets = alarm.look_ahead(*bets, losses)
             if bets[0][0] and self.alarm_at is None:
                 self.ledger.set_level(EARLY_ALARM, bets[0][0] + alarm.warm_up)
-                if self._book is not None:
-                    self._book.waiting(self, urgent=True)
+                if self._schedule is not None:
+                    self._schedule.waiting(self, urgent=True)
             return bets
 
     def _fired(self) -> tuple[int, int]:

@@ -246,8 +246,8 @@ class PairedMonitor(Logged, Accounted):
         self._tally(raw, 1)
         for monitor, differences in self._differences(raw):
             monitor.record_many(differences, marks)
-        if self._book is not None:
-            self._book.tick(self, self.n)
+        if self._schedule is not None:
+            self._schedule.tick(self, self.n)
 
     def _differences(self, raw: list[Numeric]) -> Iterator[tuple[RiskMonitor, Column]]:
         low, high = self.loss_range
@@ -321,9 +321,9 @@ class PairedMonitor(Logged, Accounted):
 
     def wait(self) -> None:
         """Keep the logs moving while n stays put."""
-        if self._book is not None:
+        if self._schedule is not None:
             with self.lock:
-                self._book.waiting(self)
+                self._schedule.waiting(self)
 
     # Reading
 

@@ -165,7 +165,7 @@ class RiskMonitor(MonitorCore):
             else:
                 self._record_judged(raw, probability, judged, time)
             has_twins = self.views.first or self.views.outside
-            has_more = self.columns.extras or self._book or self._is_shared or has_twins
+            has_more = self.columns.extras or self._schedule or self._is_shared or has_twins
             self._is_bare = self._needs_only_losses and self._has_usual_bound and not has_more
 
     def update_many(
@@ -284,8 +284,8 @@ class RiskMonitor(MonitorCore):
     def wait(self, alarm_at: int | None = None) -> None:
         if alarm_at is not None and self.alarm_at is None:
             self.ledger.set_level(EARLY_ALARM, alarm_at)
-            if self._book is not None:
-                self._book.waiting(self, urgent=True)
+            if self._schedule is not None:
+                self._schedule.waiting(self, urgent=True)
         else:
             super().wait()
 

@@ -78,7 +78,7 @@ def _risk_limits(table: Table, bounds: list[str], means: Any) -> tuple[float, fl
     is_settled = settled(table["n"])
     values = np.concatenate([*(curve[is_settled] for curve in curves), means, [0.0]])
     values = values[np.isfinite(values)]
-    return values.min(), values.min() + 1.25 * (np.ptp(values) or 1)
+    return values.min(), values.min() + 1.4 * (np.ptp(values) or 1)
 
 
 def draw_risk(

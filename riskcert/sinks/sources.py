@@ -21,7 +21,7 @@ class _Source(ABC):
     __slots__ = ("__dict__", "__weakref__", "lock")
 
     lock: "threading.RLock"
-    _book: Schedule | None = None
+    _schedule: Schedule | None = None
     _destinations = Destinations(())
     _every: int | None = None
     _is_scorecard = False
@@ -68,12 +68,12 @@ class _Source(ABC):
 
     @property
     def _writers(self) -> list[Writer]:
-        return [] if self._book is None else self._book.writers
+        return [] if self._schedule is None else self._schedule.writers
 
     def _attach(
         self, destinations: Destinations, every: int | None, marks: Sequence[Bookmark] = ()
     ) -> None:
-        self._book = None
+        self._schedule = None
         self._destinations = destinations
         self._every = None if every is None else whole("every", every)
         if self.has_log:
@@ -82,17 +82,17 @@ class _Source(ABC):
 
     def _open(self, start: Start) -> None:
         writers = self._destinations.open(self, start)
-        self._book = self._new_schedule(writers) if writers else None
+        self._schedule = self._new_schedule(writers) if writers else None
 
     def _forked(self) -> None:
         """Leave the records so far to the parent process, and start logs of this one's own."""
-        if self._book is not None:
+        if self._schedule is not None:
             self._open(Start(self.n, is_fork=True, is_scorecard=self._is_scorecard))
 
     def _write_due(self) -> None:
-        if self._book is not None:
+        if self._schedule is not None:
             with self.lock:
-                self._book.deliver(self)
+                self._schedule.deliver(self)
 
     def _log_state(self) -> dict[str, Any]:
         """What `_attach` needs to go on with the same files and series, as plain data."""
@@ -101,17 +101,17 @@ class _Source(ABC):
         return {"every": self._every, "files": [mark for mark in marks if mark]}
 
     def _finish(self) -> None:
-        if self._book is not None:
-            self._book.finish(self)
+        if self._schedule is not None:
+            self._schedule.finish(self)
 
     def _warn(self) -> None:
-        if self._book is not None:
-            self._book.warn()
+        if self._schedule is not None:
+            self._schedule.warn()
 
     def _close(self) -> None:
-        schedule = self._book
+        schedule = self._schedule
         if schedule is not None:
-            self._book = None
+            self._schedule = None
             schedule.finish(self)
             for writer in schedule.writers:
                 writer.close()
@@ -132,8 +132,8 @@ class _Source(ABC):
 class Logged(_Source):
     """Something with one record a step, which it can log.
 
-    A subclass calls ``_attach`` once it is built. With ``lock`` held, it calls ``_book.tick`` at
-    least once every 4,096 steps, and ``_book.waiting`` when it is used and ``n`` stays put.
+    A subclass calls ``_attach`` once it is built. With ``lock`` held, it calls ``_schedule.tick`` at
+    least once every 4,096 steps, and ``_schedule.waiting`` when it is used and ``n`` stays put.
 
     Attributes
     ----------
@@ -152,7 +152,7 @@ class Logged(_Source):
     ([2, 4, 5], 0)
     """
 
-    _book: RowSchedule | None = None
+    _schedule: RowSchedule | None = None
 
     @abstractmethod
     def row(self) -> dict[str, Any]:
@@ -187,7 +187,7 @@ class LoggedTable(_Source):
     [(2, 'accuracy', 0.5), (3, 'accuracy', 0.67)]
     """
 
-    _book: TableSchedule | None = None
+    _schedule: TableSchedule | None = None
     _is_scorecard = True
 
     @abstractmethod
@@ -207,7 +207,7 @@ class LoggedTable(_Source):
     @property
     def _log_due(self) -> int:
         """The next step that some log wants."""
-        return sys.maxsize if self._book is None else self._book.due
+        return sys.maxsize if self._schedule is None else self._schedule.due
 
     def _new_schedule(self, writers: list[Writer]) -> TableSchedule:
         return TableSchedule(writers, self._every, self.n, len(self.alarms))
