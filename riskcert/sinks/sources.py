@@ -132,13 +132,14 @@ class _Source(ABC):
 class Logged(_Source):
     """Something with one record a step, which it can log.
 
-    A subclass calls ``_attach`` once it is built. With ``lock`` held, it calls ``_schedule.tick`` at
-    least once every 4,096 steps, and ``_schedule.waiting`` when it is used and ``n`` stays put.
+    A subclass calls ``_attach`` once it is built. With ``lock`` held, it calls ``_schedule.tick``
+    at least once every 4,096 steps, and ``_schedule.waiting`` if it is used and ``n`` stays put.
 
     Attributes
     ----------
     lock
-        Held by updates, flushes and scrapes. A wrapper may replace it with its own.
+        Held by updates, flushes and scrapes. A wrapper may replace it with one that first hands over
+        its buffered rows. It needs an ``RLock``'s methods, ``_at_fork_reinit`` included.
     unsent
         Records that could not be delivered.
 
