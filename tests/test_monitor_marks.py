@@ -121,7 +121,7 @@ class TestTheAccount:
         [
             *("n", "upper", "lower", "unguarded_upper", "empirical_risk", "pending", "counts"),
             *("states", "alarm_at", "account", "interval", "row", "history", "report", "to_dict"),
-            *("excess", "martingale_interval", "unreported_replay"),
+            *("excess", "martingale_interval", "unreported_replay", "baselines"),
         ],
     )
     def test_every_read_enters_a_shared_lock(self, read):

@@ -68,7 +68,7 @@ class MonitorCore(Logged, Accounted):
         self.published: dict[str, Certificate] = {}
         self.notes: dict[str, str] = {}
         self.advice: dict[str, str] = {}
-        self.baselines: Mapping[str, float] = {}
+        self._baselines: Mapping[str, float] = {}
         self.runs: set[str] = set()
         self.loss_name = "loss"
 
@@ -500,6 +500,16 @@ class MonitorCore(Logged, Accounted):
     def bounds(self) -> dict[str, Bound]:
         """The certificates, by column."""
         return dict(self.columns.bounds)
+
+    @property
+    def baselines(self) -> Mapping[str, float]:
+        """What trivial models score on the same rows, by their description."""
+        with self.lock:
+            return self._baselines
+
+    @baselines.setter
+    def baselines(self, scores: Mapping[str, float]) -> None:
+        self._baselines = scores
 
     @property
     def counts(self) -> dict[str, int]:

@@ -72,8 +72,6 @@ class RiskMonitor(MonitorCore):
         Sentences for the report, by topic. They decide nothing.
     advice : dict
         By topic, words to use in place of the report's own advice.
-    baselines : mapping
-        What trivial models score on the same rows, by their description.
     runs : set of str
         Names for the runs of rows in this monitor, by which `riskcert.merge` finds an overlap.
 
