@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from riskcert.bounds import Anytime, Stats, weighted_loss
-from riskcert.scoring.budget import LabelBudget
+from riskcert.stream.budget import LabelBudget
 
 SHARE, DELTA, SEEDS = 0.05, 0.05, range(8)
 LABELS = np.array([1_000, 4_000, 20_000])
@@ -63,7 +63,8 @@ def with_budget(confidences, losses, seed):
     while budget.rows < len(rows):
         batch = rows[budget.rows : budget.rows + max(100, budget.rows // 50)]
         probability, guess, wanted = budget.ask_many(confidences[batch])
-        budget.observe_many(confidences[batch[wanted]], losses[batch[wanted]])
+        for label in zip(confidences[batch[wanted]], losses[batch[wanted]], strict=True):
+            budget.observe(*label)
         values = np.where(wanted, weighted_loss(losses[batch], probability, guess), guess)
         batches.append((values, probability, wanted))
     values, probability, wanted = map(np.concatenate, zip(*batches, strict=True))

@@ -18,6 +18,7 @@ PARTS = (
     "judges",
     "scorecard",
     "paired",
+    "wrapping",
     "speed",
     "wide",
     "logs",

@@ -4,8 +4,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from riskcert.scoring.options import Options, check_names, takes
 from riskcert.sinks import Destinations
+from riskcert.stream.options import Options, check_names, takes
 
 
 def host_of(model: Any) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from riskcert.bounds import Anytime, Stats, weighted_loss
-from riskcert.scoring.budget import LabelBudget
+from riskcert.stream.budget import LabelBudget
 
 
 def calibrated(n, seed=0, sharpness=20):
@@ -23,7 +23,8 @@ def play(budget, confidences, losses, size=500):
     for start in range(0, len(losses), size):
         some, theirs = confidences[start : start + size], losses[start : start + size]
         answers.append(budget.ask_many(some))
-        budget.observe_many(some[answers[-1][2]], theirs[answers[-1][2]])
+        for label in zip(some[answers[-1][2]], theirs[answers[-1][2]], strict=True):
+            budget.observe(*label)
     return tuple(map(np.concatenate, zip(*answers, strict=True)))
 
 
@@ -158,7 +159,7 @@ def test_a_bad_seed_or_loss_is_refused_and_nothing_changes():
     with pytest.raises(ValueError, match=r"\[0, 1\]; got nan"):
         budget.observe(0.9, math.nan)
     with pytest.raises(ValueError, match=r"\[0, 1\]; got 2"):
-        budget.observe_many([0.9, 0.9], [1, 2])
+        budget.observe(0.9, 2)
     assert budget.to_state() == before
 
 

@@ -9,7 +9,7 @@ import pytest
 import riskcert
 from riskcert import RiskMonitor
 from riskcert.bounds import Stats, Weighted, any_order, weighted_loss
-from riskcert.scoring.budget import LabelBudget
+from riskcert.stream.budget import LabelBudget
 
 DELTA, SHARE, SIZE = 0.05, 0.2, 100
 
@@ -56,7 +56,8 @@ def serve(model, X, losses, *, slow=0, lost=False, unasked=False, budget=None, f
             rows, were_wanted = map(np.array, zip(*labels, strict=True))
             model.partial_fit(X[rows], 1 - losses[rows], row_ids=rows)
             if budget:
-                budget.observe_many(X[rows[were_wanted], 0], losses[rows[were_wanted]])
+                for row in rows[were_wanted]:
+                    budget.observe(X[row, 0], losses[row])
     model.stop_waiting()
     return tuple(map(np.concatenate, zip(*answers, strict=True)))
 
@@ -232,7 +233,7 @@ def test_a_label_that_is_still_out_costs_a_merge_little():
 @pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
 def test_halved_first_visits_allow_for_the_rows_with_no_label(monkeypatch):
     """The guard keeps at most 2,000 first visits, of which about 100 have a label."""
-    monkeypatch.setattr("riskcert.scoring.guard.guard.CAPACITY", 2000)
+    monkeypatch.setattr("riskcert.stream.guard.memory.CAPACITY", 2000)
     X, losses, _ = table(10_000, 0, 0.0, 0.0)
     model = certified(0, share=0.05)
     serve(model, np.repeat(X, 3, axis=0), np.repeat(losses, 3))

@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from support import Echo, Sign, as_table, coin_flips, learn, same_tables
 
 from riskcert import ReplayWarning, adapt, certify, evaluate, holdout, trajectory
-from riskcert.scoring import fingerprints
-from riskcert.scoring.guard import guard
+from riskcert.stream import fingerprints
+from riskcert.stream.guard import guard
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
 

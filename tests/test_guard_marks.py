@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import replays
 
-from riskcert.scoring.fingerprints import label_key, row_key
+from riskcert.stream.fingerprints import label_key, row_key
 from riskcert.stream.guard import ReplayGuard, copies, labels, memory
 from riskcert.stream.guard.keys import KeySet
 

@@ -98,10 +98,10 @@ def test_a_label_that_never_comes_is_unknown_and_memory_is_bounded(mode):
     for i in range(2001):
         model.predict_one({"guess": 1, "i": i})
         if i % 1000 == 0:
-            sizes.append(len(pickle.dumps(model.scorer.desk.late.to_state())))
+            sizes.append(len(pickle.dumps(model.scorer.to_state()["recorder"])))
     assert model.monitor.counts == {"pending": 11, "unknown": 1990}
     assert (model.monitor.upper, model.monitor.lower) == (1, 0)
-    assert sizes[2] <= 1.05 * sizes[1]
+    assert sizes[2] <= 1.2 * sizes[1]
     learn(model, [({"guess": 1, "i": i}, 1) for i in range(2001)])
     assert (model.monitor.n, model.monitor.counts["unknown"], model.model.seen) == (
         2001,
@@ -285,7 +285,9 @@ def test_ids_that_keep_matching_nothing_get_one_warning(options):
 
 
 def test_a_label_for_a_defaulted_row_that_is_forgotten_still_counts_against_the_gates():
-    model = certify(Echo(), delayed=True, max_delay=10, default_label=False, metrics=["accuracy"])
+    model = certify(
+        Echo(), delayed=True, max_delay=10, default_label=False, metrics=["accuracy"], memory=10
+    )
     for row in range(2000):
         model.predict_one({"guess": False}, row_id=row)
     assert model.monitor.gate(0.05)

@@ -11,7 +11,7 @@ import pytest
 from support import Either, coin_flips, logistic, same_tables
 
 from riskcert import RiskMonitor, bounds, certify
-from riskcert.scoring.fingerprints import row_key
+from riskcert.stream.fingerprints import row_key
 
 LOSSES = np.random.default_rng(0).beta(0.3, 1.5, 30_000)
 
@@ -135,10 +135,10 @@ def test_inconsistent_state_is_refused_by_name(path, value, message):
     ("path", "value", "message"),
     [
         ("version", 4, "Upgrade riskcert"),
-        ("scorer.guard.seen.tags", b"", "lost fingerprints"),
-        ("scorer.guard.seen.sizes", b"junk", "damaged"),
+        ("scorer.guard.memory.features.tags", b"", "lost fingerprints"),
+        ("scorer.guard.memory.features.bucket_sizes", b"junk", "damaged"),
         ("scorer.monitor", RiskMonitor(loss_range=(0, 2)), "another loss"),
-        ("scorer.late", {}, "damaged or incomplete"),
+        ("scorer.recorder.queue", {}, "damaged or incomplete"),
     ],
 )
 def test_a_damaged_wrapper_is_refused_by_name(path, value, message):

@@ -12,7 +12,7 @@ from support import Echo, as_table, coin_flips, learn, logistic, nearest_neighbo
 
 from riskcert import ReplayWarning, certify, evaluate, holdout, losses
 from riskcert.experiments import GaussianClasses, LinearGaussian
-from riskcert.scoring.frozen import DEPENDENT, serial_dependence
+from riskcert.stream.snapshots import DEPENDENT, serial_dependence
 
 
 @pytest.mark.parametrize(

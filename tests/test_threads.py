@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import random
+import signal
 import sys
 import threading
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from river import datasets, tree
-from support import Echo, Sign, coin_flips, learn, logistic, same_tables
+from support import Echo, Sign, coin_flips, learn, logistic
 
 import riskcert
 from riskcert import RiskMonitor, certify
@@ -105,7 +106,7 @@ def interrupted(action, at):
         if not frame.f_code.co_filename.startswith(PACKAGE):
             return None
         if event == "line" and next(lines) == at:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
         return trace
 
     sys.settrace(trace)
@@ -162,17 +163,27 @@ def test_ctrl_c_at_any_line_loses_at_most_the_row_in_hand(options, rows, is_repe
     assert at > 50
 
 
+def test_ctrl_c_while_a_full_buffer_is_recorded_loses_no_row():
+    rows = [(x | {"guess": True}, y) for x, y in coin_flips(15)]
+    for at in itertools.count(0, 23):
+        model = learn(certify(Echo(), metrics=["recall"], history=200), rows)
+        if not interrupted(lambda model=model: model.monitor.upper, at):
+            break
+        assert model.monitor.n == model.scorecard.n == model.monitor.row()["new_rows"] == 15
+    assert at > 200
+
+
 @pytest.mark.parametrize("make", [logistic, tree.HoeffdingTreeClassifier])
 @pytest.mark.parametrize("predicts", [0, 1, 2])
-def test_the_short_cut_gives_the_same_results(make, predicts):
-    quick, slow = certify(make(), window=100), certify(make(), window=100)
-    slow.scorer.is_plain = False
-    for model in (quick, slow):
-        for step, (x, y) in enumerate(list(datasets.Phishing()) * 2):
+def test_reading_at_every_step_changes_nothing(make, predicts):
+    read, unread = certify(make(), window=100), certify(make(), window=100)
+    for model in (read, unread):
+        for x, y in list(datasets.Phishing()) * 2:
             for _ in range(predicts):
                 model.predict_one(x)
-            if step % 97 == 0:
-                model.predict_proba_one(x if step % 2 else {"other": 1.0})
             model.learn_one(x, y)
-    same_tables(quick.monitor.history(), slow.monitor.history())
-    assert str(quick.monitor.report()) == str(slow.monitor.report())
+            assert model is unread or model.monitor.upper <= 1
+    first, second = read.monitor.history(), unread.monitor.history()
+    for name in first:
+        np.testing.assert_allclose(first[name], second[name], rtol=1e-9, err_msg=name)
+    assert str(read.monitor.report()) == str(unread.monitor.report())

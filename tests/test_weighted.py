@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 
 from riskcert.bounds import Anytime, Stats, Weighted, weighted_loss
 from riskcert.bounds.planes import one_sided_costs
-from riskcert.scoring.budget import LabelBudget
+from riskcert.stream.budget import LabelBudget
 
 DELTA, RUNS, ROWS = 0.05, 200, 8000
 STEPS = np.arange(1, ROWS + 1)
@@ -180,7 +180,8 @@ def by_budget(doubtful, losses, seed, share=0.2):
     for part in np.split(STEPS - 1, [100, 400, 1500, 4000]):
         asked.append(budget.ask_many(confidences[part]))
         chosen = part[asked[-1][2]]
-        budget.observe_many(confidences[chosen], losses[chosen])
+        for label in zip(confidences[chosen], losses[chosen], strict=True):
+            budget.observe(*label)
     return budget.bound, *map(np.concatenate, zip(*asked, strict=True))
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from riskcert.scoring.guard import lineage
+from riskcert.stream.guard import lineage
 
 Task = Literal["classification", "regression"] | None
 

@@ -8,12 +8,12 @@ from sklearn.base import is_regressor
 from riskcert import losses, metrics
 from riskcert.adapters.adapted import Adapted
 from riskcert.adapters.parts import can_be_followed, may_learn, models_in
-from riskcert.scoring.raw import is_missing
-from riskcert.scoring.rows import size_of
-from riskcert.sklearn.adapter import Batches
+from riskcert.results.raw import is_missing
+from riskcert.sklearn.adapter import EstimatorAdapter
+from riskcert.stream.rows import size_of
 
 
-class Functions(Batches):
+class FunctionAdapter(EstimatorAdapter):
     """The calls of an adapted model."""
 
     _has_learned = expects_classes = False
@@ -100,9 +100,9 @@ def _is_classifier(model: Adapted, options: dict[str, Any]) -> bool:
     return all(measure.for_classes is not False for measure in chosen.values())
 
 
-def adapter_for(model: Adapted, options: dict[str, Any]) -> Functions:
+def adapter_for(model: Adapted, options: dict[str, Any]) -> FunctionAdapter:
     adapter, loss = (
-        Functions(model, _is_classifier(model, options), model.is_frozen),
+        FunctionAdapter(model, _is_classifier(model, options), model.is_frozen),
         options.get("loss"),
     )
     # The user's own loss may well take a score.

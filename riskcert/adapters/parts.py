@@ -7,8 +7,8 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
-from riskcert.scoring import Certified
 from riskcert.sklearn import incremental
+from riskcert.stream.wrapper import Certified
 
 _METHODS = ("predict", "predict_one", "forecast", "forward", "transform")
 _DEEPEST = 6

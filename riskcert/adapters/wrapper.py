@@ -7,10 +7,10 @@ import numpy as np
 from riskcert.adapters.adapted import Adapted
 from riskcert.adapters.adapter import adapter_for
 from riskcert.adapters.parts import models_in
-from riskcert.scoring import Certified
-from riskcert.scoring.classes import listed, needs_classes
-from riskcert.scoring.options import FOR_FIT, keywords
 from riskcert.sklearn.data import read_labels
+from riskcert.stream.classes import listed, needs_classes
+from riskcert.stream.options import FOR_FIT, keywords
+from riskcert.stream.wrapper import Certified
 
 
 def _alone(value: Any) -> list[Any] | None:
@@ -52,7 +52,8 @@ class CertifiedModel(Certified):
                 "adapt a copy= that returns a frozen copy, or an object with predict."
             )
         self._store(options)
-        self.model, self.log = model, self._option_values()["log"]
+        self.model = model
+        self.log = self._option_values()["log"]
         self._resume(None)
 
     keywords(__init__, without=FOR_FIT)
@@ -91,12 +92,12 @@ class CertifiedModel(Certified):
         with self.scorer.lock, self._functions.batch_of([x]) as X:
             return np.asarray(self.predict(X, row_ids=_alone(row_id))).ravel().tolist()[0]
 
-    def learn_one(self, x: Any, y: Any, *, w: float | None = None, row_id: Any = None) -> None:
+    def learn_one(self, x: Any, y: Any, w: float | None = None, *, row_id: Any = None) -> None:
         """`partial_fit` for one row."""
         with self.scorer.lock, self._functions.batch_of([x]) as X:
             self.partial_fit(X, read_labels([y]), None, _alone(w), row_ids=_alone(row_id))
 
-    def learn_many(self, X: Any, y: Any, *, w: Any = None, row_ids: Any = None) -> None:
+    def learn_many(self, X: Any, y: Any, w: Any = None, *, row_ids: Any = None) -> None:
         """`partial_fit`, by river's name."""
         self.partial_fit(X, y, None, w, row_ids=row_ids)
 

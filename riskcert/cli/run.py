@@ -85,11 +85,11 @@ def _wrapped(args: Namespace, models: dict[str, Any], options: dict[str, Any]) -
         options |= {"label_budget": args.label_budget, "seed": args.seed}
     if args.against:
         model: Any = Comparison(models, **options)
-        monitors = [model.monitor, *(each.scorer.monitor for each in model.models.values())]
+        monitors = [model.monitor, *(each.monitor for each in model.models.values())]
     else:
         model = certify(*models.values(), **options)
-        monitors = [model.scorer.monitor]
-        check_gates(args, options["loss"] and options["loss"].range, model.scorer.card)
+        monitors = [model.scorer.results.monitor]
+        check_gates(args, options["loss"] and options["loss"].range, model.scorer.results.card)
     for monitor in filter(None, monitors):
         monitor.advice |= _ADVICE
     return model

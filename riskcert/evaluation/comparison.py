@@ -1,24 +1,19 @@
 """Several learners on one stream, with intervals on their differences in risk."""
 
 import itertools
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from operator import methodcaller
 from typing import Any
 
+from riskcert.evaluation.pairing import Pairing
 from riskcert.hosts import as_learner, certify
 from riskcert.monitor import PairedMonitor
 from riskcert.monitor.paired import PairedReport
-from riskcert.monitor.views import Mark, Verdict, mark_of
-from riskcert.scoring.assembly import NoLoss
-from riskcert.scoring.guard import lineage
-from riskcert.scoring.rows import spare
 from riskcert.storage import opened, seal
+from riskcert.stream.guard import lineage
+from riskcert.stream.rows import spare
 
-_Entry = tuple[Any, Mark | None]
-"""A row's raw loss under one learner, or ``None`` if it left the row out; and the row's mark."""
 _RECORDS = 40_000  # of history, shared among the learners
 
 
@@ -38,19 +33,6 @@ def _check_frozen_apart(models: dict[str, Any]) -> None:
                 f"{frozen!r} would not stay frozen, as {other!r} trains the same model in place. "
                 "Give one of them a copy."
             )
-
-
-def _note(queue: deque[_Entry], losses: list[float], mark: Mark | None) -> None:
-    queue.extend([(raw, mark) for raw in losses] or [(None, mark)])
-
-
-def _strictest(entries: tuple[_Entry, ...]) -> Mark | None:
-    """One mark for a row: learners differ only if some had learned it before they were compared."""
-    marks = [mark for _, mark in entries if mark is not None]
-    if not marks or all(mark is marks[0] for mark in marks):
-        return marks[0] if marks else None
-    verdict = Verdict(*map(max, zip(*(mark.verdict for mark in marks), strict=True)))
-    return mark_of(all(m.first for m in marks), any(m.copy for m in marks), verdict)
 
 
 class Comparison:
@@ -104,69 +86,48 @@ class Comparison:
         options.setdefault("history", min(max(_RECORDS // len(models), 200), 10_000))
         self.models = {n: certify(_own_copy(m), loss, delta, **options) for n, m in models.items()}
         _check_frozen_apart(self.models)
-        first = next(iter(self.models.values())).scorer
-        if isinstance(first.loss, NoLoss):
+        used = next(iter(self.models.values())).scorer.results.loss
+        if used is None:
             raise ValueError("Models are compared by their loss, so a regression needs loss=.")
-        self.monitor = PairedMonitor(list(models), delta, first.loss.range, log=log, every=every)
-        self.monitor.loss_name = first.loss.name
-        self.monitor.notes["loss"] = f"The loss is the {first.loss.name}."
-        self._connect([[] for _ in models])
+        self.monitor = PairedMonitor(list(models), delta, used.range, log=log, every=every)
+        self.monitor.loss_name = used.name
+        self.monitor.notes["loss"] = f"The loss is the {used.name}."
+        self._connect()
 
-    def _connect(self, unpaired: list[list[_Entry]]) -> None:
-        self._scorers = [model.scorer for model in self.models.values()]
-        self._unpaired = list(map(deque, unpaired))
-        for scorer, queue in zip(self._scorers, self._unpaired, strict=True):
-            scorer.recorder.observers.append(partial(_note, queue))
-            scorer.recorder.has_warned |= scorer is not self._scorers[0]  # one warning will do
+    def _connect(self) -> None:
+        scorers = {name: model.scorer for name, model in self.models.items()}
+        self._pairing = Pairing(self.monitor, scorers)
 
     def each(self, action: Callable[[Any], Any]) -> dict[str, Any]:
-        """Call ``action`` on every wrapped learner, even if one raises, and pair the new losses."""
-        answers, errors = {}, []
-        with self.monitor.lock:
-            if self._scorers[0].desk is None:
-                # What is left over came from a call that not every learner got through.
-                for queue in self._unpaired:
-                    queue.clear()
-            for name, model in self.models.items():
-                try:
-                    answers[name] = action(model)
-                except Exception as error:
-                    errors.append(error)
-            self._pair()
+        """Call ``action`` on every wrapped learner, even if one raises, and pair the new rows."""
+        answers = {}
+        errors = []
+        with self._pairing.lock.plain:
+            self._pairing.begin()
+            try:
+                for name, model in self.models.items():
+                    try:
+                        answers[name] = action(model)
+                    except Exception as error:
+                        errors.append(error)
+            finally:
+                self._pairing.end()
         if errors:
             raise errors[0]
         return answers
 
-    def _pair(self) -> None:
-        monitor = self.monitor
-        ready = min(map(len, self._unpaired))
-        rows = zip(
-            *([queue.popleft() for _ in range(ready)] for queue in self._unpaired), strict=True
-        )
-        scored = (row for row in rows if all(raw is not None for raw, _ in row))
-        for mark, run in itertools.groupby(scored, _strictest):
-            table = [[raw for raw, _ in row] for row in run]
-            monitor.record_many(table, None if mark is None else mark.of(len(table)))
-        monitor.pending = self._scorers[0].monitor.pending
-
     def __getstate__(self) -> dict[str, Any]:
-        def plain(mark: Mark | None) -> Any:
-            return mark and (mark.first, mark.copy, tuple(mark.verdict))
-
-        unpaired = [[(raw, plain(mark)) for raw, mark in queue] for queue in self._unpaired]
+        pairing = self._pairing.to_state()
         return seal(
-            "comparison", {"models": self.models, "monitor": self.monitor, "unpaired": unpaired}
+            "comparison", {"models": self.models, "monitor": self.monitor, "pairing": pairing}
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with opened("comparison", state, pickled=True) as saved:
-            self.models, self.monitor = saved["models"], saved["monitor"]
-            self._connect(
-                [
-                    [(raw, mark and mark_of(*mark[:2], Verdict(*mark[2]))) for raw, mark in queue]
-                    for queue in saved["unpaired"]
-                ]
-            )
+            self.models = saved["models"]
+            self.monitor = saved["monitor"]
+            self._connect()
+            self._pairing.restore(saved["pairing"])
 
     def _each_with(self, method: str, X: Any, *labels: Any, **kwargs: Any) -> dict[str, Any]:
         if lacking := [name for name, model in self.models.items() if not hasattr(model, method)]:

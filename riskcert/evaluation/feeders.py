@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from riskcert.evaluation.streams import Batch, Rows, count, rows_of
-from riskcert.scoring.rows import spare
+from riskcert.stream.rows import spare
 
 
 def _column(rows: Rows, key: str, default: Any = None) -> list[Any] | None:
@@ -34,11 +34,11 @@ class _Feeder(ABC):
 
     def predict(self, rows: Rows, ids: Any = None) -> None:
         """A failure is let pass only if the wrapper has noted it, as the worst loss."""
-        before = self._model.scorer.served
+        before = self._model.scorer.held
         try:
             self._predict(rows, ids or _column(rows, "row_id"))
         except Exception:
-            if self._model.scorer.served == before:
+            if self._model.scorer.held == before:
                 raise
 
     def learn(self, rows: Rows) -> None:
@@ -50,7 +50,7 @@ class _Feeder(ABC):
 
     def ask(self, rows: Rows) -> None:
         """The same for rows that are not predicted yet."""
-        first = self._model.scorer.served
+        first = self._model.scorer.held
         ids = [("row", first + row) for row in range(count(rows))]
         self.predict(rows, ids)
         self._learn_wanted(rows, ids)
@@ -183,7 +183,3 @@ class BatchFeeder(_Feeder):
         arguments = {name: value for name, value in given.items() if value is not None}
         with self._table(rows) as X:
             self._model.partial_fit(X, y, row_ids=ids, **arguments)
-        if failure := (scorer := self._model.scorer).adapter.failure:
-            scorer.monitor.notes["failure"] = (
-                f"The last prediction that failed raised {failure:.200}"
-            )

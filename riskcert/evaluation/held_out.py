@@ -1,36 +1,39 @@
-"""`holdout`: bounds on one finished model's own risk and metrics."""
+"""`holdout`: bounds on one finished model's own risk and metrics.
+
+On one fixed set of i.i.d. rows the bound need not hold at every step, so it can be narrower than a
+monitor's. Rows that come in groups are not independent, and each group then counts as one row.
+"""
 
 import math
+import os
 import warnings
-from dataclasses import dataclass, field
-from operator import methodcaller
-from typing import Any, Self
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskcert._numeric import Floats, check_delta
+from riskcert._numeric import Floats, check_target
+from riskcert._printing import Printable, holds, rounded_up
 from riskcert.bounds.frozen import IID_ROWS, betting_bound, clopper_pearson
-from riskcert.hosts import as_learner, host
+from riskcert.evaluation.held_out_rows import HeldOutRows, score_held_out
+from riskcert.judging import Account, Caveat, Evidence, Kind
 from riskcert.losses import Loss
-from riskcert.monitor import Certificate
-from riskcert.monitor.views import ROWS, Views
-from riskcert.scorecard import MISSING, Scorecard, held_out
-from riskcert.scoring import Adapter, Certified, Options, assembly
-from riskcert.scoring.classes import distinct, needs_classes, with_labels
-from riskcert.scoring.fingerprints import label_key
-from riskcert.scoring.frozen import DEPENDENT, serial_dependence
-from riskcert.scoring.guard import ReplayGuard, lineage
-from riskcert.scoring.observation import Observation
-from riskcert.scoring.path import segments
-from riskcert.scoring.raw import bounded, raw_losses
-from riskcert.scoring.recorder import card_arguments
-from riskcert.scoring.rows import is_lazy
+from riskcert.monitor import Certificate, Gate
+from riskcert.monitor.gate import gate_on
+from riskcert.results import Observations
+from riskcert.results.raw import bounded
+from riskcert.results.results import card_columns
+from riskcert.scorecard import Scorecard, held_out
+from riskcert.storage import opened, seal
+from riskcert.stream import assembly
+from riskcert.stream.snapshots import DEPENDENT, serial_dependence
 
-_DEPENDENT = (
-    "These rows' losses come in runs, which is serial dependence. If the rows are merely sorted, "
-    "that is harmless; if they follow one another in time, they are not independent, and the bound "
-    "may be too low."
+_RUNS = (
+    "These rows' losses come in runs, which is serial dependence, and the bound may be too low. If "
+    "several rows belong to one user, patient or question, pass groups=. If they follow one "
+    "another in time, use evaluate. Only independent rows that were merely sorted are safe."
 )
+_IID_GROUPS = "the groups are independent, drawn alike, and played no part in making the model"
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +47,10 @@ class HeldOut(Certificate):
     ----------
     upper : float
         The bound; NaN for a regressor with no loss.
+    empirical_risk : float
+        The mean loss on these rows.
+    excess : float
+        What a cap has taken off that.
     notes : tuple of str
         What a reader must know about these rows.
     scorecard : Scorecard or None
@@ -60,6 +67,32 @@ class HeldOut(Certificate):
 
     notes: tuple[str, ...] = ()
     scorecard: Scorecard | None = field(default=None, compare=False)
+    empirical_risk: float = math.nan
+    excess: float = 0.0
+    loss_range: tuple[float, float] = (-math.inf, math.inf)
+
+    def gate(self, max_risk: float) -> Gate:
+        """Whether the model's own risk is certified to be at most ``max_risk``."""
+        if math.isnan(self.upper):
+            raise ValueError("There is no bound on a risk: use holdout(..., loss=), or meets.")
+        limit = check_target("max_risk", max_risk, self.loss_range)
+        ends = self.loss_range[0], self.upper
+        uncapped = self.loss_range[0], self.upper + self.excess
+        evidence = Evidence(self.n, self.empirical_risk, *ends, lambda _: uncapped, self.excess)
+        return gate_on(evidence, limit, Account())
+
+    def report(self) -> "HeldOutReport":
+        """The bound, with what it covers and assumes, and the scorecard's report."""
+        return HeldOutReport(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return seal(
+            "held-out result", {each.name: getattr(self, each.name) for each in fields(self)}
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with opened("held-out result", state, pickled=True) as saved:
+            vars(self).update({f.name: saved[f.name] for f in fields(self) if f.name in saved})
 
     @property
     def _card(self) -> Scorecard:
@@ -87,57 +120,43 @@ class HeldOut(Certificate):
         return "\n\n".join(parts + ([] if self.scorecard is None else [repr(self.scorecard)]))
 
 
-class _Chosen(list[int]):
-    """The positions of some rows."""
+@dataclass(frozen=True, repr=False)
+class HeldOutReport(Printable):
+    """What `HeldOut.report` returns. It prints as text, and in a notebook as a table."""
 
-    def twin(self) -> Self:
-        return type(self)(self)
+    source: HeldOut
 
-    def halve(self) -> None:
-        """A frozen model's risk is the same on any sample of the rows."""
+    @property
+    def claim(self) -> str:
+        """The bound, in one sentence."""
+        result = self.source
+        if math.isnan(result.upper):
+            return "No loss was given, so only the metrics are certified."
+        confidence = f"{100 - 100 * result.delta:.10g}%"
+        return (
+            f"With {confidence} confidence, {result.covers} is at most {rounded_up(result.upper)}."
+        )
 
+    def _parts(self) -> tuple[str, list[list[str]], list[str]]:
+        result = self.source
+        figures = f"{result.empirical_risk:.4g}", rounded_up(result.upper), f"{result.n:,}"
+        table = [
+            ["certificate", "measured", "risk at most", "n", "holds"],
+            [result.name, *figures, holds(result.anytime)],
+        ]
+        return "\n".join([self.claim, *result.notes]), table, [f"Assumes that {result.assumes}."]
 
-def _vouched(adapter: Adapter, parts: list[Any], X: Any, y: Any) -> dict[str, list[int]]:
-    """The rows that a replay guard vouches for, by view; none if it doubts no row."""
-    guard, whole, views = ReplayGuard(), _Chosen(), Views[_Chosen]()
-    for memory in lineage.memories(parts):
-        guard.absorb(memory)
-    keys, labels = adapter.key(X), list(map(label_key, y.tolist()))
-    guard.recognise(X, keys, y.tolist())
-    guard.sample(keys, X, adapter.rows)
-    new = 0
-    for position, mark in enumerate(map(guard.see, keys, labels)):
-        new += mark.first or mark.verdict.halvings > 0
-        for chosen in (*views.route_one(whole, mark), whole):
-            chosen.append(position)
-    vouched = min(map(len, views.in_play.values()), default=len(keys))
-    if (
-        2 * vouched < len(keys) and 2 * new < len(set(zip(keys, labels, strict=True)))
-    ) or not vouched:
-        raise ValueError("These rows are not held out: the model has learned from them.")
-    return {ROWS[name]: list(chosen) for name, chosen in views.in_play.items()}
+    def __repr__(self) -> str:
+        parts = [] if math.isnan(self.source.upper) else [super().__repr__()]
+        if self.source.scorecard is not None:
+            parts.append(repr(self.source.scorecard))
+        return "\n\n".join(parts)
 
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, verdicts: Any = ()) -> str:
+        """One self-contained page for sign-off, with the ``verdicts`` of `gate` and `meets`."""
+        from riskcert.pages import sign_off
 
-def _bound(loss: Loss, unit: Floats, delta: float, seed: int | None) -> float:
-    if loss.binary:
-        return clopper_pearson(int(unit.sum()), len(unit), delta)
-    # The bets adapt to earlier rows, so a file sorted by class or by loss must be shuffled.
-    return betting_bound(np.random.default_rng(seed).permutation(unit), delta)
-
-
-def _large_errors(batch: Observation) -> Floats:
-    """For a regressor with no loss: 1 where the error is above its median, or is unknown."""
-    errors = np.abs(np.asarray(batch.prediction, float) - batch.label.astype(float))
-    errors = np.nan_to_num(errors, nan=math.inf)
-    return np.asarray(errors > np.median(errors), float)
-
-
-def _card(options: Options, loss: Loss, batch: Observation, seed: int | None) -> Scorecard:
-    given = card_arguments(batch)
-    del given["probability"]
-    shared = {name: getattr(options, name) for name in ("delta", "positive", "classes")}
-    chosen = assembly.metrics_for(options, loss)
-    return held_out(chosen, batch.label, **given, **shared, on_failure="worst", seed=seed)
+        return sign_off(self.source, path=path, verdicts=verdicts)
 
 
 def holdout(
@@ -153,6 +172,8 @@ def holdout(
     by: Any = None,
     positive: Any = None,
     classes: Any = None,
+    groups: Any = None,
+    guard: bool | None = None,
 ) -> HeldOut:
     """A bound on a finished model's own risk, from rows that played no part in making it.
 
@@ -164,8 +185,11 @@ def holdout(
         A trained river or scikit-learn model, an adapted one, or a wrapper.
     X, y
         The rows and their labels, or ``X`` alone yields ``(x, y)`` pairs.
-    loss, delta, loss_range, metrics, by, positive, classes
+    loss, delta, loss_range, metrics, by, positive, classes, guard
         As for `certify`. They default to a wrapper's own.
+    groups
+        One value a row, such as its user. The bounds are then about a new group, and groups weigh
+        equally. The model must have learned none of them.
     seed
         Betting takes the rows in a random order. This fixes it; choose it beforehand.
 
@@ -183,85 +207,116 @@ def holdout(
     >>> result.upper < 0.2, result["recall"].lower > 0.8
     (True, True)
     """
-    given: dict[str, Any] = {"loss": loss, "delta": delta, "loss_range": loss_range}
+    given = {"loss": loss, "delta": delta, "loss_range": loss_range, "guard": guard}
     given |= {"metrics": metrics, "by": by, "positive": positive, "classes": classes}
-    given = {name: value for name, value in given.items() if value is not None}
-    if not isinstance(model, Certified):
-        return _holdout(as_learner(model), X, y, given, {}, seed)
-    scorer = model.scorer
-    kept = ["delta", "positive", "classes"]
-    kept += ["loss", "loss_range"] if loss is None else []
-    kept += ["metrics", "by"] if metrics is None else []
-    own = {name: getattr(scorer.options, name) for name in kept}
-    given = own | given | {"guard": scorer.guard is not None}
-    with scorer.lock:  # no other thread may train it meanwhile
-        return _holdout(scorer.model, X, y, given, scorer.adapter.to_state(), seed)
+    scored = score_held_out(model, X, y, groups, given)
+    if serial_dependence(_in_order(scored)) > DEPENDENT:
+        scored.account.note(Caveat(Kind.DEPENDENCE, _RUNS))
+        warnings.warn(_RUNS, stacklevel=2)
+    return _result(scored, seed)
 
 
-def _holdout(
-    model: Any, X: Any, y: Any, given: dict[str, Any], found: dict[str, Any], seed: int | None
-) -> HeldOut:
-    if is_lazy(X):
-        X, y = X.compute(), y.compute()
-    data: Any = list(X) if y is None else (X, y)
-    if not len(data if y is None else y):
-        raise ValueError("There are no held-out rows.")
-    single = host(model).adapter_for(model, given)
-    if single.is_classifier and needs_classes(given):
-        present = distinct([row[1] for row in data] if y is None else y)
-        given["classes"] = with_labels(
-            getattr(model, "classes_", None), present, given.get("positive")
-        )
-    options = Options(**given)
-    check_delta(options.delta)
-    if found:
-        single.restore(found)
-    loss = assembly.loss_for(options, single.is_classifier)
-    draft = None
+def by_group(values: Floats, rows: Observations) -> Floats:
+    """Each group's mean, in the order of their first rows; with no groups, the values."""
+    if rows.group is None:
+        return values
+    keys = np.array(rows.group, np.uint64)
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    means: Floats = np.bincount(groups, values) / np.bincount(groups)
+    return means[np.argsort(firsts)]
+
+
+def _unit_losses(loss: Loss, rows: Observations) -> Floats:
+    low, high = loss.range
+    return by_group((bounded(loss, np.asarray(rows.loss)) - low) / (high - low), rows)
+
+
+def _in_order(scored: HeldOutRows) -> Floats:
+    """What is searched for runs: the losses or, with none, whether the error is a large one."""
+    rows = scored.rows
+    if scored.loss is not None:
+        return _unit_losses(scored.loss, rows)
+    errors = np.abs(np.asarray(rows.prediction, float) - np.asarray(rows.label, float))
+    errors = np.nan_to_num(errors, nan=math.inf)
+    return by_group(np.asarray(errors > np.median(errors), float), rows)
+
+
+class _Bound(NamedTuple):
+    upper: float
+    n: int
+    mean: float
+    excess: float
+
+
+def _bound(loss: Loss, rows: Observations, delta: float, seed: int | None) -> _Bound:
+    low, high = loss.range
+    unit = _unit_losses(loss, rows)
+    if loss.binary and rows.group is None:
+        upper = clopper_pearson(int(unit.sum()), len(unit), delta)
+    else:
+        # The bets adapt to earlier rows, so a file sorted by class or by loss must be shuffled.
+        upper = betting_bound(np.random.default_rng(seed).permutation(unit), delta)
+    excess = by_group(np.fmax(np.asarray(rows.loss) - high, 0.0), rows).mean()
+    width = high - low
+    return _Bound(low + width * upper, len(unit), low + width * float(unit.mean()), float(excess))
+
+
+def _card(scored: HeldOutRows, rows: Observations, seed: int | None) -> Scorecard:
+    options = scored.options
+    return held_out(
+        assembly.metrics_for(options, scored.loss),
+        rows.label,
+        **card_columns(rows),
+        delta=options.delta,
+        positive=options.positive,
+        classes=options.classes,
+        groups=rows.group,
+        on_failure="worst",
+        seed=seed,
+    )
+
+
+def _result(scored: HeldOutRows, seed: int | None) -> HeldOut:
+    options, loss, rows, views, account = scored
+    twins = {name: rows.take(chosen) for name, chosen in views.items()}
+    card = None
     if options.metrics is not None:
-        chosen = assembly.metrics_for(options, loss)
-        draft = Scorecard(chosen, positive=options.positive, classes=options.classes, frozen=True)
-    needs = assembly.needs_of(options, loss, draft, single.is_classifier)
-    # Scores are kept if there are any, for choose_threshold.
-    single.prepare(model, needs._replace(confidence=draft is not None and single.is_classifier))
+        card = _card(scored, rows, seed)
+        card.hold_against({name: _card(scored, twin, seed) for name, twin in twins.items()})
+        for caveat in account.caveats:
+            card.account.note(caveat)
+    notes = [caveat.text for caveat in account.caveats]
+    assumes = IID_ROWS if rows.group is None else _IID_GROUPS
+    if loss is None:
+        claim = "none", math.nan, len(rows), options.delta, False, "nothing", assumes
+        return HeldOut(*claim, tuple(notes), card)
 
-    adapter, X, labels = single.table(data)
-    batch = Observation([0] * len(labels))
-    if options.by is not None and y is None and isinstance(data[0][0], dict):
-        # From the rows as they came, since the model may not get this feature.
-        read = options.by if callable(options.by) else methodcaller("get", options.by)
-        batch.segment = [MISSING if (s := read(row[0])) is None else s for row in data]
-    elif options.by is not None:
-        batch.segment = segments(adapter, X, options.by)
-    batch.label, (batch.prediction, batch.scores) = labels, adapter.predict(model, X, {}, True)
-    scored = batch.scores if loss.needs_probabilities else batch.prediction
-    if scored is None:
-        adapter.answer(model, "predict", X, {})  # lets the model say what is wrong
-    raw = raw_losses(loss, scored, labels, 0)
-    views = _vouched(adapter, single.parts(model), X, labels) if options.guard else {}
-
-    (low, high), notes, has_no_loss = loss.range, [], isinstance(loss, assembly.NoLoss)
-    unit = (bounded(loss, raw) - low) / (high - low)
-    bounds = {name: _bound(loss, unit[rows], options.delta, seed) for name, rows in views.items()}
-    upper, n = _bound(loss, unit, options.delta, seed), len(unit)
-    if bounds and bounds[name := max(bounds, key=bounds.__getitem__)] > upper:
-        upper, n = bounds[name], len(views[name])
-        notes.append(f"Some of the {len(unit):,} rows are repeats, so it rests on {name}.")
-    if failed := int(np.isnan(raw).sum()):
-        notes.append(f"Rows with no usable prediction, counted as the worst loss: {failed:,}.")
-    if adapter.saw_nan:
-        notes.append("The model gave probabilities that are NaN.")
-    if serial_dependence(_large_errors(batch) if has_no_loss else unit) > DEPENDENT:
-        notes.append(_DEPENDENT)
-        warnings.warn(_DEPENDENT, stacklevel=2)
+    bound = _bound(loss, rows, options.delta, seed)
     covers = f"this model's own risk under the {loss.name}"
-    if capped := int((raw > high).sum()):
+    others = {name: _bound(loss, twin, options.delta, seed) for name, twin in twins.items()}
+    excess = max(each.excess for each in (bound, *others.values()))
+    if others and max(others.values()).upper > bound.upper:
+        name = max(others, key=others.__getitem__)
+        notes.insert(0, _rests_on(name, len(rows), bound.upper))
+        covers += ", on rows that it has not met"
+        bound = others[name]
+    if rows.group is not None:
+        covers += f", for a new group; the {bound.n:,} groups weigh equally"
+
+    raw = np.asarray(rows.loss)
+    if np.isnan(raw).any():
+        failures = int(np.isnan(raw).sum())
+        notes.append(f"Rows with no usable prediction, counted as the worst loss: {failures:,}.")
+    if excess:
+        capped = int((raw > loss.range[1]).sum())
         covers += f" ({capped:,} rows were capped; the uncapped mean is {np.nanmean(raw):.4g})"
-    card = None if draft is None else _card(options, loss, batch, seed)
-    if card is not None:
-        twins = {name: _card(options, loss, batch.take(rows), seed) for name, rows in views.items()}
-        card.hold_against(twins)
-        card.notes |= {"dependence": _DEPENDENT} if _DEPENDENT in notes else {}
-    upper = math.nan if has_no_loss else low + (high - low) * upper
-    name = "clopper_pearson" if loss.binary else "betting"
-    return HeldOut(name, upper, n, options.delta, False, covers, IID_ROWS, tuple(notes), card)
+    name = "clopper_pearson" if loss.binary and rows.group is None else "betting"
+    claim = name, bound.upper, bound.n, options.delta, False, covers, assumes
+    return HeldOut(*claim, tuple(notes), card, bound.mean, excess, loss.range)
+
+
+def _rests_on(view: str, rows: int, unguarded: float) -> str:
+    return (
+        f"Some of the {rows:,} rows are repeats, so it rests on {view}. Over all rows it would be "
+        f"{rounded_up(unguarded)}; if the repeats are natural, pass guard=False."
+    )

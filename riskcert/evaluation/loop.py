@@ -17,10 +17,11 @@ from riskcert.evaluation.stopping import stopping_rule
 from riskcert.hosts import as_learner, certify, host, host_of
 from riskcert.monitor.report import rounded_up
 from riskcert.scorecard import Scorecard
-from riskcert.scoring import Certified, Snapshot
-from riskcert.scoring.classes import listed, needs_classes, with_labels
-from riskcert.scoring.guard import lineage
-from riskcert.scoring.options import DEFAULTS
+from riskcert.stream.classes import listed, needs_classes, with_labels
+from riskcert.stream.guard import lineage
+from riskcert.stream.options import DEFAULTS
+from riskcert.stream.snapshots import Snapshot
+from riskcert.stream.wrapper import Certified
 
 _MAX_DELAY: Any = DEFAULTS["max_delay"]
 
@@ -113,7 +114,8 @@ def _wrap(stream: Any, model: Any, options: dict[str, Any], timing: _Timing, cla
     in_rows = timing.delay if timing.moment is None and isinstance(timing.delay, int) else 0
     if options.get("delayed") or options.get("label_budget") is not None:
         options.setdefault("max_delay", max(2 * (in_rows + (timing.size or 0)), _MAX_DELAY))
-    if timing.moment is not None and isinstance(options.get("max_delay"), timedelta):
+    is_timed = any(isinstance(options.get(name), timedelta) for name in ("max_delay", "window"))
+    if timing.moment is not None and is_timed:
         options["moment"] = timing.moment
     if options.get("metrics") is not None and "classes" not in options:
         options["classes"] = _card_classes(stream, model, options, classes)
@@ -130,7 +132,7 @@ def _steps(
     moment, delay, size = timing
     default = 1 if all(hasattr(member, "_wrapped_model") for member in members) else 32
     items, in_batches = streams.open_stream(stream, hasattr(members[0], "forecast"))
-    late = size or default, moment, delay, members[0].scorer.served
+    late = size or default, moment, delay, members[0].scorer.held
     if in_batches and delay is None:
         size = size or (default if streams.is_table(stream) else None)
         if size != 1 or default != 1:
@@ -253,7 +255,7 @@ def evaluate(
     finally:
         bar.close()
         model.flush()
-    card: Any = None if comparison else model.scorer.card
+    card: Any = None if comparison else model.scorer.results.card
     if stop_at is not None:
         outcome = "was certified, and the run stopped" if done else "was not certified"
         is_number = not isinstance(stop_at, str | list | tuple)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskcert.scoring.classes import distinct
-from riskcert.scoring.rows import is_lazy, partitions, picked, size_of, table_rows
+from riskcert.stream.classes import distinct
+from riskcert.stream.rows import is_lazy, partitions, picked, size_of, table_rows
 
 Row = tuple[Any, ...]
 """``(x, y)``, or ``(x, y, keyword arguments)``."""

@@ -1,6 +1,5 @@
 """Running learners × streams × certificates × seeds."""
 
-import itertools
 import math
 import time
 from collections.abc import Iterable, Mapping
@@ -22,7 +21,9 @@ from riskcert.experiments.scenarios import LossScenario, Stream
 from riskcert.experiments.tables import NO_LEARNER
 from riskcert.hosts import as_learner, certify, host, host_of
 from riskcert.monitor import trajectory
-from riskcert.scoring.guard import lineage
+from riskcert.monitor.views import Marks
+from riskcert.results import Observations
+from riskcert.stream.guard import lineage
 
 _STEPS = np.array([m * 10**k for k in range(1, 13) for m in (1, 2, 5)])
 
@@ -55,22 +56,37 @@ def _instance(learner: Any, seed: int) -> Any:
     return made if host_of(made := learner(seed)) == "adapters" else _seeded(made, seed)
 
 
+class _Tape:
+    """A wrapper's raw losses as it records them, and which are first visits."""
+
+    def __init__(self) -> None:
+        self.losses: list[float] = []
+        self.first: list[bool] = []
+
+    def added(self, rows: Observations, marks: Marks | None) -> None:
+        if rows.loss is not None and (rows.state is None or rows.state[0].is_scored):
+            self.losses.extend(rows.loss)
+            is_mixed = marks is not None and marks.first is not None
+            self.first.extend(marks.first if is_mixed else [True] * len(rows))  # type: ignore[union-attr,arg-type]
+
+    def corrected(self, old: Observations, new: Observations, marks: Marks | None) -> None:
+        """An experiment's streams have one label a row."""
+
+
 def _learn(stream: Stream, learner: Any, n: int, seed: int) -> tuple[Floats, Floats | None, Any]:
     """The losses that count, the risk of each if it is known, and the loss's range."""
     model = _instance(learner, seed)
     wrapped = certify(model, stream.loss, bounds=(), history="all", oracle=stream.oracle_for(model))
-    scorer, rows = wrapped.scorer, list[tuple[float, Any]]()
-    scorer.recorder.observers.append(
-        lambda raw, mark: rows.extend(zip(raw, itertools.repeat(mark)))
-    )
-    evaluate(stream.rows(n, seed), wrapped, progress=False)
-    is_replayed = scorer.monitor.repeats_matter
-    kept = np.array([not is_replayed or mark.first for _, mark in rows], bool)
-    losses = np.fmin([raw for raw, _ in rows], scorer.loss.range[1])[kept]
-    history, risks = scorer.monitor.history(), None
+    tape = _Tape()
+    wrapped.scorer.recorder.observers.append(tape)
+    monitor = evaluate(stream.rows(n, seed), wrapped, progress=False).monitor
+    kept = np.array(tape.first if monitor.repeats_matter else [True] * len(tape.first), bool)
+    losses = np.fmin(tape.losses, monitor.loss_range[1])[kept]
+    history = monitor.history()
+    risks = None
     if "true_risk" in history:
         risks = np.diff(history["true_risk"] * history["n"], prepend=0.0)[kept]
-    return losses, risks, scorer.loss.range
+    return losses, risks, monitor.loss_range
 
 
 def _average(values: Floats, window: int) -> Floats:

@@ -36,6 +36,10 @@ class Account:
         ``unmatched``, ``defaulted``, ``corrected`` or ``overturned``. Others are only reported.
     overturned_weight : float
         The number of rows that the overturned ones stand for.
+    counted_twice : int
+        The ``unscored`` ones that are only a further label for a row in another state.
+    failed_unknown : int
+        Failed predictions whose label never came. A scorecard holds them among its unknown rows.
     next_pending : tuple or None
         Under few labels, the probability and the guess of the first pending row.
     seeds : set of int
@@ -46,6 +50,8 @@ class Account:
         self.pending = 0
         self.counts: Counter[str] = Counter()
         self.overturned_weight = 0.0
+        self.counted_twice = 0
+        self.failed_unknown = 0
         self.next_pending: tuple[float, float] | None = None
         self.seeds: set[int] = set()
         self._caveats: dict[tuple[Kind, str], Caveat] = {}
@@ -85,7 +91,7 @@ class Account:
             "rejected": self.counts["rejected"],
             "unknown": unknown,
             "unlabelled": unlabelled,
-            "unscored": self.counts["unscored"],
+            "unscored": self.counts["unscored"] - self.counted_twice,
         }
 
     @classmethod
@@ -102,6 +108,8 @@ class Account:
             whole.pending += part.pending
             whole.counts.update(part.counts)
             whole.overturned_weight += part.overturned_weight
+            whole.counted_twice += part.counted_twice
+            whole.failed_unknown += part.failed_unknown
             whole._caveats |= part._caveats
         return whole
 
@@ -111,6 +119,8 @@ class Account:
             "pending": int(self.pending),
             "counts": dict(self.counts),
             "overturned_weight": self.overturned_weight,
+            "counted_twice": self.counted_twice,
+            "failed_unknown": self.failed_unknown,
             "next_pending": self.next_pending and list(self.next_pending),
             "seeds": sorted(self.seeds),
             "caveats": [[kind.value, text, subject] for kind, text, subject in self.caveats],
@@ -122,6 +132,8 @@ class Account:
         account.pending = saved["pending"]
         account.counts.update(saved["counts"])
         account.overturned_weight = float(saved["overturned_weight"])
+        account.counted_twice = int(saved.get("counted_twice", 0))
+        account.failed_unknown = int(saved.get("failed_unknown", 0))
         account.next_pending = saved["next_pending"] and tuple(saved["next_pending"])
         account.seeds = set(saved["seeds"])
         for kind, text, subject in saved["caveats"]:

@@ -15,9 +15,9 @@ from riskcert.logged.plan import Plan
 from riskcert.logged.values import LoggedLoss
 from riskcert.losses import Loss, Probabilities, ZeroOne
 from riskcert.monitor import UNKNOWN_LOSS, RiskMonitor
+from riskcert.results.baselines import Baselines
+from riskcert.results.raw import raw_losses
 from riskcert.scorecard import MISSING, Scorecard
-from riskcert.scoring.baselines import Baselines
-from riskcert.scoring.raw import raw_losses
 from riskcert.sinks import Destinations
 from riskcert.tables.arrays import codes
 
@@ -262,8 +262,8 @@ class Feeder:
 
 def _losses_of_classes(loss: Loss, labels: _Named, predicted: _Named, done: int) -> Floats:
     if type(loss) is not ZeroOne:
-        return raw_losses(loss, predicted.objects(), labels.objects(), done)
+        return np.asarray(raw_losses(loss, predicted.objects(), labels.objects(), done))
     # Only equality matters, so codes can stand for the classes.
     places = {label: place for place, label in enumerate(labels.values)}
     recoded = np.array([*(places.get(value, -1) for value in predicted.values), np.nan])
-    return raw_losses(loss, recoded[predicted.codes], labels.codes, done)
+    return np.asarray(raw_losses(loss, recoded[predicted.codes], labels.codes, done))

@@ -16,6 +16,7 @@ from riskcert._printing import rounded_down, rounded_up
 from riskcert.bounds import any_order
 from riskcert.judging import (
     MET,
+    Account,
     Caveat,
     Decision,
     Evidence,
@@ -119,22 +120,37 @@ def decide(monitor: MonitorCore, max_risk: float, pending: bool) -> Gate:
     allowing = partial(mean_allowing, lower, upper + excess, rows, monitor.loss_range)
     doubts = partial(latest_rows, monitor, limit, "the risk")
     evidence = Evidence(monitor.n, monitor.mean_of(binding), lower, upper, allowing, excess, doubts)
-    ruling = judge(Requirement("<=", limit), evidence, account, pending)
-
-    worst = allowing(account.left_out(pending))[1]
+    trivial = notes.trivial(monitor, upper)
+    caveat = "" if trivial is None else trivial.text
     scope = notes.scope(monitor)[1]
-    bound = f"the anytime bound {scope}".strip() + f" is {rounded_up(upper)}"
+    return gate_on(evidence, limit, account, pending, "the anytime bound", scope, caveat)
+
+
+def gate_on(
+    evidence: Evidence,
+    limit: float,
+    account: Account,
+    pending: bool = True,
+    subject: str = "the bound",
+    scope: str = "",
+    caveat: str = "",
+) -> Gate:
+    """The judge's ruling on any upper bound on a risk, in words."""
+    ruling = judge(Requirement("<=", limit), evidence, account, pending)
+    worst = evidence.allowing(account.left_out(pending))[1]
+    bound = f"{subject} {scope}".strip() + f" is {rounded_up(evidence.upper)}"
     above = f"above the limit of {limit:g}"
     reasons = []
-    if upper > limit:
+    if evidence.upper > limit:
         reasons.append(f"{bound}, {above}")
-    elif not monitor.n:
+    elif not evidence.n:
         reasons.append("no row has been scored")
     for reason in ruling.reasons:
         if reason.kind is Kind.EXCESS:
+            uncapped = rounded_up(evidence.upper + evidence.excess)
             reasons.append(
-                f"{bound} for the capped loss, but {rounded_up(upper + excess)} with what the cap "
-                f"took off, which is {above}"
+                f"{bound} for the capped loss, but {uncapped} with what the cap took off, which is "
+                f"{above}"
             )
         elif reason.kind is Kind.LEFT_OUT:
             reasons.append(
@@ -142,8 +158,6 @@ def decide(monitor: MonitorCore, max_risk: float, pending: bool) -> Gate:
             )
         else:
             reasons.append(reason.text[0].lower() + reason.text[1:].removesuffix("."))
-    trivial = notes.trivial(monitor, upper)
-    caveat = "" if trivial is None else trivial.text
     return Gate(limit, worst, reasons, caveat, ruling.status, ruling.rows_needed, scope)
 
 

@@ -271,7 +271,7 @@ class RiskMonitor(MonitorCore):
         targets = logs["targets"] if log is ... else log
         self._attach(Destinations.of(targets), logs["every"], logs["files"])
 
-    # For riskcert.scoring.
+    # For riskcert.stream.
 
     def record(self, raw: Any, marks: Any = None, *rest: Any) -> None:
         super().record(raw, marks.of(1) if type(marks) is Mark else marks, *rest)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from riskcert.river import kinds
-from riskcert.river.adapter import Rows
+from riskcert.river.adapter import RowAdapter
 from riskcert.river.kinds import is_classifier
 from riskcert.river.wrapper import CertifiedClassifier, CertifiedRegressor
 
@@ -20,9 +20,9 @@ def wrap(model: Any, options: dict[str, Any]) -> Any:
     return CertifiedRegressor(model, **options)
 
 
-def adapter_for(model: Any, options: dict[str, Any]) -> Rows:
+def adapter_for(model: Any, options: dict[str, Any]) -> RowAdapter:
     if kinds.is_forecaster(model):
-        from riskcert.river.forecaster import Steps
+        from riskcert.river.forecaster import ForecastAdapter
 
-        return Steps(model)
-    return Rows(model)
+        return ForecastAdapter(model)
+    return RowAdapter(model)

@@ -4,6 +4,7 @@ import ast
 import copy
 import functools
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,15 @@ from numpy.typing import NDArray
 from river import base, compose
 
 from riskcert.losses import Probabilities
+from riskcert.results.raw import is_usable
 from riskcert.river import kinds
 from riskcert.river.kinds import accepted
-from riskcert.scoring.adapter import Adapter, Needs
-from riskcert.scoring.fingerprints import row_key
-from riskcert.scoring.raw import is_usable
-from riskcert.scoring.rows import SCALARS, spare, table_rows
+from riskcert.stream.adapter import Adapter, Needs, read_feature
+from riskcert.stream.fingerprints import row_key
+from riskcert.stream.rows import SCALARS, spare, table_rows
+
+_FIRST_LOOK = 64  # rows before the first look for probabilities that are NaN
+_LONGEST_GAP = 8192  # between looks
 
 
 def features(x: Any) -> Any:
@@ -40,23 +44,27 @@ def _no_probabilities(model: Any) -> TypeError:
     return TypeError(f"{name} gives no probabilities, which this loss or metric needs.")
 
 
-def try_call(model: Any, method: str, X: Any, kwargs: dict[str, Any], aside: bool) -> Any:
+def try_call(
+    adapter: Adapter, model: Any, method: str, X: Any, kwargs: dict[str, Any], aside: bool
+) -> Any:
     """The model's answer. A failure gives ``None``, as the row must still count."""
     # A prediction trains the unsupervised steps under `compose.learn_during_predict`.
-    if pauses := aside and compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT:
+    pauses = aside and compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT
+    if pauses:
         compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT = False
     try:
         return getattr(model, method)(X, **accepted(model, method, kwargs))
-    except (NotImplementedError, AttributeError):
-        return NotImplemented if "proba" in method else None
-    except Exception:
+    except Exception as error:
+        if "proba" in method and isinstance(error, NotImplementedError | AttributeError):
+            return NotImplemented
+        adapter.note_failure(error)
         return None
     finally:
         if pauses:
             compose.Pipeline._LEARN_UNSUPERVISED_DURING_PREDICT = True
 
 
-class Rows(Adapter):
+class RowAdapter(Adapter):
     """``predict_one`` and ``learn_one``."""
 
     batched = False
@@ -65,26 +73,28 @@ class Rows(Adapter):
         super().__init__(kinds.is_classifier(model))
         self.has_scores = self.is_classifier and not kinds.inherits(model, "predict_proba_one")
         # Then one call gives the label and the probabilities, in which a NaN shows.
-        self._is_most_likely = self.has_scores and kinds.inherits(model, "predict_one")
-        self.calls, self.wants_scores = 0, False
+        self._is_most_likely = self.has_scores and kinds.predicts_the_likeliest(model)
+        self.calls = 0
+        self.wants_scores = False
         self.text_labels = False
         """Whether the user's labels are text."""
         self.spells_labels = False
         """Whether they are not, and a batch has made the model answer in text."""
 
     def prepare(self, model: Any, needs: Needs) -> None:
-        self.needs, is_required = needs, needs.probabilities or needs.scores
+        self.needs = needs
+        is_required = needs.probabilities or needs.scores
         if is_required and not self.has_scores:
             raise _no_probabilities(model)
         self.wants_scores = is_required or (needs.confidence and self.has_scores)
 
-    def key(self, X: Any) -> Any:
-        return row_key(X)
+    def keys(self, X: Any) -> list[int]:
+        return [row_key(X)]
 
-    def trace(self, X: Any, key: Any) -> Any:
+    def trace(self, X: Any, keys: list[int]) -> Any:
         # A copy is the cheaper check, but a shallow one would miss an edit inside a cell.
         is_flat = type(X) is dict and SCALARS.issuperset(map(type, X.values()))
-        return X.copy() if is_flat else row_key(X)
+        return X.copy() if is_flat else [row_key(X)]
 
     def is_same(self, trace: Any, X: Any) -> bool:
         try:
@@ -99,8 +109,11 @@ class Rows(Adapter):
     def rows(self, X: Any, positions: Iterable[int]) -> list[Any]:
         return [X.copy() if type(X) is dict else X]
 
-    def feature(self, X: Any, by: Any) -> Any:
-        return by(X) if callable(by) else X.get(by)
+    def feature(self, X: Any, by: Any) -> list[Any]:
+        return [read_feature(X, by)]
+
+    def labels(self, y: Any, rows: int) -> list[Any]:
+        return [y]
 
     def _respelt(self, answer: Any) -> Any:
         if not isinstance(answer, dict):
@@ -119,7 +132,7 @@ class Rows(Adapter):
         return label
 
     def _scores(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool) -> Any:
-        scores = try_call(model, "predict_proba_one", spare(X), kwargs, aside)
+        scores = try_call(self, model, "predict_proba_one", spare(X), kwargs, aside)
         if scores is NotImplemented:
             if self.needs.probabilities or self.needs.scores:
                 raise _no_probabilities(model)
@@ -127,37 +140,41 @@ class Rows(Adapter):
         return self._respelt(scores) if self.spells_labels and scores else scores
 
     def answer(self, model: Any, method: str, X: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        is_label, other = method == "predict_one", None
-        if self._is_most_likely or not is_label:
-            method = "predict_proba_one"
-            if not self._is_most_likely and self.needs.prediction:
-                other = try_call(model, "predict_one", spare(X), kwargs, True)
-        elif self.wants_scores:
-            other = self._scores(model, X, kwargs, True)
-        call = getattr(model, method)
-        given = call(X, **accepted(model, method, kwargs)) if kwargs else call(X)
+        # What the user did not ask for comes first, as their own call may edit X.
+        label = scores = None
+        called = "predict_proba_one" if self._is_most_likely else method
+        if called == "predict_one":
+            if self.wants_scores:
+                scores = self._scores(model, X, kwargs, True)
+        elif not self._is_most_likely and self.needs.prediction:
+            label = try_call(self, model, "predict_one", spare(X), kwargs, True)
+
+        call = getattr(model, called)
+        given = call(X, **accepted(model, called, kwargs)) if kwargs else call(X)
         if self.spells_labels:
             given = self._respelt(given)
-        if method == "predict_one":
-            return given, given, other
-        label = self._most_likely(given) if self._is_most_likely else other
-        scores = dict(given) if self.wants_scores and given else None
-        return label if is_label else given, label, scores
-
-    def label(self, model: Any, x: Any) -> Any:
-        if self.spells_labels:
-            return super().label(model, x)
-        if self._is_most_likely:
-            return self._most_likely(model.predict_proba_one(x))
-        return model.predict_one(x)
+        if called == "predict_one":
+            label = given
+        else:
+            if self._is_most_likely:
+                label = self._most_likely(given)
+            if self.wants_scores and given:
+                scores = dict(given)
+        answer = label if method == "predict_one" else given
+        return answer, [label], [scores] if self.wants_scores else None
 
     def predict(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool) -> tuple[Any, Any]:
+        scores = None
         if self._is_most_likely or not self.needs.prediction:
             scores = self._scores(model, X, kwargs, aside)
-            return self._most_likely(scores), scores if self.wants_scores else None
-        label = try_call(model, "predict_one", spare(X), kwargs, aside)
-        scores = self._scores(model, X, kwargs, True) if self.wants_scores else None
-        return self._respelt(label) if self.spells_labels else label, scores
+            label = self._most_likely(scores)
+        else:
+            label = try_call(self, model, "predict_one", spare(X), kwargs, aside)
+            if self.spells_labels:
+                label = self._respelt(label)
+            if self.wants_scores:
+                scores = self._scores(model, X, kwargs, True)
+        return [label], [scores] if self.wants_scores else None
 
     def learn(self, model: Any, X: Any, y: Any, kwargs: dict[str, Any]) -> None:
         if self.has_scores and not self._is_most_likely:
@@ -169,16 +186,16 @@ class Rows(Adapter):
 
     def _look_for_nan(self, model: Any, X: Any, kwargs: dict[str, Any]) -> None:
         # Now and then, and on a copy, as an extra prediction can change a model.
-        self.calls = calls = self.calls + 1
-        if calls >= 64 and not (calls & (calls - 1) and calls % 8192):
-            try:
+        self.calls += 1
+        is_power_of_two = self.calls.bit_count() == 1
+        if self.calls >= _FIRST_LOOK and (is_power_of_two or not self.calls % _LONGEST_GAP):
+            with suppress(TypeError, copy.Error):
                 self._most_likely(self._scores(copy.deepcopy(model), X, kwargs, True))
-            except (TypeError, copy.Error):
-                return
+            self.failure = ""
 
     def table(self, data: Any) -> tuple[Adapter, Any, NDArray[Any]]:
         pairs = list(table_rows(*data) if isinstance(data, tuple) else data)
-        lists = Lists(self)
+        lists = ListAdapter(self)
         return (
             lists,
             [features(pair[0]) for pair in pairs],
@@ -192,13 +209,14 @@ class Rows(Adapter):
         return {"text_labels": self.text_labels, "spells_labels": self.spells_labels}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.text_labels, self.spells_labels = saved["text_labels"], saved["spells_labels"]
+        self.text_labels = saved["text_labels"]
+        self.spells_labels = saved["spells_labels"]
 
 
-class Batched(Adapter):
+class BatchAdapter(Adapter):
     """Batches for the model whose single rows go through ``rows``."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: RowAdapter) -> None:
         super().__init__(rows.is_classifier)
         self._rows = rows
 
@@ -209,17 +227,17 @@ class Batched(Adapter):
         return self._rows.copy(model)
 
 
-class Lists(Batched):
+class ListAdapter(BatchAdapter):
     """A list of rows, all predicted before any is learned. ``each=`` has each row's arguments."""
 
-    def key(self, X: Any) -> Any:
+    def keys(self, X: Any) -> list[int]:
         return list(map(row_key, X))
 
     def rows(self, X: Any, positions: Iterable[int]) -> list[Any]:
         return [spare(X[at]) for at in positions]
 
-    def feature(self, X: Any, by: Any) -> Any:
-        return [self._rows.feature(x, by) for x in X]
+    def feature(self, X: Any, by: Any) -> list[Any]:
+        return [self._rows.feature(x, by)[0] for x in X]
 
     def answer(self, model: Any, method: str, X: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
         predictions, scores = self.predict(model, X, kwargs, False)
@@ -228,12 +246,17 @@ class Lists(Batched):
     def predict(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool) -> tuple[Any, Any]:
         each = zip(X, kwargs.get("each") or [{}] * len(X), strict=True)
         answers = [self._rows.predict(model, x, arguments, aside) for x, arguments in each]
-        self.saw_nan, self._rows.saw_nan = self._rows.saw_nan, False
-        predictions = self.labels([p if is_usable(p) else None for p, _ in answers], len(X))
+        self.saw_nan = self._rows.saw_nan
+        self.failure = self._rows.failure
+        self._rows.saw_nan = False
+        self._rows.failure = ""
+        labels = [label if is_usable(label) else None for (label,), _ in answers]
+        predictions = self.labels(labels, len(X))
         if not self._rows.wants_scores:
             return predictions, None
-        classes = list(dict.fromkeys(label for _, scores in answers for label in scores or ()))
-        matrix = [[s.get(c, 0.0) if s else np.nan for c in classes] for _, s in answers]
+        scores = [each for _, (each,) in answers]
+        classes = list(dict.fromkeys(label for each in scores for label in each or ()))
+        matrix = [[each.get(c, 0.0) if each else np.nan for c in classes] for each in scores]
         return predictions, Probabilities(classes, np.array(matrix)) if classes else None
 
     def labels(self, y: Any, rows: int) -> Any:

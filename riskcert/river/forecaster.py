@@ -1,20 +1,20 @@
 """river's forecasters, scored one step ahead."""
 
-import math
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from river import compose
 from river.time_series.base import Forecaster
 
-from riskcert.river.adapter import Rows
+from riskcert.monitor.views import Column
+from riskcert.results.raw import is_usable
+from riskcert.river.adapter import RowAdapter
 from riskcert.river.wrapper import Wrapper
-from riskcert.scoring.fingerprints import row_key
-from riskcert.scoring.observation import Observation
-from riskcert.scoring.rows import spare
+from riskcert.stream.fingerprints import row_key
+from riskcert.stream.rows import spare
 
 
-class Steps(Rows):
+class ForecastAdapter(RowAdapter):
     """A row is the features, if any, with the last two values: alone, they may recur by chance."""
 
     def __init__(self, model: Any) -> None:
@@ -24,27 +24,29 @@ class Steps(Rows):
     def _row(self, X: Any) -> dict[Any, Any]:
         return {**(X or {}), "y[-1]": self._last[-1], "y[-2]": self._last[-2]}
 
-    def key(self, X: Any) -> Any:
-        return row_key(self._row(X))
+    def keys(self, X: Any) -> list[int]:
+        return [row_key(self._row(X))]
 
     def rows(self, X: Any, positions: Iterable[int]) -> list[Any]:
         return [self._row(X)]
 
-    def feature(self, X: Any, by: Any) -> Any:
+    def feature(self, X: Any, by: Any) -> list[Any]:
         return super().feature(X or {}, by)
 
     def predict(self, model: Any, X: Any, kwargs: dict[str, Any], aside: bool) -> tuple[Any, Any]:
         try:
-            return model.forecast(horizon=1, xs=[spare(X)] if X else None)[0], None
-        except Exception:
-            return None, None
+            return [model.forecast(horizon=1, xs=[spare(X)] if X else None)[0]], None
+        except Exception as error:
+            self.note_failure(error)
+            return [None], None
 
     def learn(self, model: Any, X: Any, y: Any, kwargs: dict[str, Any]) -> None:
         model.learn_one(x=X or ({} if isinstance(model, compose.Pipeline) else None), y=y)
         self._last = [self._last[-1], y]
 
-    def stays_cold(self, row: Observation) -> bool:
-        return math.isnan(row.loss)  # Holt-Winters needs a whole season first
+    def stays_cold(self, predictions: Column | None) -> bool:
+        # Holt-Winters needs a whole season first.
+        return predictions is None or not is_usable(predictions[0])
 
     def table(self, data: Any) -> NoReturn:
         raise TypeError(
@@ -88,11 +90,11 @@ class CertifiedForecaster(Wrapper, Forecaster):
 
     _is_classifier = False
 
-    def _adapter(self) -> Rows:
+    def _adapter(self) -> RowAdapter:
         for name in ("snapshots", "delayed", "label_budget"):
             if getattr(self, name):
                 raise ValueError(f"A forecaster needs every value in turn, so it takes no {name}=.")
-        return Steps(self.model)
+        return ForecastAdapter(self.model)
 
     def learn_one(self, y: Any, x: Any = None) -> None:
         """Score the forecast of this value, and learn it. A pipeline's ``(x, y)`` does too."""

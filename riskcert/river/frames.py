@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 
 from riskcert.losses import Probabilities
 from riskcert.river import kinds
-from riskcert.river.adapter import Batched, Rows, read_label, try_call
+from riskcert.river.adapter import BatchAdapter, RowAdapter, read_label, try_call
 from riskcert.river.kinds import accepted
-from riskcert.scoring.fingerprints import named_keys, row_key
-from riskcert.scoring.rows import spare
+from riskcert.stream.fingerprints import named_keys, row_key
+from riskcert.stream.rows import spare
 
 
 def _matrix(X: Any) -> NDArray[Any]:
     return np.asarray(X.to_numpy() if hasattr(X, "iloc") else X)  # which is far quicker for pandas
 
 
-class Frames(Batched):
+class FrameAdapter(BatchAdapter):
     """``predict_many`` and ``learn_many``."""
 
-    def __init__(self, rows: Rows, model: Any) -> None:
+    def __init__(self, rows: RowAdapter, model: Any) -> None:
         super().__init__(rows)
         self._may_edit = kinds.has_own_code(model)
 
@@ -40,7 +40,7 @@ class Frames(Batched):
             return X.columns.tolist() if X.ndim > 1 else None
         return getattr(self._frame(X), "columns", None)
 
-    def key(self, X: Any) -> Any:
+    def keys(self, X: Any) -> list[int]:
         if (names := self._names(X)) is None:
             return list(map(row_key, self._frame(X).to_list()))
         # The same keys that the rows would get one at a time.
@@ -52,7 +52,7 @@ class Frames(Batched):
         names, cells = self._names(X), _matrix(X)[list(positions)].tolist()
         return cells if names is None else [dict(zip(names, x, strict=True)) for x in cells]
 
-    def feature(self, X: Any, by: Any) -> Any:
+    def feature(self, X: Any, by: Any) -> list[Any]:
         frame = self._frame(X)
         if callable(by):
             is_text = isinstance(frame, nw.Series)
@@ -84,7 +84,7 @@ class Frames(Batched):
             answer = None
             if is_wanted and method != known:
                 given = spare(X) if self._may_edit else X
-                answer, aside = try_call(model, method, given, kwargs, aside), True
+                answer, aside = try_call(self, model, method, given, kwargs, aside), True
             found.append(self._read(answer, "proba" in method))
         return found[0], found[1] if rows.wants_scores else None
 
@@ -103,7 +103,7 @@ class Frames(Batched):
         labels = np.asarray(y)
         if labels.shape not in ((rows,), (rows, 1)):
             raise ValueError(f"There are {rows} rows but labels of shape {labels.shape}.")
-        return labels.ravel()
+        return labels.flatten()  # a copy, as the user may fill the same array again
 
     def learn(self, model: Any, X: Any, y: Any, kwargs: dict[str, Any]) -> None:
         model.learn_many(X, y, **accepted(model, "learn_many", kwargs))

@@ -50,6 +50,19 @@ def inherits(model: Any, method: str) -> bool:
     )
 
 
+def predicts_the_likeliest(model: Any) -> bool:
+    """Whether ``predict_one`` is river's own, which picks from ``predict_proba_one``."""
+    step = model
+    while type(step) is compose.Pipeline and "predict_one" not in vars(step):
+        step = step._last_step
+    is_last = step is base.unwrap_estimator(model)
+    return (
+        is_last
+        and "predict_one" not in getattr(step, "__dict__", ())
+        and inherits(step, "predict_one")
+    )
+
+
 def predicts_bools(model: Any) -> bool:
     """Whether it is one of river's binary linear models, which take -1 and +1 without complaint."""
     last = base.unwrap_estimator(model)
@@ -75,6 +88,15 @@ def accepted(model: Any, method: str, kwargs: dict[str, Any]) -> dict[str, Any]:
         for key, value in kwargs.items()
         if (names is None or key in names) and (key != "w" or method.startswith("learn"))
     }
+
+
+def by_name(model: Any, method: str, args: tuple[Any, ...]) -> dict[str, Any]:
+    """Arguments that follow the rows and their labels, such as a weight, as keywords."""
+    if not args:
+        return {}
+    signature = inspect.signature(getattr(model, method))
+    bound = signature.bind(None, None, *args)
+    return dict(list(bound.arguments.items())[2:])
 
 
 def _is_pattern(owner: Any, name: str) -> bool:

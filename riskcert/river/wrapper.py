@@ -1,18 +1,20 @@
 """river estimators that score each row before they learn it."""
 
 import copy
+import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from river import base
 
+from riskcert.judging import Caveat, Kind
 from riskcert.river import kinds
-from riskcert.river.adapter import Lists, Rows
-from riskcert.river.frames import Frames
-from riskcert.scoring import Certified
-from riskcert.scoring.options import FOR_FIT, keywords
-from riskcert.scoring.path import Scorer
+from riskcert.river.adapter import ListAdapter, RowAdapter
+from riskcert.river.frames import FrameAdapter
+from riskcert.stream.options import FOR_FIT, keywords
+from riskcert.stream.path import Scorer
+from riskcert.stream.wrapper import Certified
 
 
 class Wrapper(Certified, base.Wrapper[Any]):
@@ -24,20 +26,21 @@ class Wrapper(Certified, base.Wrapper[Any]):
         for name in options.keys() & FOR_FIT:
             raise TypeError(f"certify has no option {name}= for a river model.")
         self._store(options)
-        self.model, self.log = model, self._option_values()["log"]
+        self.model = model
+        self.log = self._option_values()["log"]
         self._resume(None)
 
     keywords(__init__, without=FOR_FIT)
 
-    def _adapter(self) -> Rows:
-        return Rows(self.model)
+    def _adapter(self) -> RowAdapter:
+        return RowAdapter(self.model)
 
     def _resume(self, saved: dict[str, Any] | None) -> None:
         self._rows = self._adapter()
         if self._rows.is_classifier != self._is_classifier:
             name = type(self).__name__
             raise TypeError(f"{name} cannot wrap this kind of model; use riskcert.certify(model).")
-        self._frames = Frames(self._rows, self.model)
+        self._frames = FrameAdapter(self._rows, self.model)
         self._predicts_bools = kinds.predicts_bools(self.model)
         scorer = self._begin(self._rows, self.model, saved)
         scorer.follow(kinds.leaf_models(self.model), trains=False)
@@ -75,27 +78,38 @@ class Wrapper(Certified, base.Wrapper[Any]):
             self.model.mutate(new_attrs["model"])
 
 
+def _take_id(kwargs: dict[str, Any]) -> list[Any] | None:
+    """Take ``row_id=`` out of a call's arguments, as a column."""
+    row_id = kwargs.pop("row_id", None)
+    return None if row_id is None else [row_id]
+
+
 class _Learner(Wrapper):
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
         """The model's prediction, which is the one scored. ``row_id=`` names the row."""
-        if self._scorer.is_plain and not kwargs:
-            return self._scorer.serve_numbers(x)
-        return self._scorer.serve(self._rows, "predict_one", x, kwargs, kwargs.pop("row_id", None))
+        ids = _take_id(kwargs) if kwargs else None
+        return self._scorer.serve(self._rows, "predict_one", x, kwargs, ids)
 
-    def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
+    def learn_one(self, x: Any, y: Any, *args: Any, **kwargs: Any) -> None:
         """Score the row with the prediction that was served for it, or a new one; learn it."""
-        if self._scorer.is_plain and not kwargs:
-            self._scorer.learn_numbers(x, y)
-        else:
-            self._scorer.learn(self._rows, x, y, kwargs, kwargs.pop("row_id", None))
+        ids = _take_id(kwargs) if kwargs else None
+        if args:
+            kwargs |= kinds.by_name(self.model, "learn_one", args)
+        self._scorer.learn(self._rows, x, y, kwargs, ids)
         if self._predicts_bools and y not in (0, 1):
-            self._scorer.warn_once(
-                "!labels",
-                f"This model predicts False or True, so the label {y!r} is always an error. Give "
-                "the labels as bools, or as 0 and 1.",
-            )
+            self._warn_of_label(y)
 
-    def _for_batches(self, method: str) -> Frames:
+    def _warn_of_label(self, y: Any) -> None:
+        account = self._scorer.results.account
+        if not account.has(Kind.LABELS):
+            text = (
+                f"This model predicts False or True, so the label {y!r} is always an error. Give "
+                "the labels as bools, or as 0 and 1."
+            )
+            account.note(Caveat(Kind.LABELS, text))
+            warnings.warn(text, stacklevel=3)
+
+    def _for_batches(self, method: str) -> FrameAdapter:
         last = base.unwrap_estimator(self.model)
         if not hasattr(last, method):
             raise AttributeError(f"{type(last).__name__} has no {method}; pass one row at a time.")
@@ -109,9 +123,12 @@ class _Learner(Wrapper):
         """The model's predictions for a frame. ``row_ids=`` names its rows."""
         return self._serve_many("predict_many", X, kwargs)
 
-    def learn_many(self, X: Any, y: Any, **kwargs: Any) -> None:
+    def learn_many(self, X: Any, y: Any, *args: Any, **kwargs: Any) -> None:
         """Score every row with the model as it stands, then learn the batch."""
-        frames, rows, ids = self._for_batches("learn_many"), self._rows, kwargs.pop("row_ids", None)
+        frames = self._for_batches("learn_many")
+        rows = self._rows
+        ids = kwargs.pop("row_ids", None)
+        kwargs |= kinds.by_name(self.model, "learn_many", args)
         if not len(y) and not len(X):
             return
         with self._scorer.lock:
@@ -121,15 +138,15 @@ class _Learner(Wrapper):
             self._scorer.learn(frames, X, y, kwargs, ids)
             if not rows.text_labels and kinds.spells_labels(self.model):
                 rows.spells_labels = True
-                self._scorer.monitor.notes["text"] = (
+                self._scorer.results.parts[0].notes["text"] = (
                     "river's naive Bayes turns the labels of a batch into text. The wrapper's "
                     "predict_one turns them back; predict_many and the bare model answer in text."
                 )
 
     @property
-    def lists(self) -> Lists:
+    def lists(self) -> ListAdapter:
         """The adapter for a batch of rows that no data frame would hold as they are."""
-        return Lists(self._rows)
+        return ListAdapter(self._rows)
 
 
 class CertifiedClassifier(_Learner, base.Classifier):
@@ -161,8 +178,7 @@ class CertifiedClassifier(_Learner, base.Classifier):
     _is_classifier = True
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> Any:
-        row_id = kwargs.pop("row_id", None) if kwargs else None
-        return self._scorer.serve(self._rows, "predict_proba_one", x, kwargs, row_id)
+        return self._scorer.serve(self._rows, "predict_proba_one", x, kwargs, _take_id(kwargs))
 
     def predict_proba_many(self, X: Any, **kwargs: Any) -> Any:
         return self._serve_many("predict_proba_many", X, kwargs)

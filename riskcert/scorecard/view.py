@@ -123,7 +123,9 @@ class View(LoggedTable):
         """The rows in each state. They add up to all that were served or handed over."""
         with self.lock:
             own = gaps.counts(self._tally.state.table)
-            return self.account.states(self._tally.n, own.failed, own.unknown, own.unlabelled)
+            moved = self.account.failed_unknown
+            failed = own.failed + moved
+            return self.account.states(self._tally.n, failed, own.unknown - moved, own.unlabelled)
 
     @property
     def classes(self) -> list[Hashable]:

@@ -1,9 +1,8 @@
-"""The path of a row, for every host: the guard, late labels, snapshots, budgets and oracles."""
+"""The types that users of a wrapper meet. `riskcert.stream` has the path of a row."""
 
-from riskcert.scoring.adapter import Adapter
-from riskcert.scoring.frozen import Snapshot
-from riskcert.scoring.options import Options
-from riskcert.scoring.oracles import ReferenceSample
-from riskcert.scoring.shell import Certified
+from riskcert.stream.options import Options
+from riskcert.stream.oracles import ReferenceSample
+from riskcert.stream.snapshots import Snapshot
+from riskcert.stream.wrapper import Certified
 
-__all__ = ["Adapter", "Certified", "Options", "ReferenceSample", "Snapshot"]
+__all__ = ["Certified", "Options", "ReferenceSample", "Snapshot"]

@@ -138,8 +138,8 @@ class Logged(_Source):
     Attributes
     ----------
     lock
-        Held by updates, flushes and scrapes. A wrapper may replace it with one that first hands over
-        its buffered rows. It needs an ``RLock``'s methods, ``_at_fork_reinit`` included.
+        Held by updates, flushes and scrapes. A wrapper may replace it with one that first hands
+        over its buffered rows. It needs an ``RLock``'s methods, ``_at_fork_reinit`` too.
     unsent
         Records that could not be delivered.
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from riskcert.sklearn.adapter import Batches
+from riskcert.sklearn.adapter import EstimatorAdapter
 from riskcert.sklearn.incremental import is_classifier
 from riskcert.sklearn.wrapper import CertifiedClassifier, CertifiedRegressor
 
@@ -16,5 +16,5 @@ def wrap(model: Any, options: dict[str, Any]) -> Any:
     return kind(model, **options)
 
 
-def adapter_for(model: Any, options: dict[str, Any]) -> Batches:
-    return Batches(model, is_classifier(model))
+def adapter_for(model: Any, options: dict[str, Any]) -> EstimatorAdapter:
+    return EstimatorAdapter(model, is_classifier(model))

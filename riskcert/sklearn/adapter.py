@@ -1,4 +1,8 @@
-"""How scikit-learn's estimators are called."""
+"""How scikit-learn's estimators are called.
+
+They take batches, so single rows are first put in the form that the estimator was fitted on. If a
+batch fails, it is searched by halves, so that only the rows at fault count as failed.
+"""
 
 import copy
 from collections.abc import Collection, Iterable, Iterator
@@ -11,25 +15,29 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from riskcert.losses import Probabilities
-from riskcert.scoring.adapter import Adapter, Needs
-from riskcert.scoring.fingerprints import matrix_keys, row_key, sparse_keys
-from riskcert.scoring.rows import as_batch, as_frame, picked, size_of
 from riskcert.sklearn import incremental
 from riskcert.sklearn.data import cells_of, read_labels
+from riskcert.sklearn.frames import as_frame, features_for, fitted_columns
+from riskcert.stream.adapter import Adapter, Needs
+from riskcert.stream.fingerprints import matrix_keys, row_key, sparse_keys
+from riskcert.stream.rows import as_batch, picked, size_of
 
+_NAN_GAP = 16  # batches between looks for probabilities that are NaN
 _PROBES = 16  # rows tried one by one, before a failing batch is searched
 
 
-class Batches(Adapter):
+class EstimatorAdapter(Adapter):
     """``predict`` and ``partial_fit``."""
 
     def __init__(self, model: Any, is_classifier: bool, is_frozen: bool = False) -> None:
         super().__init__(is_classifier, is_frozen)
         self.may_edit = incremental.may_edit_input(model)
-        self._model, self._scoring, self._calls = model, "", 0
+        self._model = model
+        self._scoring = ""
+        """The method that gives scores, if any are needed."""
+        self._calls = 0
+        self._features: list[Any] = []  # for each fitted column, the key that dicts have for it
         self._names: list[Any] = []  # the columns, if rows came as dicts and became a matrix
-        self.failure = ""
-        """Why the last prediction that failed did so."""
         self._withheld: dict[Any, list[Any]] = {}
 
     def _source(self) -> Any:
@@ -45,33 +53,40 @@ class Batches(Adapter):
 
         Within the block, `feature` can still read the features that the model does not get.
         """
-        first, columns, unused = rows[0], self._columns(), set[Any]()
+        first = rows[0]
+        columns = fitted_columns(self._source())
+        unused: set[Any] = set()
         if not isinstance(first, dict):
             X = as_batch(rows, self._names)
         elif self.takes_dicts:
             X = rows
-        elif columns and first.keys() >= set(columns):
-            X, unused = as_frame(rows, columns), first.keys() - set(columns)
+        elif columns:
+            self._features = self._features or features_for(columns, first)
+            # A row that lacks a feature goes on as it is, for the model to fail on.
+            X = rows
+            if first.keys() >= set(self._features):
+                X = as_frame(self._source(), rows, self._features)
+                unused = first.keys() - set(self._features)
         else:
-            X, unused = as_batch(rows, self._names, timers), first.keys() & set(timers)
+            X = as_batch(rows, self._names, timers)
+            unused = first.keys() & set(timers)
         with self._withholding({name: [x.get(name) for x in rows] for name in unused}):
             yield X
 
     @contextmanager
     def without(self, X: Any, timers: Collection[Any]) -> Iterator[Any]:
         """The same for a table, less those ``timers`` that the model was not fitted on."""
-        frame, withheld = nw.from_native(X, eager_only=True, pass_through=True), {}
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        withheld = {}
         if isinstance(frame, nw.DataFrame) and self.takes_dicts:
             X = frame.rows(named=True)
         elif timers and isinstance(frame, nw.DataFrame):
-            unused = set(timers).intersection(frame.columns).difference(self._columns())
+            fitted = fitted_columns(self._source())
+            unused = set(timers).intersection(frame.columns).difference(fitted)
             withheld = {name: frame.get_column(name).to_list() for name in unused}
             X = frame.drop(*unused).to_native()
         with self._withholding(withheld):
             yield X
-
-    def _columns(self) -> list[Any]:
-        return list(getattr(self._source(), "feature_names_in_", ()))
 
     @contextmanager
     def _withholding(self, columns: dict[Any, list[Any]]) -> Iterator[None]:
@@ -82,7 +97,9 @@ class Batches(Adapter):
             self._withheld = {}
 
     def prepare(self, model: Any, needs: Needs) -> None:
-        self.needs, self._model, self._scoring = needs, model, ""
+        self.needs = needs
+        self._model = model
+        self._scoring = ""
         if hasattr(model, "predict_proba"):
             wanted = needs.probabilities or needs.scores or needs.confidence
             self._scoring = "predict_proba" if wanted else ""
@@ -94,14 +111,14 @@ class Batches(Adapter):
                 'or a model with probabilities, such as SGDClassifier(loss="log_loss").'
             )
 
-    def key(self, X: Any) -> Any:
+    def keys(self, X: Any) -> list[int]:
         if issparse(X):
             return sparse_keys(X)
         cells = cells_of(X)
         return list(map(row_key, cells)) if type(cells) is list else matrix_keys(cells)
 
-    def trace(self, X: Any, key: Any) -> Any:
-        return self.key(X) if self.may_edit else key
+    def trace(self, X: Any, keys: list[int]) -> Any:
+        return self.keys(X) if self.may_edit else keys
 
     def rows(self, X: Any, positions: Iterable[int]) -> list[Any]:
         if issparse(X):
@@ -117,7 +134,7 @@ class Batches(Adapter):
         some = cells[list(positions)]
         return list(some if some.shape[-1] > 64 else some.tolist())
 
-    def feature(self, X: Any, by: Any) -> Any:
+    def feature(self, X: Any, by: Any) -> list[Any]:
         if not callable(by) and by in self._withheld:
             return self._withheld[by]
         frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -165,7 +182,7 @@ class Batches(Adapter):
         except Exception as error:
             if not self.is_trained(model):
                 return None
-            self.failure = f"{type(error).__name__}: {error}"
+            self.note_failure(error)
         size = size_of(X)
 
         def search(rows: NDArray[Any]) -> list[tuple[Any, Any]]:
@@ -195,7 +212,7 @@ class Batches(Adapter):
             self._try(model, m, X) if m not in ("", known) else None for m in wanted
         )
         self._calls += 1
-        if not self._scoring and self._calls % 16 == 2 and hasattr(model, "predict_proba"):
+        if not self._scoring and self._calls % _NAN_GAP == 2 and hasattr(model, "predict_proba"):
             with suppress(Exception):
                 self._call(model, "predict_proba", X)  # only to see if they are NaN
         return prediction, scores
@@ -223,7 +240,7 @@ class Batches(Adapter):
         labels = read_labels(y)
         if len(labels) != rows or not rows:
             raise ValueError(f"X has {rows} rows and y has {len(labels)}; both need one or more.")
-        return labels
+        return labels.copy()  # the user may fill the same array again
 
     def learn(self, model: Any, X: Any, y: Any, kwargs: dict[str, Any]) -> None:
         if not kwargs.get("only_score"):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
-from riskcert.scoring.raw import is_missing
+from riskcert.results.raw import is_missing
 
 
 def read_labels(y: Any, owner: str = "The wrapper") -> NDArray[Any]:

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from riskcert.scoring import Certified
+from riskcert.stream.wrapper import Certified
 
 
 def steps(estimator: Any) -> list[Any]:

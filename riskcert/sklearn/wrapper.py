@@ -16,19 +16,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from riskcert._numeric import whole
-from riskcert.losses import ZeroOne
 from riskcert.monitor import RiskMonitor
+from riskcert.results.raw import check_labels
 from riskcert.scorecard import Scorecard
-from riskcert.scoring import Certified
-from riskcert.scoring.classes import distinct, listed, needs_classes
-from riskcert.scoring.guard import lineage
-from riskcert.scoring.options import keywords
-from riskcert.scoring.path import Scorer
-from riskcert.scoring.raw import raw_losses
-from riskcert.scoring.rows import is_lazy, partitions, picked
 from riskcert.sklearn import incremental
-from riskcert.sklearn.adapter import Batches
+from riskcert.sklearn.adapter import EstimatorAdapter
 from riskcert.sklearn.data import read_labels
+from riskcert.stream.classes import distinct, listed, needs_classes
+from riskcert.stream.guard import lineage
+from riskcert.stream.options import keywords
+from riskcert.stream.path import Scorer
+from riskcert.stream.rows import is_lazy, partitions, picked
+from riskcert.stream.wrapper import Certified
 
 _STARTING = Lock()  # two threads may bring a wrapper's first batch at once
 
@@ -83,7 +82,9 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         if saved is None and is_classifier and needs_classes(vars(self)):
             self.classes = listed(getattr(estimator, "classes_", classes))
         try:
-            self.estimator_ = self._begin(Batches(estimator, is_classifier), estimator, saved).model
+            self.estimator_ = self._begin(
+                EstimatorAdapter(estimator, is_classifier), estimator, saved
+            ).model
         finally:
             self.classes = own
 
@@ -137,7 +138,7 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
         else:
             X, labels = indexable(X, read_labels(y, type(self).__name__))
             weights = _weights(sample_weight, len(labels))
-            raw_losses(ZeroOne(), None, labels, 0)  # names a missing label by its row in y
+            check_labels(labels, 0)  # names a missing label by its row in y
         if isinstance(self, ClassifierMixin):
             arguments["classes"] = _classes(y if labels is None else labels, weights)
         fresh = incremental.seeded_clone(self.estimator, random)
@@ -160,8 +161,8 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
             if scorer.is_cold:
                 return
             arguments = {"only_score": True}
-        if scorer.desk is not None and not scorer.is_cold:
-            ids = [("fit", scorer.rows + row) for row in range(len(y))]
+        if scorer.options.is_delayed and not scorer.is_cold:
+            ids = [("fit", scorer.learned + row) for row in range(len(y))]
             with suppress(Exception):  # the scorer has noted it, as the worst loss
                 scorer.serve(scorer.adapter, "predict", copy.deepcopy(X), {}, ids)
         self._learn(X, y, arguments, ids)
@@ -224,7 +225,11 @@ class _Wrapper(Certified, MetaEstimatorMixin):  # type: ignore[misc]
 
     def __sklearn_clone__(self) -> Any:
         options = self._option_values() | {"estimator": self.estimator}
-        return type(self)(**{name: clone(value, safe=False) for name, value in options.items()})
+        twin = type(self)(**{name: clone(value, safe=False) for name, value in options.items()})
+        # As scikit-learn's own clone does, which a log's destinations could not go through.
+        if hasattr(self, "_metadata_request"):
+            twin._metadata_request = copy.deepcopy(self._metadata_request)
+        return twin
 
 
 def _classes(labels: Any, weights: NDArray[Any] | None) -> NDArray[Any]:

@@ -21,6 +21,10 @@ _RETIRED: dict[str, dict[str, str | None]] = {
     ),
     "riskcert.river.conventions": {"sample_losses": None},
     "riskcert.sklearn.conventions": {"sample_losses": None},
+    "riskcert.scoring.frozen": {},
+    "riskcert.scoring.frozen.snapshots": {"Snapshot": "riskcert.scoring"},
+    "riskcert.scoring.options": {"Options": "riskcert.scoring"},
+    "riskcert.scoring.oracles": {"ReferenceSample": "riskcert.scoring"},
     "riskcert.scoring.census": {"Census": None},
     "riskcert.scoring.judge": {"Judge": None},
     "riskcert.scoring.late": {"Held": None, "LateLabels": None},
@@ -45,7 +49,9 @@ class Record:
 
 class _Finder:
     def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in _RETIRED else None  # type: ignore[arg-type]
+        if name not in _RETIRED:
+            return None
+        return ModuleSpec(name, self, is_package=not _RETIRED[name])  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

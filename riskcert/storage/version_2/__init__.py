@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from riskcert.storage.version_2 import cards, monitors, pairs
+from riskcert.storage.version_2 import cards, monitors, pairs, wrappers
 
 MIGRATIONS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
     "monitor": monitors.monitor,
@@ -13,4 +13,8 @@ MIGRATIONS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
     "difference": pairs.difference,
     "rmse": cards.rmse,
     "scorecard": cards.scorecard,
+    "wrapper": wrappers.wrapper,
+    "comparison": wrappers.comparison,
+    "snapshot": wrappers.snapshot,
+    "held-out result": wrappers.held_out,
 }

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from riskcert.scoring.fingerprints import cell_keys
+from riskcert.stream.fingerprints import cell_keys
 from riskcert.stream.guard.labels import NO_LABEL
 
 MOST_ROWS = 1024

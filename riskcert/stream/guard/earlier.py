@@ -24,6 +24,8 @@ class Earlier:
         """Rows under fingerprints that take the cells themselves to work out."""
         self._sample_keys: dict[int, int] = dict(saved["sample_keys"])
         """Those fingerprints of the rows that are not marked yet, by today's."""
+        self.ahead: set[int] = set(saved.get("ahead", ()))
+        """The keys of first visits that are among them, and have yet to be marked."""
         self.halvings: int = self._pairs.halvings
         if self.sample:
             self.halvings += self.sample.mask.bit_length()
@@ -32,8 +34,17 @@ class Earlier:
         if self.sample:
             self._sample_keys.update(zip(keys, self.sample.keys(X, batched), strict=False))
 
+    def unchecked(self, keys: Any, ids: Any) -> Any:
+        """The ids, less those that are remembered only because their own rows were waiting."""
+        if not self.ahead:
+            return ids
+        return [None if key in self.ahead else each for key, each in zip(keys, ids, strict=True)]
+
     def is_new(self, key: int, pair: int, label: Any) -> bool:
         """Whether this row is known not to be among the earlier ones."""
+        if key in self.ahead:
+            self.ahead.remove(key)
+            return True
         if self.sample:
             features = self._sample_keys.pop(key, None)
             if features is None or not self.sample.is_new(features, label):
@@ -43,7 +54,7 @@ class Earlier:
 
     def are_new(self, keys: Keys, pairs: Keys, labels: Any) -> Flags:
         """`is_new` for a block."""
-        if self.sample:
+        if self.sample or self.ahead:
             return np.array(list(map(self.is_new, keys.tolist(), pairs.tolist(), labels)))
         new = self._pairs.are_new(pairs)
         for other in self._classes:
@@ -56,4 +67,5 @@ class Earlier:
             "classes": list(self._classes),
             "sample": self.sample and self.sample.to_state(),
             "sample_keys": dict(self._sample_keys),
+            "ahead": sorted(self.ahead),
         }

@@ -139,6 +139,8 @@ class ReplayGuard(Follower):
             self.resume()
         if self.has_peers:
             self._hear_peers()
+        if ids is not None and self.memory.earlier is not None:
+            ids = self.memory.earlier.unchecked(keys, ids)
         if len(keys) == 1 and type(labels) is list:
             row_id = None if ids is None else ids[0]
             return [self._mark_row(int(keys[0]), bool(new[0]), labels[0], row_id, False)]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest as digest
 
-from riskcert.scoring.fingerprints import label_key
+from riskcert.stream.fingerprints import label_key
 from riskcert.stream.guard.keys import Keys
 
 NO_LABEL = 0

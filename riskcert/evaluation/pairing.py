@@ -1,0 +1,254 @@
+"""From each learner's own rows to the rows that all of them scored.
+
+A comparison numbers its rows, and every learner hands them back as it records them. Only a row
+that all have scored has a difference. One that some learner rejected, or is still waiting on, goes
+into the comparison's account, so that no verdict rests on the easy rows alone.
+"""
+
+import functools
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from itertools import compress, groupby
+from typing import Any
+
+import numpy as np
+
+from riskcert.judging import Kind
+from riskcert.monitor import PairedMonitor
+from riskcert.monitor.views import Findings, Marks
+from riskcert.results import Observations, State
+from riskcert.results.observations import as_list
+from riskcert.stream.locking import ReadersLock, signals_held
+from riskcert.stream.path import Scorer
+
+_BLOCK = 512  # rows that may wait to be paired
+_KEPT = ("key", "serial", "state", "label", "prediction", "segment", "loss")
+_FAULTS = (Kind.FAILURE, Kind.NAN, Kind.LABELS)
+
+
+class MarkedRows(Observations):
+    """Numbered rows, each with the guard's word on it."""
+
+    serial: list[int]
+    first: list[bool]
+    copy: list[bool]
+    findings: list[Findings | None]
+
+    @classmethod
+    def marked(cls, rows: Observations, marks: Marks | None) -> "MarkedRows":
+        size = len(rows)
+        block = cls.of({k: as_list(v) for k, v in rows.columns().items() if k in _KEPT})
+        block.serial = rows.serial or [None] * size  # type: ignore[list-item]
+        block.state = rows.state or [State.LABELLED] * size
+        block.first = [True] * size if not marks or marks.first is None else as_list(marks.first)
+        block.copy = [False] * size if not marks or marks.copy is None else as_list(marks.copy)
+        block.findings = [marks and marks.findings] * size
+        return block
+
+    @classmethod
+    def none(cls) -> "MarkedRows":
+        return cls.marked(Observations([]), None)
+
+
+class _Inbox:
+    """What one learner has handed back. It is read and written under that learner's lock."""
+
+    def __init__(self) -> None:
+        self.rows = MarkedRows.none()
+        self.corrections: dict[int, tuple[MarkedRows, MarkedRows]] = {}
+        """By its number, a row before and after."""
+        self.abandoned = 0
+        """Predictions that failed and got no label, which other learners may count as pending."""
+
+    def added(self, rows: Observations, marks: Marks | None) -> None:
+        block = MarkedRows.marked(rows, marks)
+        if None in block.serial:
+            is_numbered = [serial is not None for serial in block.serial]
+            self.abandoned += sum(block.where(np.logical_not(is_numbered)).are(State.UNKNOWN))
+            block = block.where(is_numbered)
+        self.rows.extend(block)
+
+    def corrected(self, old: Observations, new: Observations, marks: Marks | None) -> None:
+        before = MarkedRows.marked(old, marks)
+        after = MarkedRows.marked(new, marks)
+        for at, serial in enumerate(before.serial):
+            if serial is not None:
+                earliest = self.corrections.get(serial, (before.take([at]),))[0]
+                self.corrections[serial] = earliest, after.take([at])
+
+    def take_before(self, serial: int) -> MarkedRows:
+        cut = bisect_left(self.rows.serial, serial)
+        due = self.rows.take(slice(cut))
+        self.rows = self.rows.take(slice(cut, None))
+        return due
+
+
+@functools.lru_cache(maxsize=256)
+def _strictest(findings: tuple[Findings | None, ...]) -> Findings | None:
+    """Learners differ only if some had learned a row before they were compared."""
+    known = [each for each in findings if each is not None]
+    if not known:
+        return None
+    strictest = Findings(*map(max, zip(*known, strict=True)))
+    return strictest._replace(frozen=all(each.frozen for each in known))
+
+
+def _pieces(blocks: list[MarkedRows]) -> Iterator[tuple[list[MarkedRows], Marks | None]]:
+    """The same rows under every learner, in runs that share their findings."""
+    start = 0
+    by_row = zip(*(block.findings for block in blocks), strict=True)
+    for findings, run in groupby(by_row, _strictest):
+        size = len(list(run))
+        piece = [block.take(slice(start, start + size)) for block in blocks]
+        start += size
+        if findings is None:
+            yield piece, None
+            continue
+        first = np.all([block.first for block in piece], axis=0)
+        copy = np.any([block.copy for block in piece], axis=0)
+        yield (
+            piece,
+            Marks(size, None if first.all() else first, copy if copy.any() else None, findings),
+        )
+
+
+def _losses(blocks: list[MarkedRows]) -> Any:
+    return np.array([block.loss for block in blocks], float).T
+
+
+class Pairing:
+    """Feeds a `PairedMonitor` from the learners' scorers."""
+
+    def __init__(self, monitor: PairedMonitor, scorers: Mapping[str, Scorer]) -> None:
+        self._monitor = monitor
+        self._scorers = scorers
+        self._inboxes = [_Inbox() for _ in scorers]
+        self._next = 0
+        """The number of the next row."""
+        self._paired = 0
+        """That of the first row that is not paired or counted yet."""
+        self._uncorrected = 0
+        self.lock = ReadersLock()
+        monitor.share(self.lock, monitor.account)
+        for at, scorer in enumerate(scorers.values()):
+            scorer.recorder.observers.append(self._inboxes[at])
+            scorer.recorder.has_warned |= at > 0  # one warning will do
+
+    def begin(self) -> None:
+        """Before a call that goes to every learner."""
+        for scorer in self._scorers.values():
+            scorer.serial = self._next
+
+    def end(self) -> None:
+        """After it, however it went."""
+        before = self._next
+        for scorer in self._scorers.values():
+            self._next = max(self._next, scorer.serial or 0)
+            scorer.serial = None
+        self.lock.catch_up = self.catch_up
+        if self._monitor.has_log or self._next // _BLOCK > before // _BLOCK:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Pair every row that all the learners have recorded."""
+        self.lock.catch_up = None
+        with signals_held(), ExitStack() as locks:
+            for scorer in self._scorers.values():
+                locks.enter_context(scorer.readers_lock)
+            waiting = (scorer.recorder.queue.first_serial() for scorer in self._scorers.values())
+            self._paired = min((each for each in waiting if each is not None), default=self._next)
+            self._count_waiting()
+            self._pair([inbox.take_before(self._paired) for inbox in self._inboxes])
+            self._correct()
+
+    def _pair(self, blocks: list[MarkedRows]) -> None:
+        scored = [
+            set(compress(block.serial, (state.is_scored for state in block.state or ())))
+            for block in blocks
+        ]
+        common = set.intersection(*scored)
+        others = {serial for block in blocks for serial in block.serial} - common
+        if others:
+            self._leave_out(blocks, others)
+            blocks = [block.where([each in common for each in block.serial]) for block in blocks]
+        for piece, marks in _pieces(blocks):
+            self._monitor.record_many(_losses(piece), marks)
+
+    def _leave_out(self, blocks: list[MarkedRows], serials: set[int]) -> None:
+        """A row is excused only if it came before some learner could predict at all."""
+        cold, rejected = set(), set()
+        for block in blocks:
+            for serial, state in zip(block.serial, block.state or (), strict=True):
+                if state in (State.COLD, State.UNSCORED):
+                    cold.add(serial)
+                elif state is State.REJECTED:
+                    rejected.add(serial)
+        excused = len(cold - rejected)
+        counts = {"unscored": excused, "rejected": len(serials) - excused}
+        self._monitor.account.counts.update({name: rows for name, rows in counts.items() if rows})
+
+    def _count_waiting(self) -> None:
+        account = self._monitor.account
+        account.pending = self._next - self._paired
+        for inbox, (name, scorer) in zip(self._inboxes, self._scorers.items(), strict=True):
+            own = scorer.results.account
+            account.pending = max(account.pending, own.pending + inbox.abandoned)
+            if own.counts["unmatched"] > account.counts["unmatched"]:
+                account.counts["unmatched"] = own.counts["unmatched"]
+            for caveat in own.caveats:
+                if caveat.kind in _FAULTS:
+                    account.note(caveat._replace(text=f"{name}: {caveat.text}", subject=name))
+
+    def _correct(self) -> None:
+        """Correct the rows that every learner has. Any other changed label is overturned."""
+        account = self._monitor.account
+        changed = [inbox.corrections for inbox in self._inboxes]
+        for serial in sorted(set.intersection(*map(set, changed))):
+            if serial >= self._paired:
+                break
+            old, new = map(list, zip(*(each.pop(serial) for each in changed), strict=True))
+            ((_, marks),) = _pieces(old)
+            if self._monitor.correct_many(_losses(old), _losses(new), marks):
+                account.counts["corrected"] += 1
+            else:
+                self._uncorrected += 1
+
+        accounts = [scorer.results.account for scorer in self._scorers.values()]
+        overturned = max(each.counts["overturned"] for each in accounts)
+        overturned += self._uncorrected + len(set().union(*changed))
+        if overturned or account.counts["overturned"]:
+            account.counts["overturned"] = overturned
+            account.overturned_weight = float(overturned)
+
+    def to_state(self) -> dict[str, Any]:
+        with self.lock:
+            inboxes = [
+                {
+                    "rows": _plain(inbox.rows),
+                    "corrections": {n: list(map(_plain, c)) for n, c in inbox.corrections.items()},
+                    "abandoned": inbox.abandoned,
+                }
+                for inbox in self._inboxes
+            ]
+            return {"inboxes": inboxes, "next": self._next, "uncorrected": self._uncorrected}
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        for inbox, state in zip(self._inboxes, saved["inboxes"], strict=True):
+            inbox.rows = _from_plain(state["rows"])
+            for serial, (old, new) in state["corrections"].items():
+                inbox.corrections[serial] = _from_plain(old), _from_plain(new)
+            inbox.abandoned = state["abandoned"]
+        self._next = saved["next"]
+        self._uncorrected = saved["uncorrected"]
+        self.lock.catch_up = self.catch_up
+
+
+def _plain(rows: MarkedRows) -> dict[str, Any]:
+    findings = [each and each._asdict() for each in rows.findings]
+    return rows.columns() | {"state": list(map(int, rows.state or ())), "findings": findings}
+
+
+def _from_plain(saved: Mapping[str, Any]) -> MarkedRows:
+    findings = [None if each is None else Findings(**each) for each in saved["findings"]]
+    return MarkedRows.of({**saved, "state": list(map(State, saved["state"])), "findings": findings})

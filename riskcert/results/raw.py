@@ -1,0 +1,150 @@
+"""From predictions and labels to raw losses, refusing what cannot be scored.
+
+A raw loss is the loss before any cap. A list is scored row by row, which is the quicker way for a
+few rows, and an array with NumPy.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert._numeric import Floats
+from riskcert.losses import Loss, Probabilities, ZeroOne, one_by_one
+from riskcert.monitor.views import Column
+
+NO_PREDICTION = math.nan
+"""Stands for the loss of a row with no usable prediction. A loss that is NaN is refused."""
+
+_ALWAYS_PRESENT = frozenset({bool, int, str})
+
+
+def is_missing(value: Any) -> bool:
+    try:
+        return bool(value is None or value != value)
+    except TypeError:  # pandas.NA
+        return True
+
+
+def is_usable(prediction: Any) -> bool:
+    if isinstance(prediction, dict):
+        return bool(0 < sum(prediction.values()) < math.inf)
+    return not is_missing(prediction)
+
+
+def _check_label(label: Any, done: int) -> None:
+    is_several = label.__hash__ is None  # a list, a dict or an array
+    if is_several or is_missing(label) or label == math.inf or label == -math.inf:
+        raise ValueError(
+            f"The label at row {done + 1} is {label!r}; a label must be one value that is present "
+            "and finite. The row was neither scored nor learned."
+        )
+
+
+def check_labels(labels: Column, done: int) -> None:
+    """Refuse the first label that is missing or infinite. ``done`` rows came before them."""
+    if isinstance(labels, np.ndarray):
+        kind = labels.dtype.kind
+        if kind in "biuUS" or (kind == "f" and np.isfinite(labels).all()):
+            return
+        labels = labels.tolist()
+    for row, label in enumerate(labels, done):
+        if type(label) not in _ALWAYS_PRESENT:
+            _check_label(label, row)
+
+
+def _bad_loss(loss: Loss, raw: float, done: int) -> ValueError:
+    return ValueError(
+        f"The loss at row {done + 1} is {raw}, not a number from {loss.range[0]:g} to "
+        f"{loss.range[1]:g}. The row was neither scored nor learned."
+    )
+
+
+def raw_loss(loss: Loss, prediction: Any, label: Any, done: int) -> float:
+    """One row's raw loss, or `NO_PREDICTION`. ``done`` rows came before it."""
+    if type(label) not in _ALWAYS_PRESENT:
+        _check_label(label, done)
+    if type(prediction) not in _ALWAYS_PRESENT and not is_usable(prediction):
+        return NO_PREDICTION
+    if type(loss) is ZeroOne:  # the default, which needs none of the checks below
+        return 0.0 if label == prediction else 1.0
+    try:
+        raw = loss.raw(label, prediction)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Row {done + 1}, with label {label!r}, has no loss: {error}.") from error
+    low, high = loss.range
+    if not low <= raw <= (math.inf if loss.capped else high):
+        raise _bad_loss(loss, raw, done)
+    return raw
+
+
+def raw_losses(loss: Loss, predictions: Any, labels: Column, done: int) -> Column:
+    """`raw_loss` for a column of predictions, or `Probabilities`; ``None`` if all failed."""
+    if predictions is None:
+        predictions = [None] * len(labels)
+    elif type(predictions) is not list:
+        if isinstance(labels, np.ndarray):
+            return _of_arrays(loss, predictions, labels, done)
+        predictions = one_by_one(predictions)
+    if type(labels) is not list:
+        labels = one_by_one(labels)
+    if len(labels) == 1:
+        return [raw_loss(loss, predictions[0], labels[0], done)]
+    pairs = enumerate(zip(predictions, labels, strict=True), done)
+    return [raw_loss(loss, prediction, label, row) for row, (prediction, label) in pairs]
+
+
+def failed(predictions: Any) -> Column:
+    """Which of a column of predictions, or of `Probabilities`, cannot be used."""
+    if isinstance(predictions, list):
+        return [not is_usable(prediction) for prediction in predictions]
+    if isinstance(predictions, Probabilities):
+        totals = predictions.matrix.sum(axis=1)
+        return np.asarray(~((totals > 0) & (totals < math.inf)))
+    if predictions.dtype.kind in "biuUS":
+        return np.zeros(len(predictions), bool)
+    if predictions.dtype.kind == "f":
+        return np.asarray(np.isnan(predictions))
+    return np.array([is_missing(prediction) for prediction in predictions], bool)
+
+
+def _of_arrays(loss: Loss, predictions: Any, labels: NDArray[Any], done: int) -> Floats:
+    check_labels(labels, done)
+    has_failed = np.asarray(failed(predictions))
+    if len(has_failed) != len(labels):
+        raise ValueError(f"There are {len(has_failed)} rows but {len(labels)} labels.")
+    if not has_failed.any():
+        return _checked(loss, predictions, labels, range(done, done + len(labels)))
+
+    raw = np.full(len(labels), NO_PREDICTION)
+    rows = np.flatnonzero(~has_failed)
+    if len(rows):
+        if isinstance(predictions, Probabilities):
+            usable = Probabilities(predictions.classes, predictions.matrix[rows])
+        else:
+            usable = predictions[rows]
+        raw[rows] = _checked(loss, usable, labels[rows], done + rows)
+    return raw
+
+
+def _checked(loss: Loss, predictions: Any, labels: NDArray[Any], rows: Any) -> Floats:
+    """The losses of usable predictions. ``rows`` has their numbers, for messages."""
+    if not len(labels):
+        return np.empty(0)
+    try:
+        raw = loss.raw_many(labels, predictions)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The batch from row {rows[0] + 1} has no loss: {error}.") from error
+    if not loss.binary:
+        low, high = loss.range
+        is_good = (raw >= low) & (raw <= (math.inf if loss.capped else high))
+        first_bad = int(is_good.argmin())
+        if not is_good[first_bad]:
+            raise _bad_loss(loss, float(raw[first_bad]), int(rows[first_bad]))
+    return raw
+
+
+def bounded(loss: Loss, raw: Column) -> Floats:
+    """Raw losses as they are certified: capped, and the worst where there was no prediction."""
+    return np.asarray(np.fmin(raw, loss.range[1]), float)

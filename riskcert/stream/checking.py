@@ -1,0 +1,71 @@
+"""Refusing a bad row at once, though it will be recorded only later.
+
+A scorecard reads a label in the light of the earlier ones: the first "yes" settles what "Yes" can
+mean. So before it is asked about a class that has not come before, it is brought up to date.
+"""
+
+import math
+from typing import Any
+
+from riskcert.results import Observations, Results
+from riskcert.results.observations import as_list
+from riskcert.results.results import card_columns, score
+from riskcert.scorecard import Scorecard
+from riskcert.stream.locking import ReadersLock
+
+_MOST_CLASSES = 10_000
+
+
+class Checker:
+    """Scores labelled rows, and raises whatever recording them would raise."""
+
+    def __init__(self, results: Results, lock: ReadersLock) -> None:
+        self._loss = results.loss
+        self._card = results.card
+        self._lock = lock
+        self._has_classes = results.card is not None and results.card.for_classes is not False
+        # A budget's own probabilities need no check, and may not be drawn yet.
+        is_weighted = results.card is not None and results.card.settings.weighted
+        self._probability = 1.0 if is_weighted else None
+        self._classes: set[Any] = set()
+        self.done = 0
+        """The rows that the model has learned, by which a message names the next."""
+
+    def check(self, rows: Observations) -> None:
+        score(self._loss, rows, self.done)
+        if self._card is not None:
+            self.check_card(self._card, rows)
+
+    def check_card(self, card: Scorecard, rows: Observations) -> None:
+        """The same for the scorecard alone, whose rows may have no label yet."""
+        if len(rows.key) == 1 and type(rows.prediction) is list:
+            return self._check_row(card, rows)
+        labels = [None] * len(rows) if rows.label is None else rows.label
+        chances = self._probability and [self._probability] * len(rows)
+        with self._lock:
+            columns = card_columns(rows)
+            card.check_many(labels, **columns, probability=chances, unknown=rows.label is None)
+
+    def _check_row(self, card: Scorecard, rows: Any) -> None:
+        label = None if rows.label is None else rows.label[0]
+        prediction = rows.prediction[0]
+        if self._has_classes:
+            self._meet(label, prediction)
+        card.check(
+            label,
+            math.nan if prediction is None else prediction,
+            score=None if rows.scores is None else as_list(rows.scores)[0],
+            segment=None if rows.segment is None else rows.segment[0],
+            probability=self._probability,
+            unknown=label is None,
+        )
+
+    def _meet(self, label: Any, prediction: Any) -> None:
+        try:
+            if label in self._classes and prediction in self._classes:
+                return
+        except TypeError:  # the scorecard will say that it cannot use this value
+            return
+        with self._lock:
+            if len(self._classes) < _MOST_CLASSES:
+                self._classes.update((label, prediction))

@@ -1,0 +1,43 @@
+"""How long a label is waited for: a number of predictions, or a time.
+
+The time is the clock's or the rows' own. Rows can be misdated, so no single one moves the present
+by more than the delay: a longer jump counts once the next row bears it out.
+"""
+
+import math
+import time
+from datetime import timedelta
+from typing import Any
+
+
+class Deadline:
+    """Says which waiting rows are overdue."""
+
+    def __init__(self, max_delay: int | timedelta, by_the_clock: bool) -> None:
+        self.is_timed = isinstance(max_delay, timedelta)
+        self._limit = max_delay.total_seconds() if isinstance(max_delay, timedelta) else max_delay
+        self._by_the_clock = by_the_clock
+        self.now = -math.inf
+        self.last = math.nan
+        """The time of the last row, which may be misdated."""
+
+    def see(self, times: list[float]) -> None:
+        """Move the present on to that of these predictions."""
+        for moment in times:
+            if not abs(moment - self.last) > self._limit:
+                self.now = moment
+            self.last = moment
+
+    def overdue(self, times: Any, start: int, end: int) -> int:
+        """Where the run of overdue rows that begins at ``start`` stops. ``end`` is the last's."""
+        if not self.is_timed:
+            return max(end - 1 - int(self._limit), start)
+        if self._by_the_clock:
+            self.now = time.time()
+        stop = start
+        while stop < end and self.now - times[stop] > self._limit:
+            stop += 1
+        # A row that is dated far ahead would otherwise hold back all the others for good.
+        if stop < end - 1 and times[stop] - self.now > self._limit:
+            times[stop] = self.now
+        return stop

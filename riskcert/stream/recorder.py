@@ -1,0 +1,315 @@
+"""The second half of a row's path: out of the buffer, past the guard, into the results.
+
+A row has been checked by the time that it comes here. It waits until some hundreds have gathered
+or someone reads a result, as the guard and the statistics are far quicker on a block than on one
+row. Nothing waits while there is a log to write, a snapshot to time or a learner that is shared.
+"""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, Protocol
+
+from riskcert._warnings import ReplayWarning
+from riskcert.monitor.views import Column, Marks
+from riskcert.results import Observations, Results, State
+from riskcert.results.observations import as_list
+from riskcert.results.results import by_marks
+from riskcert.stream.budget import LabelBudget
+from riskcert.stream.checking import Checker
+from riskcert.stream.guard import ReplayGuard
+from riskcert.stream.labels import LabelQueue
+from riskcert.stream.labels.alarm import EarlyAlarm
+from riskcert.stream.labels.corrections import Corrections
+from riskcert.stream.locking import ReadersLock, signals_held
+from riskcert.stream.options import Options
+
+_LARGEST_BLOCK = 512
+_SMALLEST_BLOCK = 16
+_BLOCK_SHARE = 8  # of the rows so far, so that a short run's warning is not late
+_FIRST_CHECK = 32  # repeats before a warning, as the first findings on a stream are unsure
+
+
+class Observer(Protocol):
+    """Hears of one learner's rows, as a comparison does."""
+
+    def added(self, rows: Observations, marks: Marks | None) -> None:
+        """These rows have left the buffer, scored or not."""
+
+    def corrected(self, old: Observations, new: Observations, marks: Marks | None) -> None:
+        """These scored rows have new labels."""
+
+
+def _runs(rows: Observations) -> Iterator[tuple[Observations, bool]]:
+    """The rows in runs that are all scored or all not, and which it is."""
+    if rows.state is None or max(rows.state).is_scored:
+        yield rows, True
+        return
+    start = 0
+    for is_scored, run in groupby(rows.state, attrgetter("is_scored")):
+        stop = start + len(list(run))
+        yield rows.take(slice(start, stop)), is_scored
+        start = stop
+
+
+def _meet(guard: ReplayGuard, rows: Observations) -> Column:
+    """Whether each row is new or, with groups, the first of its group. Both are remembered."""
+    is_new: Column = guard.meet(rows.key)
+    if rows.group is not None:
+        is_new = guard.meet(rows.group)
+    return is_new
+
+
+def _tell_of_labels(
+    results: Results,
+    budget: LabelBudget | None,
+    alarm: EarlyAlarm | None,
+    rows: Observations,
+    position: int,
+) -> None:
+    """A budget and the alarms hear of each label as it comes, and not in the rows' order."""
+    if budget is not None and results.loss is not None:
+        budget.learn(rows, results.loss)
+    if alarm is not None:
+        alarm.hear(rows, position)
+
+
+class Recorder:
+    """Owns the buffer, the queue and the guard of one wrapper.
+
+    Rows with an id, and those whose label is late, go to the queue. Others need no matching, and
+    wait as they came.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        results: Results,
+        guard: ReplayGuard | None,
+        budget: LabelBudget | None,
+    ) -> None:
+        self.results = results
+        self.guard = guard
+        self.observers: list[Observer] = []
+        self.lock = ReadersLock()
+        results.share(self.lock)
+        self.checker = Checker(results, self.lock)
+
+        self._is_delayed = options.is_delayed
+        self._early_alarm = EarlyAlarm(results) if self._is_delayed and results.watched else None
+        tell = partial(_tell_of_labels, results, budget, self._early_alarm)
+        self.queue = LabelQueue(options, results.account, self.checker.check, tell)
+        self._corrections = Corrections(results, self.queue)
+        self._met = 0
+        """The position in the queue up to which the guard has met the rows."""
+
+        self._buffer: list[Observations] = []
+        self._buffered = 0
+        self._pending_then = 0
+        self._room = _SMALLEST_BLOCK
+        self._is_prompt = options.snapshots or any(part.has_log for part in results.parts)
+
+        self.has_warned = False
+        self._repeats = 0
+        self._next_check = _FIRST_CHECK
+
+    def add(self, rows: Observations) -> None:
+        """Take rows that need no more from the user."""
+        if rows.row_id is not None:
+            return self.hold(rows)
+        self._buffer.append(rows)
+        self._pending_then = self.results.account.pending
+        self._buffered += len(rows.key)
+        if self._buffered > self._room or self.lock.catch_up is None:
+            self.touch()
+
+    def hold(self, rows: Observations) -> None:
+        """Put rows in the queue."""
+        if self._buffer:
+            self.catch_up()
+        position = self.queue.end
+        self.queue.hold(rows)
+        if self._early_alarm is not None:
+            self._early_alarm.hear(rows, position)
+        self.touch()
+
+    def touch(self) -> None:
+        """After any change: catch up now, or else have the next reader do it."""
+        guard = self.guard
+        is_shared = guard is not None and guard.is_shared
+        if self._ready() > self._room or self._is_prompt or is_shared or self.queue.is_corrected:
+            return self.catch_up()
+        self.lock.catch_up = self.catch_up
+        if guard is not None:
+            guard.catch_up = self._catch_up_from_outside
+
+    def _ready(self) -> int:
+        return self._buffered + self.queue.waiting - self.queue.released
+
+    def _catch_up_from_outside(self) -> None:
+        with self.lock:
+            return
+
+    def catch_up(self) -> None:
+        """Record every row that is ready."""
+        if self._ready() > 1:
+            with signals_held():
+                self._record_ready()
+        else:
+            self._record_ready()
+        if self._repeats >= self._next_check:
+            self._warn_of_replay()
+
+    def _record_ready(self) -> None:
+        self.lock.catch_up = None
+        if self.guard is not None:
+            self.guard.catch_up = None
+        if self.queue.end or self._is_delayed:
+            self._record_queue()
+        if self._buffer:
+            self._record_buffer()
+        if (
+            self._is_prompt
+            and self.results.account.pending > 1
+            and self.results.monitor is not None
+        ):
+            self.results.monitor.wait()
+        if self._room < _LARGEST_BLOCK:
+            share = self.checker.done // _BLOCK_SHARE
+            self._room = min(max(share, _SMALLEST_BLOCK), _LARGEST_BLOCK)
+
+    def _record_buffer(self) -> None:
+        blocks = self._buffer
+        self._buffer = []
+        self._buffered = 0
+        rows = Observations.joined(blocks)
+        sizes = None if len(rows.key) == len(blocks) else list(map(len, blocks))
+        # The records show what was pending when these rows came, and not a prediction since.
+        account = self.results.account
+        pending = account.pending
+        try:
+            account.pending = self._pending_then
+            self._add_scored(rows, None, sizes)
+        finally:
+            account.pending = pending
+
+    def _record_queue(self) -> None:
+        queue = self.queue
+        if self._is_delayed:
+            queue.advance()
+            self._count_pending()
+        self._meet_queue()
+        position = queue.released
+        rows = queue.release()
+        for run, is_scored in _runs(rows) if rows is not None else ():
+            if is_scored:
+                self._add_scored(run, position, None)
+            else:
+                self._leave_out(run)
+            position += len(run)
+        if queue.is_corrected:
+            for correction in self._corrections.apply():
+                for observer in self.observers:
+                    observer.corrected(*correction)
+        if self._early_alarm is not None:
+            self._early_alarm.look(queue)
+        if queue.trim():
+            self._corrections.trim()
+
+    def _count_pending(self) -> None:
+        queue = self.queue
+        account = self.results.account
+        account.pending = queue.end - queue.waiting
+        account.next_pending = queue.first_chance()
+
+    def _meet_queue(self) -> None:
+        """Whether a row is new is settled in the order of the predictions, before its label."""
+        if self.guard is not None and self._met < self.queue.end:
+            positions = range(self._met, self.queue.end)
+            self.queue.put(positions, "is_new", _meet(self.guard, self.queue.take(positions)))
+        self._met = self.queue.end
+
+    def _add_scored(
+        self, rows: Observations, position: int | None, sizes: list[int] | None
+    ) -> None:
+        """``position`` is the first row's in the queue, and ``sizes`` are the user's batches'."""
+        results = self.results
+        if rows.state is not None and State.DEFAULTED in rows.state:
+            results.account.counts["defaulted"] += rows.state.count(State.DEFAULTED)
+        for piece, marks in by_marks(rows, self._mark(rows, sizes)):
+            if position is not None and piece.row_id is not None:
+                self._corrections.note(position, marks)
+                position += len(piece)
+            results.add(piece, marks)
+            for observer in self.observers:
+                observer.added(piece, marks)
+            if marks is not None and marks.first is not None:
+                self._count_repeats(marks)
+
+    def _mark(self, rows: Observations, sizes: list[int] | None) -> list[Marks] | None:
+        if self.guard is None:
+            return None
+        keys = rows.group or rows.key
+        is_new = rows.is_new
+        if is_new is None:
+            is_new = _meet(self.guard, rows)
+        labels = [None] * len(keys) if rows.label is None else rows.label
+        return self.guard.mark(keys, is_new, labels, rows.row_id, sizes)
+
+    def _leave_out(self, rows: Observations) -> None:
+        for state, count in Counter(rows.state).items():
+            name = "rejected" if state is State.REJECTED else "unscored"
+            self.results.account.counts[name] += count
+        for observer in self.observers:
+            observer.added(rows, None)
+
+    def leave_out(self, rows: Observations, state: State) -> None:
+        """Count rows that no prediction waits for, and that are not scored."""
+        self.catch_up()
+        if state is State.UNSCORED and self.guard is not None:
+            self.guard.remember(rows.group or rows.key, rows.label, rows.row_id)
+            if rows.group is not None:
+                self.guard.meet(rows.key)
+        rows.state = [state] * len(rows)
+        self._leave_out(rows)
+
+    def _count_repeats(self, marks: Marks) -> None:
+        findings = marks.findings
+        if marks.first is None or self.has_warned or findings.grouped:
+            return
+        if findings.detailed or findings.in_pass or marks.copy is not None:
+            self._repeats += as_list(marks.first).count(False)
+        else:
+            self._repeats = 0
+            self._next_check = _FIRST_CHECK
+
+    def _warn_of_replay(self) -> None:
+        self._next_check = self._repeats + self._repeats // 8
+        monitor = self.results.monitor
+        warning = None if monitor is None or self.has_warned else monitor.unreported_replay()
+        if warning:
+            self.has_warned = True
+            warnings.warn(warning, ReplayWarning, stacklevel=2)
+
+    def to_state(self) -> dict[str, Any]:
+        """Call it once caught up."""
+        return {
+            "queue": self.queue.to_state(),
+            "met": self._met,
+            "receipts": self._corrections.to_state(),
+            "has_warned": self.has_warned,
+            "repeats": self._repeats,
+            "next_check": self._next_check,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.queue.restore(saved["queue"])
+        self._met = saved["met"]
+        self._meet_queue()
+        self._corrections.restore(saved["receipts"])
+        self.has_warned = saved["has_warned"]
+        self._repeats = saved["repeats"]
+        self._next_check = saved["next_check"]

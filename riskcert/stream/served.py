@@ -1,0 +1,81 @@
+"""Each thread's last prediction, kept so that its label meets it and not another thread's."""
+
+from threading import get_ident
+from typing import Any
+
+from riskcert.losses import Probabilities
+from riskcert.results import Observations
+from riskcert.stream.adapter import Adapter
+
+_SAVED = ("is_batch", "methods", "trace", "context", "has_raised", "wanted")
+
+
+class Served:
+    """Rows that have been predicted for the user."""
+
+    __slots__ = ("context", "has_raised", "is_batch", "methods", "rows", "trace", "wanted")
+
+    def __init__(self, rows: Observations, method: str, is_batch: bool) -> None:
+        self.rows = rows
+        self.is_batch = is_batch
+        self.methods = [method]
+        """Those that have been called for these rows."""
+        self.trace: Any = None
+        """What `Adapter.trace` made of the rows afterwards."""
+        self.context: Any = None
+        self.has_raised = False
+        self.wanted: list[bool] | None = None
+        """Under a label budget, which of the rows drew one."""
+
+    def is_asked_again(self, rows: Observations, method: str) -> bool:
+        """A label and probabilities, asked in turn for the same rows, are one prediction."""
+        if rows.key != self.rows.key or rows.row_id != self.rows.row_id:
+            return False
+        if method in self.methods:
+            return rows.row_id is not None
+        self.methods.append(method)
+        return True
+
+    def is_for(self, adapter: Adapter, X: Any, context: Any) -> bool:
+        """Whether these are its rows, as they were before the prediction or after it."""
+        if context != self.context:
+            return False
+        return adapter.is_same(self.trace, X) or adapter.keys(X) in (self.rows.key, self.trace)
+
+    def to_state(self) -> dict[str, Any]:
+        columns = self.rows.columns()
+        columns.pop("state", None)
+        if isinstance(self.rows.scores, Probabilities):
+            columns["scores"] = self.rows.scores._asdict()
+        found = {name: getattr(self, name) for name in _SAVED}
+        return found | {"rows": columns}
+
+    @classmethod
+    def from_state(cls, saved: dict[str, Any]) -> "Served":
+        columns = dict(saved["rows"])
+        if isinstance(columns.get("scores"), dict):
+            columns["scores"] = Probabilities(**columns["scores"])
+        served = cls(Observations.of(columns), "", False)
+        for name in _SAVED:
+            setattr(served, name, saved[name])
+        return served
+
+
+class LastServed(dict[int, Served]):
+    """By thread. Saved predictions have lost theirs, so they are kept under numbers below 0."""
+
+    def claim(self, adapter: Adapter, X: Any, context: Any) -> Served | None:
+        """A saved prediction for these rows, if there is one."""
+        for number, served in self.items():
+            if number < 0 and served.is_for(adapter, X, context):
+                return self.pop(number)
+        return None
+
+    def to_state(self) -> list[dict[str, Any]]:
+        """This thread's comes first, and whoever opens the save inherits it."""
+        own = get_ident()
+        return [self[thread].to_state() for thread in sorted(self, key=own.__ne__)]
+
+    def restore(self, saved: list[dict[str, Any]]) -> None:
+        for number, state in enumerate(saved):
+            self[-number or get_ident()] = Served.from_state(state)
