@@ -1,4 +1,7 @@
-"""Several learners on one stream, with intervals on their differences in risk."""
+"""Several learners on one stream, with intervals on the differences in their risks and metrics.
+
+Each learner has a wrapper of its own; `Pairing` brings together the rows that all of them scored.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -10,6 +13,9 @@ from riskcert.evaluation.pairing import Pairing
 from riskcert.hosts import as_learner, certify
 from riskcert.monitor import PairedMonitor
 from riskcert.monitor.paired import PairedReport
+from riskcert.paired import PairedScorecard
+from riskcert.paired.rates import RATES, comparable
+from riskcert.scorecard import Scorecard
 from riskcert.storage import opened, seal
 from riskcert.stream.guard import lineage
 from riskcert.stream.rows import spare
@@ -35,6 +41,17 @@ def _check_frozen_apart(models: dict[str, Any]) -> None:
             )
 
 
+def _paired_card(names: list[str], own: Scorecard | None) -> PairedScorecard | None:
+    """On those of a learner's own metrics that can be compared, if there are any."""
+    if own is None or not (metrics := comparable(own.settings)):
+        return None
+    options: dict[str, Any] = {"positive": own.settings.positive, "classes": own.settings.classes}
+    card = PairedScorecard(names, metrics, own.delta, **options, on_failure="worst")
+    if others := [name for name in own.settings.metrics if name not in metrics]:
+        card.notes["metrics"] = f"Not compared, and only on each model's own: {', '.join(others)}."
+    return card
+
+
 class Comparison:
     """Trains copies of named learners side by side, each scoring a row before it learns it.
 
@@ -47,14 +64,16 @@ class Comparison:
         By name: whatever `certify` takes, or fitted estimators with no ``partial_fit``, which stay
         frozen. An adapted model whose training step cannot be copied is trained in place.
     loss, delta, **options
-        As for `certify`. One δ covers every pair.
+        As for `certify`. One δ covers every pair's risks, and another their ``metrics``.
     log, every
         Where the differences and their intervals are written.
 
     Attributes
     ----------
     monitor : PairedMonitor
-        The intervals and verdicts.
+        The intervals and verdicts on the risk.
+    scorecard : PairedScorecard
+        With ``metrics=``, those on the metrics, overall and ``by`` segment.
     models : dict
         Each learner, as `certify` wraps it.
 
@@ -86,17 +105,32 @@ class Comparison:
         options.setdefault("history", min(max(_RECORDS // len(models), 200), 10_000))
         self.models = {n: certify(_own_copy(m), loss, delta, **options) for n, m in models.items()}
         _check_frozen_apart(self.models)
-        used = next(iter(self.models.values())).scorer.results.loss
+        results = next(iter(self.models.values())).scorer.results
+        used = results.loss
         if used is None:
             raise ValueError("Models are compared by their loss, so a regression needs loss=.")
         self.monitor = PairedMonitor(list(models), delta, used.range, log=log, every=every)
         self.monitor.loss_name = used.name
         self.monitor.notes["loss"] = f"The loss is the {used.name}."
+        self._card = _paired_card(self.monitor.names, results.card)
         self._connect()
 
     def _connect(self) -> None:
         scorers = {name: model.scorer for name, model in self.models.items()}
-        self._pairing = Pairing(self.monitor, scorers)
+        self._pairing = Pairing(self.monitor, self._card, scorers)
+
+    @property
+    def scorecard(self) -> PairedScorecard:
+        if self._card is not None:
+            return self._card
+        own = next(iter(self.models.values())).scorer.results.card
+        if own is None:
+            cause = "it was made without metrics="
+        elif comparable(own.settings):
+            cause = "it was saved by a release that compared only risks. Start a new one"
+        else:
+            cause = f"only these can be compared, for one positive class: {', '.join(RATES)}"
+        raise AttributeError(f"This comparison has no scorecard: {cause}.")
 
     def each(self, action: Callable[[Any], Any]) -> dict[str, Any]:
         """Call ``action`` on every wrapped learner, even if one raises, and pair the new rows."""
@@ -117,15 +151,14 @@ class Comparison:
         return answers
 
     def __getstate__(self) -> dict[str, Any]:
-        pairing = self._pairing.to_state()
-        return seal(
-            "comparison", {"models": self.models, "monitor": self.monitor, "pairing": pairing}
-        )
+        parts = {"models": self.models, "monitor": self.monitor, "card": self._card}
+        return seal("comparison", parts | {"pairing": self._pairing.to_state()})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with opened("comparison", state, pickled=True) as saved:
             self.models = saved["models"]
             self.monitor = saved["monitor"]
+            self._card = saved["card"]
             self._connect()
             self._pairing.restore(saved["pairing"])
 

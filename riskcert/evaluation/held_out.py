@@ -7,6 +7,7 @@ monitor's. Rows that come in groups are not independent, and each group then cou
 import math
 import os
 import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -15,7 +16,8 @@ import numpy as np
 from riskcert._numeric import Floats, check_target
 from riskcert._printing import Printable, holds, rounded_up
 from riskcert.bounds.frozen import IID_ROWS, betting_bound, clopper_pearson
-from riskcert.evaluation.held_out_rows import HeldOutRows, score_held_out
+from riskcert.evaluation.held_out_comparison import compare, score_each
+from riskcert.evaluation.held_out_rows import HeldOutRows, by_group, score_held_out
 from riskcert.judging import Account, Caveat, Evidence, Kind
 from riskcert.losses import Loss
 from riskcert.monitor import Certificate, Gate
@@ -174,7 +176,7 @@ def holdout(
     classes: Any = None,
     groups: Any = None,
     guard: bool | None = None,
-) -> HeldOut:
+) -> Any:
     """A bound on a finished model's own risk, from rows that played no part in making it.
 
     The bound is Clopper and Pearson's for a loss that is 0 or 1, and otherwise one from betting.
@@ -182,7 +184,8 @@ def holdout(
     Parameters
     ----------
     model
-        A trained river or scikit-learn model, an adapted one, or a wrapper.
+        A trained river or scikit-learn model, an adapted one, or a wrapper. Or a dict of several
+        by name, to compare them.
     X, y
         The rows and their labels, or ``X`` alone yields ``(x, y)`` pairs.
     loss, delta, loss_range, metrics, by, positive, classes, guard
@@ -195,7 +198,7 @@ def holdout(
 
     Returns
     -------
-    HeldOut
+    HeldOut or HeldOutComparison
 
     Examples
     --------
@@ -209,21 +212,21 @@ def holdout(
     """
     given = {"loss": loss, "delta": delta, "loss_range": loss_range, "guard": guard}
     given |= {"metrics": metrics, "by": by, "positive": positive, "classes": classes}
+    if isinstance(model, Mapping) and not hasattr(model, "predict_one"):
+        each = score_each(model, X, y, groups, given)
+        _note_runs(each.values())
+        return compare(each, metrics is not None)
     scored = score_held_out(model, X, y, groups, given)
-    if serial_dependence(_in_order(scored)) > DEPENDENT:
-        scored.account.note(Caveat(Kind.DEPENDENCE, _RUNS))
-        warnings.warn(_RUNS, stacklevel=2)
+    _note_runs([scored])
     return _result(scored, seed)
 
 
-def by_group(values: Floats, rows: Observations) -> Floats:
-    """Each group's mean, in the order of their first rows; with no groups, the values."""
-    if rows.group is None:
-        return values
-    keys = np.array(rows.group, np.uint64)
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    means: Floats = np.bincount(groups, values) / np.bincount(groups)
-    return means[np.argsort(firsts)]
+def _note_runs(models: Iterable[HeldOutRows]) -> None:
+    for scored in models:
+        if serial_dependence(_in_order(scored)) > DEPENDENT:
+            scored.account.note(Caveat(Kind.DEPENDENCE, _RUNS))
+            warnings.warn(_RUNS, stacklevel=3)
+            return
 
 
 def _unit_losses(loss: Loss, rows: Observations) -> Floats:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from riskcert._numeric import check_delta
+from riskcert._numeric import Floats, check_delta
 from riskcert.hosts import as_learner, host
 from riskcert.judging import Account
 from riskcert.losses import Loss
@@ -42,9 +42,8 @@ class HeldOutRows(NamedTuple):
 def score_held_out(model: Any, X: Any, y: Any, groups: Any, given: dict[str, Any]) -> HeldOutRows:
     """Predict and score the rows. ``given`` has options of `certify`, with ``None`` for unset."""
     given = {name: value for name, value in given.items() if value is not None}
-    if is_lazy(X):
-        X, y, groups = _computed(X, y, groups)
-    data = list(X) if y is None else (X, y)
+    X, y, groups = in_memory(X, y, groups)
+    data = X if y is None else (X, y)
     if not len(data if y is None else y):
         raise ValueError("There are no held-out rows.")
 
@@ -60,6 +59,23 @@ def score_held_out(model: Any, X: Any, y: Any, groups: Any, given: dict[str, Any
         model = as_learner(model)
     with lock:
         return _score(model, data, groups, given, host_state)
+
+
+def in_memory(X: Any, y: Any, groups: Any) -> tuple[Any, Any, Any]:
+    """The rows in a form that can be read again, in the same order."""
+    if is_lazy(X):
+        return _computed(X, y, groups)
+    return (list(X) if y is None else X), y, groups
+
+
+def by_group(values: Floats, rows: Observations) -> Floats:
+    """Each group's mean, in the order of their first rows; with no groups, the values."""
+    if rows.group is None:
+        return values
+    keys = np.array(rows.group, np.uint64)
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    means: Floats = np.bincount(groups, values) / np.bincount(groups)
+    return means[np.argsort(firsts)]
 
 
 def _computed(X: Any, y: Any, groups: Any) -> tuple[Any, Any, Any]:

@@ -16,7 +16,6 @@ from riskcert.evaluation.feeders import BatchFeeder, RiverFeeder
 from riskcert.evaluation.stopping import stopping_rule
 from riskcert.hosts import as_learner, certify, host, host_of
 from riskcert.monitor.report import rounded_up
-from riskcert.scorecard import Scorecard
 from riskcert.stream.classes import listed, needs_classes, with_labels
 from riskcert.stream.guard import lineage
 from riskcert.stream.options import DEFAULTS
@@ -48,7 +47,7 @@ class Evaluation:
         Whether the stopping rule was met.
     snapshot : Snapshot or None
         With ``snapshots=True``, the best frozen model and its bound.
-    scorecard : Scorecard or None
+    scorecard : Scorecard, PairedScorecard or None
         With ``metrics=``, their intervals.
 
     Examples
@@ -64,7 +63,7 @@ class Evaluation:
     rows: int
     reached: bool
     snapshot: Snapshot | None
-    scorecard: Scorecard | None = None
+    scorecard: Any = None
 
     def _reports(self) -> list[Any]:
         return [part.report() for part in (self.monitor, self.scorecard) if part is not None]
@@ -255,7 +254,7 @@ def evaluate(
     finally:
         bar.close()
         model.flush()
-    card: Any = None if comparison else model.scorer.results.card
+    card: Any = getattr(model, "scorecard", None) if comparison else model.scorer.results.card
     if stop_at is not None:
         outcome = "was certified, and the run stopped" if done else "was not certified"
         is_number = not isinstance(stop_at, str | list | tuple)

@@ -6,10 +6,11 @@ into the comparison's account, so that no verdict rests on the easy rows alone.
 """
 
 import functools
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from bisect import bisect, bisect_left
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import compress, groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from riskcert.judging import Kind
 from riskcert.monitor import PairedMonitor
 from riskcert.monitor.views import Findings, Marks
+from riskcert.paired import PairedScorecard
 from riskcert.results import Observations, State
 from riskcert.results.observations import as_list
 from riskcert.stream.locking import ReadersLock, signals_held
@@ -117,11 +119,45 @@ def _losses(blocks: list[MarkedRows]) -> Any:
     return np.array([block.loss for block in blocks], float).T
 
 
-class Pairing:
-    """Feeds a `PairedMonitor` from the learners' scorers."""
+def _labels(blocks: list[MarkedRows]) -> list[Any]:
+    """``None`` where a label is unknown."""
+    known = [block.label for block in blocks if block.label is not None]
+    if len(known) < len(blocks):
+        return [None] * len(blocks[0])
+    return [None if None in labels else labels[0] for labels in zip(*known, strict=True)]
 
-    def __init__(self, monitor: PairedMonitor, scorers: Mapping[str, Scorer]) -> None:
+
+class _Positions:
+    """Where recent rows lie among the paired ones, which a correction must tell."""
+
+    def __init__(self, runs: Iterable[tuple[int, int]] = ()) -> None:
+        self.runs = list(runs)
+        """For each run of rows with no gap: the first one's number, and that less its position."""
+
+    def note(self, serials: list[int], position: int, memory: int) -> None:
+        """These rows are paired from ``position`` on. No more than ``memory`` can be corrected."""
+        for at, serial in enumerate(serials, position):
+            if not self.runs or self.runs[-1][1] != serial - at:
+                self.runs.append((serial, serial - at))
+        del self.runs[: -(memory + 1)]
+
+    def of(self, serials: list[int]) -> list[int] | None:
+        """``None`` if that of any is forgotten. The numbers must rise."""
+        runs = [bisect(self.runs, serial, key=itemgetter(0)) - 1 for serial in serials]
+        if runs[0] < 0:
+            return None
+        return [serial - self.runs[run][1] for serial, run in zip(serials, runs, strict=True)]
+
+
+class Pairing:
+    """Feeds a `PairedMonitor`, and a `PairedScorecard` if there is one, from the scorers."""
+
+    def __init__(
+        self, monitor: PairedMonitor, card: PairedScorecard | None, scorers: Mapping[str, Scorer]
+    ) -> None:
         self._monitor = monitor
+        self._card = card
+        self._positions = _Positions()
         self._scorers = scorers
         self._inboxes = [_Inbox() for _ in scorers]
         self._next = 0
@@ -131,6 +167,10 @@ class Pairing:
         self._uncorrected = 0
         self.lock = ReadersLock()
         monitor.share(self.lock, monitor.account)
+        if card is not None:
+            card.share(self.lock, monitor.account)
+            # Each learner's own card has checked the rows, and those in a buffer must not raise.
+            card.state.reader.checks_classes = False
         for at, scorer in enumerate(scorers.values()):
             scorer.recorder.observers.append(self._inboxes[at])
             scorer.recorder.has_warned |= at > 0  # one warning will do
@@ -172,8 +212,19 @@ class Pairing:
         if others:
             self._leave_out(blocks, others)
             blocks = [block.where([each in common for each in block.serial]) for block in blocks]
+        queues = (scorer.recorder.queue for scorer in self._scorers.values())
+        memory = max(queue.end - queue.start for queue in queues)
+        self._positions.note(blocks[0].serial, self._monitor.n, memory)
         for piece, marks in _pieces(blocks):
             self._monitor.record_many(_losses(piece), marks)
+            if self._card is not None:
+                columns = self._card_columns(piece)
+                self._card.update_many(_labels(piece), **columns, unknown=True, marks=marks)
+
+    def _card_columns(self, blocks: list[MarkedRows]) -> dict[str, Any]:
+        predictions = (block.prediction or [None] * len(block) for block in blocks)
+        by_name = dict(zip(self._monitor.names, predictions, strict=True))
+        return {"y_pred": by_name, "segment": blocks[0].segment}
 
     def _leave_out(self, blocks: list[MarkedRows], serials: set[int]) -> None:
         """A row is excused only if it came before some learner could predict at all."""
@@ -204,15 +255,13 @@ class Pairing:
         """Correct the rows that every learner has. Any other changed label is overturned."""
         account = self._monitor.account
         changed = [inbox.corrections for inbox in self._inboxes]
-        for serial in sorted(set.intersection(*map(set, changed))):
-            if serial >= self._paired:
-                break
-            old, new = map(list, zip(*(each.pop(serial) for each in changed), strict=True))
-            ((_, marks),) = _pieces(old)
-            if self._monitor.correct_many(_losses(old), _losses(new), marks):
-                account.counts["corrected"] += 1
-            else:
-                self._uncorrected += 1
+        common = set.intersection(*map(set, changed))
+        if due := sorted(serial for serial in common if serial < self._paired):
+            taken = [[each.pop(serial) for serial in due] for each in changed]
+            old = [MarkedRows.joined([before for before, _ in each]) for each in taken]
+            new = [MarkedRows.joined([after for _, after in each]) for each in taken]
+            for (before, marks), (after, _) in zip(_pieces(old), _pieces(new), strict=True):
+                self._replace(before, after, marks)
 
         accounts = [scorer.results.account for scorer in self._scorers.values()]
         overturned = max(each.counts["overturned"] for each in accounts)
@@ -220,6 +269,17 @@ class Pairing:
         if overturned or account.counts["overturned"]:
             account.counts["overturned"] = overturned
             account.overturned_weight = float(overturned)
+
+    def _replace(self, old: list[MarkedRows], new: list[MarkedRows], marks: Marks | None) -> None:
+        size = len(old[0])
+        rows = self._positions.of(old[0].serial)
+        if not self._monitor.correct_many(_losses(old), _losses(new), marks, rows=rows):
+            self._uncorrected += size
+            return
+        self._monitor.account.counts["corrected"] += size
+        if self._card is not None:
+            columns = self._card_columns(old)
+            self._card.correct_many(_labels(old), _labels(new), **columns, marks=marks, rows=rows)
 
     def to_state(self) -> dict[str, Any]:
         with self.lock:
@@ -231,7 +291,12 @@ class Pairing:
                 }
                 for inbox in self._inboxes
             ]
-            return {"inboxes": inboxes, "next": self._next, "uncorrected": self._uncorrected}
+            return {
+                "inboxes": inboxes,
+                "next": self._next,
+                "uncorrected": self._uncorrected,
+                "positions": list(self._positions.runs),
+            }
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         for inbox, state in zip(self._inboxes, saved["inboxes"], strict=True):
@@ -241,6 +306,7 @@ class Pairing:
             inbox.abandoned = state["abandoned"]
         self._next = saved["next"]
         self._uncorrected = saved["uncorrected"]
+        self._positions = _Positions(saved["positions"])
         self.lock.catch_up = self.catch_up
 
 

@@ -53,8 +53,6 @@ def held_out(
 
     ``options`` are the card's. A prediction that is missing counts as wrong.
     """
-    if segment is None:
-        options["segments"] = ()  # so that all of δ goes to the overall intervals
     card = PairedScorecard(names, metrics, on_failure="worst", in_time_order=False, **options)
     state = card.state
     batch = state.reader.read(y_true, y_pred, segment, False, 0)

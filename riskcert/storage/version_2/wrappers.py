@@ -207,8 +207,8 @@ def comparison(old: Mapping[str, Any]) -> dict[str, Any]:
         queue = model.scorer.recorder.queue
         is_late = model.scorer.options.is_delayed
         inboxes.append(_inbox(unpaired if is_late else [], queue.end - queue.released))
-    pairing = {"inboxes": inboxes, "next": 0, "uncorrected": 0}
-    return {"models": old["models"], "monitor": old["monitor"], "pairing": pairing}
+    pairing = {"inboxes": inboxes, "next": 0, "uncorrected": 0, "positions": []}
+    return {"models": old["models"], "monitor": old["monitor"], "card": None, "pairing": pairing}
 
 
 def held_out(old: Mapping[str, Any]) -> dict[str, Any]:
