@@ -47,7 +47,7 @@ def test_it_prints_is_saved_and_signed_off_and_takes_no_more_rows():
     result = holdout(COLUMNS, *answers(500), metrics=["recall"])
     assert str(result).count("these models' own") == 2
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
-    assert "recall" in sign_off(result, verdicts=[result.verdict("a", "b", "recall")])
+    assert "recall" in sign_off(result, verdicts=[result.verdict("a", "b", "recall").decision])
     with pytest.raises(ValueError, match="read-only"):
         result.monitor.update([0, 1])
     with pytest.raises(ValueError, match="read-only"):
