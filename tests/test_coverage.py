@@ -13,7 +13,7 @@ from scipy.stats import binom
 from riskcert import RiskMonitor, bounds, trajectory
 from riskcert.bounds.frozen import Wager, betting_bound, clopper_pearson
 from riskcert.bounds.planes import bets
-from riskcert.monitor.views import Verdict, mark_of
+from riskcert.monitor.views import Findings, Marks
 
 RUNS, STEPS, DELTA = 600, 3000, 0.05
 RISKS = {
@@ -175,10 +175,10 @@ def test_the_margin_past_the_guards_capacity_is_just_above_the_exact_mixtures(ha
     stages = np.repeat(np.arange(halvings + 1), 500)
     losses, monitor = (np.random.default_rng(0).random(len(stages)) < 0.2) * 1.0, RiskMonitor()
     for loss, stage in zip(losses.tolist(), stages.tolist(), strict=True):
-        verdict = Verdict(detailed=True, halvings=stage)
-        monitor.record(loss, mark_of(True, False, verdict))
+        findings = Findings(detailed=True, halvings=stage)
+        monitor.record(loss, Marks(1, None, None, findings))
         for _ in range(2**stage - 1):  # the rows that are not tracked, made easy so as not to bind
-            monitor.record(0.0, mark_of(False, False, verdict))
+            monitor.record(0.0, Marks(1, [False], None, findings))
     weights = 2.0**stages
     errors, deviation = weights * guess_errors(losses), weights @ (monitor.upper - losses)
     less, whole = (mixture_log_wealth(errors, k * deviation, 2**halvings) for k in (0.7, 1))

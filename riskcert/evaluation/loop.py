@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from tqdm.auto import tqdm
 
 from riskcert._numeric import whole
+from riskcert._printing import rounded_up
 from riskcert.evaluation import streams
 from riskcert.evaluation.comparison import Comparison
 from riskcert.evaluation.feeders import BatchFeeder, RiverFeeder
 from riskcert.evaluation.stopping import stopping_rule
 from riskcert.hosts import as_learner, certify, host, host_of
-from riskcert.monitor.report import rounded_up
 from riskcert.stream.classes import listed, needs_classes, with_labels
 from riskcert.stream.guard import lineage
 from riskcert.stream.options import DEFAULTS

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
-from riskcert._printing import Printable, holds
-from riskcert._printing import rounded_up as rounded_up
+from riskcert._printing import Printable, holds, rounded_up
 from riskcert.bounds.base import Bound
 from riskcert.storage import opened, seal
 

@@ -16,13 +16,12 @@ from riskcert.bounds.bercu_touati import Choice
 from riskcert.bounds.catalogue import Selection, Window, select
 from riskcert.bounds.weighted import Weighted
 from riskcert.monitor import gate, merging, notes, saving
-from riskcert.monitor.columns import EARLY_ALARM, Columns, Truth
+from riskcert.monitor.columns import Columns, Truth
 from riskcert.monitor.core import MonitorCore
 from riskcert.monitor.entries import UNKNOWN_LOSS, BoundedLoss
 from riskcert.monitor.gate import Gate
 from riskcert.monitor.history import DEFAULT_LENGTH, Length
 from riskcert.monitor.report import Report
-from riskcert.monitor.views import Mark
 from riskcert.sinks import Destinations
 
 
@@ -270,22 +269,6 @@ class RiskMonitor(MonitorCore):
         logs = saving.load(self, saved, own)
         targets = logs["targets"] if log is ... else log
         self._attach(Destinations.of(targets), logs["every"], logs["files"])
-
-    # For riskcert.stream.
-
-    def record(self, raw: Any, marks: Any = None, *rest: Any) -> None:
-        super().record(raw, marks.of(1) if type(marks) is Mark else marks, *rest)
-
-    def record_many(self, raw: Any, marks: Any = None, **more: Any) -> None:
-        super().record_many(raw, marks.of(len(raw)) if type(marks) is Mark else marks, **more)
-
-    def wait(self, alarm_at: int | None = None) -> None:
-        if alarm_at is not None and self.alarm_at is None:
-            self.ledger.set_level(EARLY_ALARM, alarm_at)
-            if self._schedule is not None:
-                self._schedule.waiting(self, urgent=True)
-        else:
-            super().wait()
 
     def __repr__(self) -> str:
         return (

@@ -5,9 +5,7 @@ too, over the first visits and over the rows outside a second pass, and shows th
 of those in play. docs/replay.md has the rule.
 """
 
-import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -56,25 +54,6 @@ class Marks(NamedTuple):
         first = None if self.first is None else self.first[rows]
         copy = None if self.copy is None else self.copy[rows]
         return Marks(size, first, copy, self.findings)
-
-
-Verdict = Findings
-
-
-@dataclass(frozen=True, eq=False)
-class Mark:
-    """The guard's word on one row."""
-
-    first: bool
-    copy: bool
-    verdict: Findings
-
-    def of(self, size: int) -> Marks:
-        first = None if self.first else [False] * size
-        return Marks(size, first, [True] * size if self.copy else None, self.verdict)
-
-
-mark_of = functools.lru_cache(maxsize=256)(Mark)
 
 
 def _has(mask: Column | None, flag: bool) -> bool:
@@ -141,9 +120,6 @@ class Views(Generic[T]):
             needs.append(np.asarray(marks.copy, bool))
         # A twin that the very first row calls for is made at once.
         return min((int(need.argmax()) or marks.size for need in needs), default=marks.size)
-
-    def route_one(self, whole: T, mark: Mark | None) -> list[T]:
-        return [twin for twin, _ in self.route(whole, mark.of(1) if mark else None)]
 
     def holders(self, marks: Marks | None) -> list[tuple[T, Column | None]] | None:
         """`route` for rows that once had these marks, or ``None`` if that is no longer known."""

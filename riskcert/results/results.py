@@ -136,6 +136,7 @@ class Results:
     def _add_to_monitor(
         self, monitor: RiskMonitor, rows: Observations, marks: Marks | None
     ) -> None:
+        assert rows.loss is not None  # rows for a monitor always have one
         moments = None if rows.moments is None else tuple(np.array(rows.moments).T)
         monitor.record_many(
             rows.loss,
