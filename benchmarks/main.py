@@ -14,6 +14,7 @@ PARTS = (
     "tightness",
     "deployment",
     "present",
+    "replay",
     "labels",
     "judges",
     "scorecard",

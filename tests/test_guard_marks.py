@@ -34,7 +34,7 @@ def marked(rows, sizes, ids=None, saves=False, **options):
         if guard.wants_rows:
             guard.inspect(keys[block], X[block], Dicts())
         some_ids = ids and ids[block]
-        new = guard.meet(keys[block], some_ids)
+        new = guard.meet(keys[block])
         for marks in guard.mark(keys[block], new, y[block], some_ids):
             first = [True] * marks.size if marks.first is None else list(marks.first)
             copy = [False] * marks.size if marks.copy is None else list(marks.copy)
@@ -74,7 +74,6 @@ def test_marks_do_not_depend_on_the_blocks_or_on_saves(seed, monkeypatch):
         period = r.choice([50, 1000, 10**6])
         ids = [None if r.random() < 0.05 else at % period for at in range(len(rows))]
     options = {name: r.random() < 0.25 for name in ("frozen", "budgeted")}
-    options["grouped"] = r.random() < 0.1
     sizes = (r.choice([1, 3, 30, 500, 2000]) for _ in itertools.count())
     by_row = marked(rows, itertools.repeat(1), ids, **options)
     assert marked(rows, sizes, ids, saves=seed % 2, **options) == by_row

@@ -117,6 +117,7 @@ def guard(
     memory = {
         "features": _NO_KEYS,
         "pairs": _NO_KEYS,
+        "groups": _NO_KEYS,
         "tracked": 0,
         "ids": _ids(saved["ids"]),
         "earlier": {"pairs": pairs, "classes": classes, "sample": sample, "sample_keys": {}},

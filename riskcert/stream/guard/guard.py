@@ -50,7 +50,7 @@ class ReplayGuard(Follower):
     frozen
         The model cannot memorise, so a new id is the user's word that a row is new.
     grouped
-        The keys are those of groups. A group's first row is always in play, and no test is run.
+        "First" means the first row of a group. That is always in play, so no test is run.
     budgeted
         Only some rows get a label, so no mark may depend on the row's own.
     """
@@ -75,10 +75,9 @@ class ReplayGuard(Follower):
         memory = self.memory
         self._is_stale = False
         self._findings = findings = Findings(
-            detailed=self.grouped or memory.is_detailed,
+            detailed=memory.is_detailed,
             turns=memory.turns,
             halvings=memory.halvings,
-            grouped=self.grouped,
             frozen=self.frozen,
             **memory.passes.findings(),
         )
@@ -106,8 +105,8 @@ class ReplayGuard(Follower):
             for position, row in zip(positions, adapter.rows(X, positions), strict=True):
                 coarseness.keep(keys[position], row)
 
-    def meet(self, keys: Column, ids: Column | None = None) -> Column:
-        """Remember these rows' features, and say for each if they are new. Ids count in `mark`."""
+    def meet(self, keys: Column) -> Column:
+        """Remember these rows' features, and say for each if they are new."""
         features = self.memory.features
         if len(keys) == 1 and type(keys) is list and not self.sources:
             return [features.add(keys[0])]
@@ -118,6 +117,13 @@ class ReplayGuard(Follower):
         for source in self.sources:
             new &= source.features.are_new(keys)
         return new
+
+    def meet_groups(self, groups: Column) -> Column:
+        """The same for their groups."""
+        return [
+            self.memory.groups.add(group) and all(it.groups.is_new(group) for it in self.sources)
+            for group in _listed(groups)
+        ]
 
     def _is_unlearned(self, key: int) -> bool:
         return all(source.features.is_new(key) for source in self.sources)
@@ -133,8 +139,11 @@ class ReplayGuard(Follower):
         """The marks of rows that are scored, in the order in which they were met.
 
         ``new`` is what `meet` said of them. A row with no label has ``None``. ``sizes`` are the
-        lengths of the user's calls, if those were batches.
+        lengths of the user's calls, if those were batches. If ``grouped``, ``keys`` and ``new``
+        are those of `meet_groups`.
         """
+        if self.grouped:
+            return self._mark_groups(keys, new)
         if self._is_own_pass:
             self.resume()
         if self.has_peers:
@@ -163,11 +172,17 @@ class ReplayGuard(Follower):
             start = rows.stop
         return marks
 
-    def remember(self, keys: Column, labels: Column, ids: Column | None = None) -> None:
+    def remember(
+        self, keys: Column, labels: Column, ids: Column | None = None, groups: Column | None = None
+    ) -> None:
         """Take note of rows that were learned and not scored."""
+        new = self.meet(keys)
+        if groups is not None:
+            self._mark_groups(groups, self.meet_groups(groups))
+            return
         was_scored_pass = self.memory.passes.is_open and not self._is_own_pass
         self._is_own_pass = False
-        self.mark(keys, self.meet(keys), labels, ids)
+        self.mark(keys, new, labels, ids)
         self._is_own_pass = self.memory.passes.is_open and not was_scored_pass
 
     def resume(self) -> None:
@@ -190,7 +205,7 @@ class ReplayGuard(Follower):
     def _review_if_due(self) -> None:
         memory = self.memory
         if memory.rows >= memory.next_review or not memory.rows:
-            if self.budgeted or self.grouped:
+            if self.budgeted:
                 memory.label_kind.rule_out()
             memory.review()
             if self.budgeted and memory.coarseness.has_varied:
@@ -201,7 +216,7 @@ class ReplayGuard(Follower):
 
     def _copied_batches(self, keys: Keys, labels: Keys, sizes: Sequence[int] | None) -> Flags:
         copied = np.zeros(len(keys), bool)
-        if sizes is None or self.budgeted or self.grouped:
+        if sizes is None or self.budgeted:
             return copied
         start = 0
         for size in sizes:
@@ -210,6 +225,15 @@ class ReplayGuard(Follower):
                 copied[rows] = True
             start += size
         return copied
+
+    def _mark_groups(self, groups: Column, new: Column) -> list[Marks]:
+        known = self.memory.groups
+        known.halve(max((source.groups.halvings for source in self.sources), default=0))
+        self.memory.pass_untested(len(groups))
+        rows = zip(_listed(groups), _listed(new), strict=True)
+        first = [is_new and group <= known.largest for group, is_new in rows]
+        findings = Findings(halvings=known.halvings, grouped=True, frozen=self.frozen)
+        return [Marks(len(first), None if all(first) else first, None, findings)]
 
     def _mark_rows(
         self, keys: Column, new: Column, labels: Column, ids: Column | None, copied: Column
@@ -224,10 +248,6 @@ class ReplayGuard(Follower):
         memory.rows += 1
         largest = memory.features.largest
         is_first = is_new and key <= largest
-        if self.grouped:
-            memory.tracked += is_first
-            return self._first if is_first else self._repeat
-
         label = key_of(y)
         visible = NO_LABEL if self.budgeted else label
         pair = key ^ visible
@@ -276,10 +296,6 @@ class ReplayGuard(Follower):
         largest = memory.features.largest
         memory.rows += len(keys)
         first = new & (keys <= largest)
-        if self.grouped:
-            memory.tracked += int(np.count_nonzero(first))
-            return self._cut(first, copy, [])
-
         visible = np.zeros_like(labels) if self.budgeted else labels
         pairs = keys ^ visible
         if memory.label_kind.may_be_real:
@@ -374,6 +390,7 @@ class ReplayGuard(Follower):
             for source in self.sources:
                 memory.features.absorb(source.features)
                 memory.pairs.absorb(source.pairs)
+                memory.groups.absorb(source.groups)
         elif self.has_peers:
             self.hear()
         return {

@@ -93,6 +93,9 @@ class KeySet:
         """The largest key in the sample."""
         self._fill(np.zeros(0, np.uint64))
 
+    def __len__(self) -> int:
+        return int(_FULLEST * len(self._slots)) - self._room
+
     def _entries(self) -> Keys:
         table = np.frombuffer(self._slots, np.uint64)
         return table.compress(table != 0)

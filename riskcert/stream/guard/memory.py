@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Self
 
-from riskcert.stream.guard.coarseness import Coarseness
+from riskcert.stream.guard.coarseness import MOST_ROWS, Coarseness
 from riskcert.stream.guard.copies import Ids, Steps
 from riskcert.stream.guard.earlier import Earlier
 from riskcert.stream.guard.keys import KeySet
@@ -31,6 +31,7 @@ class Memory:
         self.features = KeySet()
         self.pairs = KeySet()
         """Features with their labels, for as long as those may be real-valued."""
+        self.groups = KeySet()
         self.ids = Ids()
         self.earlier: Earlier | None = None
         self.tracked = 0
@@ -73,6 +74,19 @@ class Memory:
         gap = min(max(self.rows // _REVIEW_SHARE, _SHORTEST_GAP), _LONGEST_GAP)
         self.next_review = self.rows + gap
 
+    def pass_untested(self, rows: int) -> None:
+        """So many rows have come in groups, and only their fingerprints are kept."""
+        self.rows += rows
+        self.next_review = self.rows
+        self.label_kind.rule_out()
+        self.tracked = len(self.features)
+        if self.tracked > MOST_ROWS and not self.coarseness.is_past:
+            self.coarseness.stop()
+        if self.tracked > CAPACITY:
+            self.halve(self.features.halvings + 1)
+        if len(self.groups) > CAPACITY:
+            self.groups.halve(self.groups.halvings + 1)
+
     def halve(self, halvings: int) -> None:
         """Go on with the sample that is left after so many halvings in all."""
         self.tracked >>= max(halvings - self.features.halvings, 0)
@@ -101,6 +115,7 @@ class Memory:
         self.halve(other.features.halvings)
         self.features.absorb(other.features)
         self.pairs.absorb(other.pairs)
+        self.groups.absorb(other.groups)
         self.ids.absorb(other.ids)
         self.tracked = max(self.tracked, other.tracked)
         if len(both) < 2:
@@ -145,6 +160,7 @@ class Memory:
         return self._tests() | {
             "features": self.features.to_state(),
             "pairs": self.pairs.to_state(),
+            "groups": self.groups.to_state(),
             "ids": self.ids.to_state(),
             "earlier": self.earlier and self.earlier.to_state(),
             "tracked": self.tracked,
@@ -156,6 +172,7 @@ class Memory:
         memory._restore_tests(saved)
         memory.features = KeySet.from_state(saved["features"])
         memory.pairs = KeySet.from_state(saved["pairs"])
+        memory.groups = KeySet.from_state(saved["groups"])
         memory.ids = Ids.from_state(saved["ids"])
         memory.earlier = saved["earlier"] and Earlier(saved["earlier"])
         memory.tracked = saved["tracked"]
