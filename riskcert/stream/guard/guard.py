@@ -272,7 +272,8 @@ class ReplayGuard(Follower):
                 return self._first if row_id <= largest else self._repeat
         if memory.steps.is_copy(pair):
             is_copy = True
-        if not self.budgeted and memory.order.is_copy(label, is_new or key > largest):
+        looks_new = is_new or key > largest
+        if not self.budgeted and memory.order.is_copy(label, looks_new):
             is_copy = True
         memory.tracked += is_first
         if is_copy:
@@ -281,7 +282,7 @@ class ReplayGuard(Follower):
         if not memory.coarseness.is_past and memory.coarseness.add(key, label):
             self._read_findings()
         passes = memory.passes
-        if pair <= passes.largest and passes.add(pair, is_new, memory.coarseness.labels_vary):
+        if pair <= passes.largest and passes.add(pair, looks_new, memory.coarseness.labels_vary):
             self._read_findings()
         if is_first:
             return self._first
@@ -312,8 +313,8 @@ class ReplayGuard(Follower):
         if ids is not None:
             tested = self._add_ids(ids, keys, visible, first, copy)
         copy[tested] |= memory.steps.are_copies(pairs[tested])
+        looks_new = new | (keys > largest)
         if not self.budgeted:
-            looks_new = new | (keys > largest)
             copy[tested] |= memory.order.are_copies(labels[tested], looks_new[tested])
 
         positions = np.arange(len(keys))[tested]
@@ -321,7 +322,7 @@ class ReplayGuard(Follower):
             first &= ~copy
             tested = positions = positions[~copy[tested]]
         memory.doubted += len(positions) - int(np.count_nonzero(first[tested]))
-        changes = self._test(keys[tested], labels[tested], pairs[tested], new[tested])
+        changes = self._test(keys[tested], labels[tested], pairs[tested], looks_new[tested])
         return self._cut(first, copy, [(int(positions[at]), change) for at, change in changes])
 
     def _add_pairs(self, pairs: Keys, labels: Keys, new: Flags, first: Flags) -> None:
