@@ -143,6 +143,8 @@ HONEST = [
     *(popular_pages, one_hot_towns, no_features, idle_at_night, prices, counts_per_minute),
     *(rare_faults, label_is_the_feature, dummies, all_distinct),
 ]
+# These stop bringing new rows, or bring harder ones, so the first visits' bound is the larger.
+WIDER = {new_catalogue: 1.12, questionnaire: 1.3}
 
 DETAILED = {
     "words": lambda r: {f"w{r.randrange(50_000)}": 1 for _ in range(4)},
@@ -151,6 +153,10 @@ DETAILED = {
     "thirty bits": lambda r: {f"b{j}": r.randrange(2) for j in range(30)},
     "mostly zeros": lambda r: {f"z{j}": r.random() * (r.random() < 0.4) for j in range(12)},
     "identifiers": lambda r: {"user": r.getrandbits(40), "kind": r.randrange(3)},
+}
+MIDDLING = {
+    "3,000 cells": lambda r: {"a": r.randrange(30), "b": r.randrange(10), "c": r.randrange(10)},
+    "sixteen flags": lambda r: {f"b{j}": r.random() < 0.25 for j in range(16)},
 }
 COARSE = {
     "1,000 cells": lambda r: {name: r.randrange(10) for name in "abc"},
@@ -184,4 +190,11 @@ RESAMPLING = {
         x for at in range(0, 800, 100) for x in rows[at : at + 100] * 3
     ],
     "ten rows": lambda rows, r: rows[:10] * 60,
+}
+WITHOUT_A_PASS = {
+    "minibatches": lambda rows, r: r.choices(rows, k=3 * len(rows)),
+    "a buffer": lambda rows, r: list(with_buffer(rows, r, 1)),
+    "a new split each epoch": lambda rows, r: [
+        row for _ in range(4) for row in r.sample(rows, len(rows) * 7 // 10)
+    ],
 }

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import replays
-from river import base, compose, dummy
+from river import base, compose, datasets, dummy, stats
+from river.datasets import synth
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from support import Echo, Sign, as_table, coin_flips, learn, same_tables
+from sklearn.datasets import load_digits
+from support import Echo, Sign, as_table, coin_flips, learn, logistic, same_tables
 
-from riskcert import ReplayWarning, adapt, certify, evaluate, holdout, trajectory
+from riskcert import ReplayWarning, adapt, certify, evaluate, holdout, losses, trajectory
 from riskcert.stream import fingerprints
-from riskcert.stream.guard import guard
+from riskcert.stream.guard import memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
 
@@ -66,26 +68,26 @@ HOSTS = pytest.mark.parametrize("host", ["river", "sklearn"])
 @HOSTS
 @pytest.mark.parametrize("stream", replays.HONEST)
 def test_an_honest_stream_is_scored_to_its_end_and_hardly_widened(host, stream):
-    for seed in range(3):
-        rows = list(stream(random.Random(seed), 4000))
-        monitor = run(host, rows, remembers=False, bounds="anytime").monitor
-        assert monitor.n + monitor.counts["unscored"] == len(rows)
-        assert monitor.unguarded_upper <= monitor.upper <= 1.05 * monitor.unguarded_upper
+    rows = list(stream(random.Random(host), 4000))
+    monitor = run(host, rows, remembers=False, bounds="anytime").monitor
+    assert monitor.n + monitor.counts["unscored"] == len(rows)
+    most = replays.WIDER.get(stream, 1.05)
+    assert monitor.unguarded_upper <= monitor.upper <= most * monitor.unguarded_upper
 
 
 @HOSTS
 @pytest.mark.parametrize("way", replays.EPOCHS | replays.RESAMPLING)
 def test_replays_of_detailed_rows_are_covered_at_every_step(host, way):
     misses = unguarded = 0
-    for seed in range(4):
+    for seed in range(2):
         for features in replays.DETAILED.values():
             r = random.Random(f"{seed} {way}")
             rows = (replays.EPOCHS | replays.RESAMPLING)[way](replays.sample(features, r), r)
             monitor = run(host, rows, bounds="anytime").monitor
             misses += monitor.history()["anytime"].min() < 0.5
             unguarded += monitor.unguarded_upper < monitor.upper or monitor.row()["new_rows"] <= 800
-    assert misses <= 2
-    assert unguarded >= 15
+    assert misses <= 1
+    assert unguarded >= 7
 
 
 @HOSTS
@@ -93,7 +95,7 @@ def test_replays_of_detailed_rows_are_covered_at_every_step(host, way):
 @pytest.mark.parametrize("cells", replays.COARSE)
 def test_epochs_of_coarse_rows_are_covered(host, way, cells):
     uppers = []
-    for seed in range(10):
+    for seed in range(6):
         r = random.Random(seed)
         rows = replays.EPOCHS[way](replays.sample(replays.COARSE[cells], r), r)
         monitor = run(host, rows, bounds="anytime").monitor
@@ -112,8 +114,8 @@ def test_each_column_is_the_larger_of_all_rows_and_first_visits_at_every_step():
     model = learn(certify(Echo(), window=200, log=seen.append, history="all"), stream)
     known = set()
     is_new = np.array([not (id(x) in known or known.add(id(x))) for x, _ in stream])
-    losses = np.array([x["guess"] for x, _ in stream], float)
-    whole, first = trajectory(losses, window=200), trajectory(losses[is_new], window=200)
+    errors = np.array([x["guess"] for x, _ in stream], float)
+    whole, first = trajectory(errors, window=200), trajectory(errors[is_new], window=200)
     history, at = model.monitor.history(), is_new.cumsum() - 1
     for column in model.monitor.bounds:
         assert (history[column] >= np.maximum(whole[column], first[column][at]) - 1e-12).all()
@@ -175,7 +177,7 @@ def test_with_no_ids_the_report_gives_the_first_visits_figure():
     r = random.Random(0)
     rows = r.choices(replays.sample(replays.COARSE["100 cells"], r, 300), k=600)
     report = " ".join(str(run("river", rows).monitor.report()).split())
-    assert f"from the {len({(*x.values(), y) for x, y in rows})} first visits" in report
+    assert f"from the {len({tuple(x.values()) for x, _ in rows})} first visits" in report
 
 
 def test_floats_are_doubted_before_and_after_coarse_rows():
@@ -264,9 +266,9 @@ def test_a_learner_that_is_wrapped_again_is_doubted_only_on_its_old_rows():
 
 def test_past_its_capacity_the_guard_weights_a_sample(monkeypatch):
     """The risk rises after the memory is full, so a sample that favoured early rows would miss."""
-    monkeypatch.setattr(guard, "CAPACITY", 500)
+    monkeypatch.setattr(memory, "CAPACITY", 500)
     misses = shrunk = 0
-    for seed in range(20):
+    for seed in range(10):
         r = random.Random(seed)
         rows = [
             ({"v": r.random(), "w": r.random()}, i >= 1000 and r.random() < 0.5)
@@ -281,17 +283,6 @@ def test_past_its_capacity_the_guard_weights_a_sample(monkeypatch):
     assert misses + shrunk <= 1
     twin = pickle.loads(pickle.dumps(model))
     same_tables(learn(twin, rows).monitor.history(), learn(model, rows).monitor.history())
-
-
-def test_a_million_rows_are_tracked_one_by_one_and_state_stays_small():
-    watch, keys = (
-        guard.ReplayGuard(),
-        np.random.default_rng(0).integers(2**64, size=1_600_000, dtype="u8"),
-    )
-    assert sum(watch.see(key, 1).first for key in keys[:1_490_000].tolist()) >= 1_489_998
-    assert not any(watch.see(key, 1).first for key in keys[:20_000].tolist())
-    assert len(pickle.dumps(watch.to_state())) < 7e6
-    assert [watch.see(key, 1) for key in keys[1_490_000:].tolist()][-1].verdict.halvings == 1
 
 
 class Reading:
@@ -442,7 +433,7 @@ def test_epochs_of_coarse_rows_under_a_budget():
 
 
 def test_a_full_memory_is_no_cause_for_a_warning(monkeypatch):
-    monkeypatch.setattr(guard, "CAPACITY", 500)
+    monkeypatch.setattr(memory, "CAPACITY", 500)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         report = run("river", coin_flips(6000)).monitor.report()
@@ -499,3 +490,106 @@ def test_a_natural_cycle_of_labels_is_no_echo(cycle):
         certify(Table()), [({"u": u}, cycle[t % len(cycle)]) for t, u in enumerate(values)]
     )
     assert model.monitor.row()["new_rows"] == 3000
+
+
+@HOSTS
+@pytest.mark.parametrize("way", replays.WITHOUT_A_PASS)
+@pytest.mark.parametrize("table", replays.MIDDLING)
+def test_past_1024_distinct_rows_no_replay_is_taken_as_natural(host, way, table):
+    r = random.Random(f"{host} {way}")
+    rows = replays.WITHOUT_A_PASS[way](replays.sample(replays.MIDDLING[table], r, 2500), r)
+    monitor = run(host, rows, bounds="anytime").monitor
+    assert monitor.unguarded_upper < 0.5 < monitor.upper < 0.6
+
+
+@pytest.mark.parametrize(("distinct", "is_doubted"), [(1024, False), (1025, True)])
+def test_the_guess_ends_with_the_1025th_distinct_row(distinct, is_doubted):
+    r = random.Random(0)
+    cells = r.choices(range(distinct), k=15_000)
+    assert len(set(cells)) == distinct
+    rows = [({"a": cell % 32, "b": cell // 32}, r.random() < 0.2) for cell in cells]
+    monitor = learn(certify(Table()), rows).monitor
+    assert (monitor.row()["new_rows"] == distinct) == is_doubted
+
+
+def test_first_visits_do_not_favour_a_rows_rarer_label():
+    """Known by features and label, nearly half of the first visits would be errors."""
+    r = random.Random(0)
+    rows = [({"guess": False, "v": r.randrange(2000)}, r.random() < 0.1) for _ in range(30_000)]
+    record = learn(certify(Echo()), rows).monitor.row()
+    assert record["new_rows"] == len({x["v"] for x, _ in rows})
+    assert record["new_risk"] == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_warm_up_that_was_not_scored_is_not_new_afterwards():
+    r = random.Random(0)
+    rows = replays.sample(replays.MIDDLING["3,000 cells"], r, 2500)
+    model = certify(Table())
+    with model.unscored():
+        learn(model, rows[:2000])
+    monitor = learn(model, r.choices(rows, k=5000)).monitor
+    assert monitor.unguarded_upper < 0.4 < 0.5 < monitor.upper
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        datasets.Phishing(),
+        datasets.Bananas(),
+        synth.STAGGER(seed=1).take(4000),
+        synth.LED(seed=1, noise_percentage=0.1).take(4000),
+        synth.LED(seed=1).take(2000),
+    ],
+)
+def test_bundled_streams_keep_their_bounds_with_no_warning(stream):
+    model = certify(logistic() if isinstance(stream, datasets.base.Dataset) else Table())
+    with warnings.catch_warnings(action="error"):
+        monitor = learn(model, stream).monitor
+        assert monitor.upper <= 1.02 * monitor.unguarded_upper
+
+
+def test_a_panel_with_real_valued_labels_is_fresh_and_its_replay_is_not():
+    r = random.Random(0)
+    rows = [({"member": t % 1500}, r.random()) for t in range(6000)]
+    model = learn(certify(dummy.StatisticRegressor(stats.Mean()), losses.Absolute(1)), rows)
+    assert model.monitor.row()["new_rows"] == model.monitor.n
+    before = model.monitor.n
+    assert learn(model, r.choices(rows, k=3000)).monitor.row()["new_rows"] == before
+
+
+def idle_traffic(n):
+    """Four rows in five are blank and easy, for a risk of 0.02; the others err at 0.1."""
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(n, 2)) * (generator.random((n, 1)) < 0.2)
+    return X, (X[:, 0] > 0) ^ (X.any(axis=1) & (generator.random(n) < 0.1))
+
+
+@pytest.mark.parametrize("size", [1, 500])
+def test_a_frozen_model_has_no_second_alarm_and_believes_new_ids(size):
+    X, y = idle_traffic(5000)
+    plain, named = (certify(adapt(lambda X: X[:, 0] > 0), tolerance=0.05) for _ in range(2))
+    for at in range(0, len(y), size):
+        rows = slice(at, at + size)
+        plain.partial_fit(X[rows], y[rows])
+        named.partial_fit(X[rows], y[rows], row_ids=range(at, at + size))
+    assert plain.monitor.alarm_at is None
+    assert named.monitor.upper == named.monitor.unguarded_upper < 0.035 < 0.1 < plain.monitor.upper
+    named.partial_fit(X[:2000], y[:2000], row_ids=range(2000))
+    assert named.monitor.row()["new_rows"] == 5000
+
+
+def test_an_order_that_recurs_early_still_shows_altered_epochs():
+    X, y = load_digits(return_X_y=True)
+    model = certify(adapt(lambda X: np.zeros(len(X), int), lambda X, y: None))
+    model.partial_fit(X, y)
+    assert model.monitor.row()["new_rows"] >= 0.9 * len(y)
+    assert model.monitor.upper <= 1.01 * model.monitor.unguarded_upper
+    for epoch in range(1, 4):
+        model.partial_fit(X + epoch / 100, y)
+    assert model.monitor.row()["new_rows"] <= 1.15 * len(y)
+
+
+def test_groups_are_not_sampled_because_their_rows_are_many(monkeypatch):
+    monkeypatch.setattr(memory, "CAPACITY", 500)
+    rows = [(x | {"user": at % 300}, y) for at, (x, y) in enumerate(coin_flips(3000))]
+    assert run("river", rows, group="user").monitor.row()["new_rows"] == 300

@@ -2,7 +2,9 @@
 
 import copy
 import functools
+import gc
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -10,9 +12,13 @@ import pytest
 from river import compose, ensemble, multiclass, tree
 from river import linear_model as online
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_selection import SelectFromModel
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.linear_model import LogisticRegression, SGDClassifier, SGDRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import as_table, coin_flips, learn, nearest_neighbour
@@ -233,3 +239,165 @@ def test_training_rows_are_known_in_a_table_of_objects():
     model = certify(SGDClassifier()).partial_fit(X.to_numpy(float), y, classes=[0, 1])
     with pytest.raises(ValueError, match="not held out"):
         holdout(model, X.to_numpy(), y)
+
+
+def wrapped():
+    return certify(SGDClassifier("log_loss", random_state=0))
+
+
+HOLDERS = {
+    "pipeline": lambda: make_pipeline(StandardScaler(), wrapped()),
+    "search": lambda: GridSearchCV(wrapped(), {"estimator__alpha": [1e-4]}, cv=2),
+    "search over a pipeline": lambda: GridSearchCV(
+        make_pipeline(StandardScaler(), wrapped()), {"standardscaler__with_std": [True]}, cv=2
+    ),
+    "bagging some columns": lambda: BaggingClassifier(wrapped(), 8, max_features=0.5),
+    "voting": lambda: VotingClassifier(
+        [("a", wrapped()), ("b", LogisticRegression())], voting="soft"
+    ),
+    "stacking": lambda: StackingClassifier([("a", wrapped())], cv=2),
+    "one against the rest": lambda: OneVsRestClassifier(wrapped()),
+    "calibrated": lambda: CalibratedClassifierCV(wrapped(), cv=2),
+}
+
+
+@pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
+@pytest.mark.parametrize("kind", HOLDERS)
+def test_a_wrapper_inside_another_estimator_knows_its_rows(kind):
+    model = HOLDERS[kind]().fit(X[:, :20], Y)
+    order = np.random.default_rng(0).permutation(len(Y))
+    for metrics in (None, ["roc_auc"]):
+        with pytest.raises(ValueError, match="not held out"):
+            holdout(model, X[order, :20], Y[order], metrics=metrics)
+    assert holdout(model, X[order, :20], Y[order], guard=False).n == 300
+    assert holdout(model, OTHER[:, :20], Y[order]).n == 300
+
+
+@pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
+@pytest.mark.parametrize("kind", ["voting", "one against the rest"])
+def test_labels_that_were_encoded_on_the_way_do_not_make_rows_coarse(kind):
+    y = np.random.default_rng(0).choice(["a", "b", "c"], len(X))
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(HOLDERS[kind]().fit(X, y), X, y)
+
+
+def test_a_search_brings_its_rows_to_a_later_run():
+    search = HOLDERS["search"]().fit(X, Y)
+    with pytest.warns(ReplayWarning):
+        assert evaluate((X[::-1], Y[::-1]), search).monitor.upper > 0.5
+
+
+def test_holdout_leaves_nothing_pending_in_a_wrapper_inside():
+    model = HOLDERS["pipeline"]().fit(X, Y)
+    holdout(model, OTHER, Y[::-1])
+    assert model[-1].monitor_.pending == 0
+
+
+def test_a_wrapper_at_the_end_of_a_river_pipeline_knows_its_rows():
+    model = learn(compose.Discard("v") | certify(nearest_neighbour()), ROWS)
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(model, ROWS[::-1])
+    assert holdout(model, coin_flips(100, seed=1)).n == 100
+
+
+def test_a_transformed_target_does_not_make_old_rows_fresh():
+    loss = riskcert.losses.Absolute(5)
+    y = OTHER[:, 0] + 3
+    model = TransformedTargetRegressor(certify(SGDRegressor(), loss), transformer=StandardScaler())
+    model.fit(X[:, :5], y)
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(model, X[:, :5], y, loss=loss)
+
+
+def lookup(X, y, **options):
+    table = {}
+    model = adapt(
+        lambda X: [table.get(tuple(x), False) for x in X.tolist()],
+        lambda X, y: table.update(zip(map(tuple, X.tolist()), y.tolist(), strict=True)),
+        task="classification",
+    )
+    return certify(model, **options).partial_fit(X, y)
+
+
+def popular_items(generator, n):
+    weights = np.arange(1, 20_001) ** -1.1
+    return generator.choice(20_000, (n, 1), p=weights / weights.sum())
+
+
+TABLES = {
+    "floats": lambda g, n: g.random((n, 2)),
+    "one flag": lambda g, n: g.integers(2, size=(n, 1)),
+    "27 cells": lambda g, n: g.integers(3, size=(n, 3)),
+    "900 cells": lambda g, n: g.integers(30, size=(n, 2)),
+    "3,000 cells": lambda g, n: g.integers([30, 10, 10], size=(n, 3)),
+    "popular items": popular_items,
+    "mostly blank": lambda g, n: g.random((n, 2)) * (g.random((n, 1)) < 0.1),
+    "duplicated": lambda g, n: g.random((n // 2, 2)).repeat(2, axis=0),
+}
+ORDERS = {
+    "as drawn": lambda X, y: np.arange(len(y)),
+    "by label": lambda X, y: np.argsort(y, kind="stable"),
+    "by features": lambda X, y: np.lexsort(X.T),
+    "by features, falling": lambda X, y: np.lexsort(X.T)[::-1],
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("noise", [0, 0.2])
+@pytest.mark.parametrize("table", TABLES)
+def test_an_honest_split_is_accepted_in_any_order_and_of_any_size(table, noise):
+    generator = np.random.default_rng(0)
+    X = TABLES[table](generator, 6000).astype(float)
+    y = (X[:, 0] * 7 % 2 >= 1) ^ (generator.random(6000) < noise)
+    model = lookup(X[:4000], y[:4000])
+    for order in ORDERS.values():
+        for size in (100, 2000):
+            rows = 4000 + order(X[4000:][:size], y[4000:][:size])
+            plain = holdout(model, X[rows], y[rows], guard=False)
+            assert holdout(model, X[rows], y[rows]).upper >= plain.upper
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_whole_table_rests_on_the_part_that_was_not_learned():
+    generator = np.random.default_rng(0)
+    X = generator.integers(12, size=(6000, 4)).astype(float)
+    y = generator.random(6000) < 0.5
+    train = generator.permutation(6000)[:4500]
+    model = lookup(X[train], y[train])
+    result = holdout(model, X, y)
+    assert result.n == len({*map(tuple, X)} - {*map(tuple, X[train])})
+    assert holdout(model, X, y, guard=False).upper < 0.3 < 0.5 < result.upper
+
+
+def test_rows_that_only_wait_for_their_labels_are_still_held_out():
+    model = certify(SGDClassifier(), delayed=True).partial_fit(OTHER, Y, classes=[False, True])
+    model.predict(X)
+    model.partial_fit(X[200:], Y[200:])  # they are learned, and held back by the first 200
+    assert holdout(model, X[:200][::-1], Y[:200][::-1]).n == 200
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(model, X[200:], Y[200:])
+    with model.unscored():
+        model.partial_fit(X[:200], Y[:200])
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(model, X[:200], Y[:200])
+
+
+def test_a_wrapper_that_is_dropped_with_rows_in_its_buffer_has_still_taught_them():
+    learner = nearest_neighbour()
+    learn(certify(learner), ROWS)
+    gc.collect()
+    with pytest.raises(ValueError, match="not held out"):
+        holdout(learner, ROWS[-3:])
+
+
+def test_kept_results_on_one_learner_share_its_rows():
+    learner = online.LogisticRegression()
+    evaluate(coin_flips(20_000), learner)  # their fingerprints take 260 kB
+    tracemalloc.start()
+    kept = [evaluate(coin_flips(20, seed), learner) for seed in range(1, 41)]
+    used, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert used < 40 * 100_000
+    assert {result.monitor.row()["new_rows"] for result in kept} == {20}
+    learn(kept[0].model, coin_flips(20, 40))
+    assert kept[0].monitor.row()["new_rows"] == 20

@@ -54,17 +54,27 @@ def test_its_history_is_whole():
 
 
 @pytest.mark.parametrize(
-    ("name", "rows", "leak"),
-    [("river_memoriser", 400, 0), ("river_stopped", 200, 0), ("river_long", 9000, 5)],
+    ("name", "rows"), [("river_memoriser", 400), ("river_stopped", 200), ("river_long", 9000)]
 )
-def test_the_rows_that_it_had_learned_are_still_known(name, rows, leak):
+def test_the_rows_that_it_had_learned_are_still_known(name, rows):
     model = stored(name)
     before = model.monitor.n
     with warnings.catch_warnings(action="ignore", category=ReplayWarning):
         MAKE["learn"](model, MAKE["flips"](0, rows))
     assert model.monitor.n == before + rows
-    assert 0 <= model.monitor.row()["new_rows"] - before <= leak
+    assert model.monitor.row()["new_rows"] == before
     assert model.monitor.upper > 0.5
+
+
+@pytest.mark.filterwarnings("ignore::riskcert.ReplayWarning")
+def test_a_row_outside_its_sample_is_not_known_to_be_new_whatever_its_neighbours():
+    alone, mixed = stored("river_long"), stored("river_long")
+    before = alone.monitor.n
+    new = list(MAKE["flips"](9000, 11_000))
+    MAKE["learn"](alone, new)
+    pairs = zip(new, MAKE["flips"](0, 2000), strict=True)
+    MAKE["learn"](mixed, [row for pair in pairs for row in pair])
+    assert before < mixed.monitor.row()["new_rows"] == alone.monitor.row()["new_rows"]
 
 
 def test_a_scikit_learn_wrapper_knows_its_rows_too():

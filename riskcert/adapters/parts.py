@@ -11,7 +11,7 @@ from riskcert.sklearn import incremental
 from riskcert.stream.wrapper import Certified
 
 _METHODS = ("predict", "predict_one", "forecast", "forward", "transform")
-_DEEPEST = 6
+_DEEPEST = 8
 
 
 def _is_model(thing: Any) -> bool:
@@ -32,7 +32,7 @@ def _held_by(thing: Any) -> list[Any]:
     if isinstance(thing, BaseEstimator):
         # Any other estimator among its parameters is only a pattern, which fit clones.
         frozen = [p for p in thing.get_params().values() if isinstance(p, FrozenEstimator)]
-        return [*incremental.steps(thing), *frozen]
+        return [*incremental.steps(thing), *incremental.fitted_parts(thing), *frozen]
     if hasattr(thing, "_supervised"):
         from riskcert.river import kinds
 

@@ -22,9 +22,11 @@ from riskcert.stream import assembly
 from riskcert.stream.adapter import Adapter, read_feature
 from riskcert.stream.classes import distinct, needs_classes, with_labels
 from riskcert.stream.features import group_keys, segments
-from riskcert.stream.guard import ReplayGuard, vouched_rows
+from riskcert.stream.guard import Inquiry, ReplayGuard, vouched_rows
 from riskcert.stream.options import Options
+from riskcert.stream.path import Scorer
 from riskcert.stream.rows import is_lazy, partitions
+from riskcert.stream.unscored import EVERY_WRAPPER, unscored
 from riskcert.stream.wrapper import Certified
 
 _GROUP = "riskcert group"  # a column that carries the groups through a Dask graph
@@ -39,6 +41,30 @@ class HeldOutRows(NamedTuple):
     account: Account
 
 
+class _HeldWrappers:
+    """The wrappers inside a model, and the rows that reach them while it predicts."""
+
+    def __init__(self) -> None:
+        self._inquiries: dict[Scorer, Inquiry] = {}
+
+    def hear(self, scorer: Scorer, adapter: Adapter, X: Any) -> None:
+        if scorer not in self._inquiries:
+            with scorer.readers_lock:
+                unlearned = scorer.recorder.unlearned()
+            self._inquiries[scorer] = Inquiry(scorer.adapter.parts(scorer.model), unlearned)
+        self._inquiries[scorer].add(adapter.keys(X), X, adapter)
+
+    def split(self, parts: list[Any], labels: list[Any]) -> tuple[list[Inquiry], list[Any]]:
+        """The inquiries of the wrappers that got every row, and the parts outside those."""
+        whole = [each for each in self._inquiries.values() if not len(each.keys) % len(labels)]
+        # Both hosts give these attributes to a model that transforms its target.
+        transforms = any(hasattr(it, "inverse_func") and hasattr(it, "regressor") for it in parts)
+        for inquiry in whole:
+            inquiry.doubt_labels(labels, transforms)
+        asked = {id(part) for inquiry in whole for part in inquiry.parts}
+        return whole, [part for part in parts if id(part) not in asked]
+
+
 def score_held_out(model: Any, X: Any, y: Any, groups: Any, given: dict[str, Any]) -> HeldOutRows:
     """Predict and score the rows. ``given`` has options of `certify`, with ``None`` for unset."""
     given = {name: value for name, value in given.items() if value is not None}
@@ -48,17 +74,16 @@ def score_held_out(model: Any, X: Any, y: Any, groups: Any, given: dict[str, Any
         raise ValueError("There are no held-out rows.")
 
     lock: AbstractContextManager[Any] = nullcontext()
-    host_state = None
+    scorer = None
     if isinstance(model, Certified):
         scorer = model.scorer
         given = _wrappers_own(scorer.options, given) | given
         model = scorer.model
         lock = scorer.readers_lock  # no other thread may train it meanwhile
-        host_state = scorer.adapter.to_state()
     else:
         model = as_learner(model)
     with lock:
-        return _score(model, data, groups, given, host_state)
+        return _score(model, data, groups, given, scorer)
 
 
 def in_memory(X: Any, y: Any, groups: Any) -> tuple[Any, Any, Any]:
@@ -105,9 +130,9 @@ def _wrappers_own(options: Options, given: dict[str, Any]) -> dict[str, Any]:
     return own
 
 
-def _score(model: Any, data: Any, groups: Any, given: Any, host_state: Any) -> HeldOutRows:
+def _score(model: Any, data: Any, groups: Any, given: Any, scorer: Scorer | None) -> HeldOutRows:
     single = host(model).adapter_for(model, given)
-    if host_state:
+    if scorer is not None and (host_state := scorer.adapter.to_state()):
         single.restore(host_state)
     if single.is_classifier and needs_classes(given):
         present = distinct(data[1] if isinstance(data, tuple) else [row[1] for row in data])
@@ -135,7 +160,9 @@ def _score(model: Any, data: Any, groups: Any, given: Any, host_state: Any) -> H
     elif group is not None:
         rows.group = group_keys(feature(group))
 
-    prediction, rows.scores = adapter.predict(model, X, {}, True)
+    held = _HeldWrappers()
+    with unscored(EVERY_WRAPPER, held.hear if options.guard else None):
+        prediction, rows.scores = adapter.predict(model, X, {}, True)
     rows.prediction = prediction
     if answers_for(loss, rows) is None:
         adapter.answer(model, "predict", X, {})  # lets the model say what is wrong
@@ -147,7 +174,10 @@ def _score(model: Any, data: Any, groups: Any, given: Any, host_state: Any) -> H
     adapter.report_faults(account, len(rows))
     views = {}
     if options.guard:
-        views = vouched_rows(single.parts(model), rows.key, as_list(labels), X, adapter)
+        inner, parts = held.split(single.parts(model), as_list(labels))
+        outer = Inquiry(parts, () if scorer is None else scorer.recorder.unlearned())
+        outer.add(rows.key, X, adapter)
+        views = vouched_rows([outer, *inner], as_list(labels))
         views |= _unmet_groups(single.parts(model), rows.group or [])
     return HeldOutRows(options, loss, rows, views, account)
 
@@ -156,7 +186,7 @@ def _unmet_groups(parts: list[Any], groups: list[int]) -> dict[str, list[int]]:
     """If the model has learned some of these groups under ``group=``, the rows of the others."""
     guard = ReplayGuard(frozen=True, grouped=True)
     guard.follow(parts, trains=False)
-    unmet = set(compress(groups, guard.meet(groups)))
+    unmet = set(compress(groups, guard.meet_groups(groups)))
     if len(unmet) == len(set(groups)):
         return {}
     if not unmet:

@@ -11,7 +11,6 @@ _OWN_LOSSES = "compute its losses yourself and pass them to riskcert.RiskMonitor
 _SCORES = "pass its scores and the labels to a riskcert.Scorecard"
 # By class name, as importing each of these packages would slow every start.
 _UNSUPPORTED = {
-    "Certified": "is already certified; read its .monitor",
     "AnomalyDetector": f"is an anomaly detector, which predicts no label; {_SCORES}",
     "SupervisedAnomalyDetector": f"is an anomaly detector, which predicts no label; {_SCORES}",
     "AnomalyFilter": f"is an anomaly detector's filter, which predicts no label; {_SCORES}",

@@ -36,6 +36,9 @@ class Wrapper(Certified, base.Wrapper[Any]):
         return RowAdapter(self.model)
 
     def _resume(self, saved: dict[str, Any] | None) -> None:
+        last = base.unwrap_estimator(self.model)
+        if isinstance(last, Certified):
+            raise TypeError(f"{type(last).__name__} is already certified; read its .monitor.")
         self._rows = self._adapter()
         if self._rows.is_classifier != self._is_classifier:
             name = type(self).__name__

@@ -48,8 +48,6 @@ def is_classifier(estimator: Any) -> bool:
     """Whether ``estimator`` is a classifier rather than a regressor. Any other kind is refused."""
     last = steps(estimator)[-1]
     name, tags = type(last).__name__, get_tags(last)
-    if isinstance(last, Certified):
-        raise TypeError(f"{name} is already certified; read its .monitor_.")
     if not (has_classifier_tag(last) or is_regressor(last)):
         raise TypeError(
             f"{name} is not a classifier or a regressor (its kind is {tags.estimator_type}, as for "
@@ -63,6 +61,8 @@ def is_classifier(estimator: Any) -> bool:
 
 def check_incremental(estimator: Any) -> None:
     *transformers, last = steps(estimator)
+    if isinstance(last, Certified):
+        raise TypeError(f"{type(last).__name__} is already certified; read its .monitor_.")
     if not learns(last):
         raise TypeError(
             f"{type(last).__name__} cannot learn incrementally: it has no partial_fit, or is "
@@ -112,6 +112,17 @@ def _inner(step: Any) -> Any:
 def _needs_labels(step: Any) -> bool:
     has_tags = hasattr(step, "__sklearn_tags__")
     return _inner(step) is not None or not has_tags or get_tags(step).target_tags.required
+
+
+def fitted_parts(estimator: Any) -> list[Any]:
+    """The estimators that it has fitted, such as its ``best_estimator_`` or ``estimators_``."""
+    attributes = vars(estimator)
+    # One that is also a parameter is only the pattern from which those were cloned.
+    patterns = {id(value) for name, value in attributes.items() if not name.endswith("_")}
+    fitted = [value for name, value in attributes.items() if name.endswith("_")]
+    members = [member for value in fitted if isinstance(value, list) for member in value]
+    found = (part for part in fitted + members if id(part) not in patterns)
+    return [part for part in found if hasattr(part, "predict") or hasattr(part, "predict_proba")]
 
 
 def supervised_steps(estimator: Any) -> list[Any]:

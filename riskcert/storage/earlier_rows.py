@@ -60,7 +60,6 @@ class EarlierRows:
     mask: int
     waiting: set[int]
     """The keys of the predictions that had no label yet."""
-    last_answer: bool = False
 
     def keys(self, X: Any, batched: bool) -> list[int]:
         """The fingerprints that a row or a batch would have had."""
@@ -78,13 +77,6 @@ class EarlierRows:
                 return _matrix_keys(values.astype(float))
             X = values.tolist()
         return list(map(_row_key, X))
-
-    def knows(self, features: int, label: Any) -> bool:
-        """Whether it had learned this row. One outside its sample is taken to be like the last."""
-        key = features ^ _label_key(label)
-        if not key & self.mask:
-            self.last_answer = key in self.learned
-        return self.last_answer
 
     def is_new(self, features: int, label: Any) -> bool:
         """Whether it is known not to have learned this row, as one outside its sample is not."""

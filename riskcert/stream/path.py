@@ -31,7 +31,7 @@ from riskcert.stream.oracles import Oracle
 from riskcert.stream.recorder import Recorder
 from riskcert.stream.served import LastServed, Served
 from riskcert.stream.snapshots import Snapshots
-from riskcert.stream.unscored import OPEN_BLOCKS, is_unscored
+from riskcert.stream.unscored import OPEN_BLOCKS, announce, is_unscored
 
 
 class Scorer:
@@ -114,6 +114,7 @@ class Scorer:
         """Answer the user's call, and keep the prediction for its label."""
         with self.lock:
             if OPEN_BLOCKS.get() and is_unscored(self._owner):
+                announce(self, adapter, X)
                 return adapter.answer(self.model, method, X, kwargs)[0]
             rows = self._observe(adapter, X, ids)
             last = self._served.get(get_ident())

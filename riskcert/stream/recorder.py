@@ -59,7 +59,7 @@ def _meet(guard: ReplayGuard, rows: Observations) -> Column:
     """Whether each row is new or, with groups, the first of its group. Both are remembered."""
     is_new: Column = guard.meet(rows.key)
     if rows.group is not None:
-        is_new = guard.meet(rows.group)
+        is_new = guard.meet_groups(rows.group)
     return is_new
 
 
@@ -105,6 +105,8 @@ class Recorder:
         self._corrections = Corrections(results, self.queue)
         self._met = 0
         """The position in the queue up to which the guard has met the rows."""
+        self._remembered = 0
+        """And its end when rows were last learned without a prediction."""
 
         self._buffer: list[Observations] = []
         self._buffered = 0
@@ -270,11 +272,28 @@ class Recorder:
         """Count rows that no prediction waits for, and that are not scored."""
         self.catch_up()
         if state is State.UNSCORED and self.guard is not None:
-            self.guard.remember(rows.group or rows.key, rows.label, rows.row_id)
-            if rows.group is not None:
-                self.guard.meet(rows.key)
+            self.guard.remember(rows.key, rows.label, rows.row_id, rows.group)
+            self._remembered = self.queue.end
         rows.state = [state] * len(rows)
         self._leave_out(rows)
+
+    def unlearned(self) -> set[int]:
+        """The keys of new rows that wait for a label, and that the model is known not to have had.
+
+        Call it once caught up.
+        """
+        guard = self.guard
+        start = max(self.queue.released, self._remembered)
+        if guard is None or guard.has_had_company or guard.grouped or start >= self.queue.end:
+            return set()
+        rows = self.queue.between(start, self.queue.end)
+        waiting = set()
+        for key, is_new, state in zip(rows.key, rows.is_new or (), rows.state or (), strict=True):
+            if state != State.PENDING:
+                waiting.discard(key)
+            elif is_new:
+                waiting.add(key)
+        return waiting
 
     def _count_repeats(self, marks: Marks) -> None:
         findings = marks.findings
@@ -307,6 +326,7 @@ class Recorder:
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.queue.restore(saved["queue"])
+        self._remembered = self.queue.end
         self._met = saved["met"]
         self._meet_queue()
         self._corrections.restore(saved["receipts"])

@@ -110,7 +110,9 @@ def guard(
     is_discrete = 2 * len(set(labels)) < len(labels)
     if pairs["halvings"] or not is_discrete:
         classes = []
-    sample = earlier if earlier and earlier["learned"] else None
+    sample = None
+    if earlier and earlier["learned"]:
+        sample = {name: value for name, value in earlier.items() if name != "last_answer"}
     is_sampled = bool(pairs["halvings"] or (sample and sample["mask"]))
     rows, doubted, _ = saved["counts"]
     last, run, period, runs, batches = saved["steps"]

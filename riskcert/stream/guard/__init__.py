@@ -2,6 +2,6 @@
 
 from riskcert.stream.guard import lineage
 from riskcert.stream.guard.guard import ReplayGuard
-from riskcert.stream.guard.vouching import vouched_rows
+from riskcert.stream.guard.vouching import Inquiry, vouched_rows
 
-__all__ = ["ReplayGuard", "lineage", "vouched_rows"]
+__all__ = ["Inquiry", "ReplayGuard", "lineage", "vouched_rows"]

@@ -200,6 +200,7 @@ class ReplayGuard(Follower):
                 memory.coarseness.stop()
             if not source.label_kind.may_be_real:
                 memory.label_kind.rule_out()
+        self.has_peers = bool(self.sources or self.owed) or self.is_shared
         self._is_stale = True
 
     def _review_if_due(self) -> None:
@@ -272,8 +273,7 @@ class ReplayGuard(Follower):
                 return self._first if row_id <= largest else self._repeat
         if memory.steps.is_copy(pair):
             is_copy = True
-        looks_new = is_new or key > largest
-        if not self.budgeted and memory.order.is_copy(label, looks_new):
+        if not self.budgeted and memory.order.is_copy(label, is_new or key > largest):
             is_copy = True
         memory.tracked += is_first
         if is_copy:
@@ -282,7 +282,7 @@ class ReplayGuard(Follower):
         if not memory.coarseness.is_past and memory.coarseness.add(key, label):
             self._read_findings()
         passes = memory.passes
-        if pair <= passes.largest and passes.add(pair, looks_new, memory.coarseness.labels_vary):
+        if pair <= passes.largest and passes.add(pair, is_first, memory.coarseness.labels_vary):
             self._read_findings()
         if is_first:
             return self._first
@@ -313,8 +313,8 @@ class ReplayGuard(Follower):
         if ids is not None:
             tested = self._add_ids(ids, keys, visible, first, copy)
         copy[tested] |= memory.steps.are_copies(pairs[tested])
-        looks_new = new | (keys > largest)
         if not self.budgeted:
+            looks_new = new | (keys > largest)
             copy[tested] |= memory.order.are_copies(labels[tested], looks_new[tested])
 
         positions = np.arange(len(keys))[tested]
@@ -322,7 +322,7 @@ class ReplayGuard(Follower):
             first &= ~copy
             tested = positions = positions[~copy[tested]]
         memory.doubted += len(positions) - int(np.count_nonzero(first[tested]))
-        changes = self._test(keys[tested], labels[tested], pairs[tested], looks_new[tested])
+        changes = self._test(keys[tested], labels[tested], pairs[tested], first[tested])
         return self._cut(first, copy, [(int(positions[at]), change) for at, change in changes])
 
     def _add_pairs(self, pairs: Keys, labels: Keys, new: Flags, first: Flags) -> None:
@@ -353,7 +353,7 @@ class ReplayGuard(Follower):
         copy[named[vouched]] = False
         return np.delete(np.arange(len(first)), named[vouched])
 
-    def _test(self, keys: Keys, labels: Keys, pairs: Keys, new: Flags) -> list[tuple[int, Any]]:
+    def _test(self, keys: Keys, labels: Keys, pairs: Keys, first: Flags) -> list[tuple[int, Any]]:
         """Run the tests for coarse data and for a pass: where the findings change, and how."""
         coarseness = self.memory.coarseness
         passes = self.memory.passes
@@ -361,10 +361,10 @@ class ReplayGuard(Follower):
         end = None
         if not coarseness.is_past:
             end = coarseness.add_many(keys.tolist(), (keys ^ labels).tolist())
-        changes = passes.add_many(pairs[:end], new[:end], labels_vary)
+        changes = passes.add_many(pairs[:end], first[:end], labels_vary)
         if end is not None:
             changes.append((end, {"detailed": True}))
-            later = passes.add_many(pairs[end:], new[end:], coarseness.labels_vary)
+            later = passes.add_many(pairs[end:], first[end:], coarseness.labels_vary)
             changes += [(end + at, change) for at, change in later]
         return changes
 

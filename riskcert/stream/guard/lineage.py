@@ -129,6 +129,11 @@ class Follower:
             return True
         return any(_users(source).writers for source in self.sources)
 
+    @property
+    def has_had_company(self) -> bool:
+        """Whether another wrapper may have taught the model anything while this one lived."""
+        return self.is_shared or any(memory.taught for memory in self._heard)
+
     def follow(self, parts: Iterable[Any], trains: bool = True) -> None:
         """The model predicts with these parts, and perhaps trains them."""
         followed = [_part(part) for part in parts]

@@ -67,23 +67,25 @@ class Passes:
     def findings(self) -> dict[str, Any]:
         return {"in_pass": self.is_open, "checkpoints": self.checkpoints, "passes": self.confirmed}
 
-    def add(self, pair: int, has_new_features: bool, labels_vary: bool) -> bool:
+    def add(self, pair: int, is_first: bool, labels_vary: bool) -> bool:
         """Take a row in the sample, and say if the `findings` have changed."""
-        if pair in self.often or pair in self.once:
+        # A first visit that waited for its label may have been replayed, unscored, meanwhile.
+        if not is_first and (pair in self.often or pair in self.once):
             return self._repeat(pair)
         was_open = self.is_open
         if was_open:
-            self._interrupt(has_new_features, labels_vary)
+            self._interrupt(is_first, labels_vary)
         else:
             self.stretch = 0
         self.rows += 1
         self.parity ^= _square(pair)
         self.once.add(pair)
+        self.often.discard(pair)
         if len(self.once) + len(self.often) > _SAMPLE:
             self._thin()
         return was_open != self.is_open
 
-    def add_many(self, pairs: Keys, new: Flags, labels_vary: bool) -> list[tuple[int, Any]]:
+    def add_many(self, pairs: Keys, first: Flags, labels_vary: bool) -> list[tuple[int, Any]]:
         """`add` for a block: each position at which the findings change, with the new ones."""
         positions = (pairs <= self.largest).nonzero()[0]
         pairs = pairs[positions]
@@ -93,12 +95,13 @@ class Passes:
         def add_each(start: int, end: int) -> None:
             rows = zip(positions[start:end].tolist(), listed[start:end], strict=True)
             for position, pair in rows:
-                if pair <= self.largest and self.add(pair, new[position], labels_vary):
+                if pair <= self.largest and self.add(pair, first[position], labels_vary):
                     changes.append((position, self.findings()))
 
         often = self.often
+        firsts = pairs[first[positions]].tolist()
         rare = [at for at, pair in enumerate(listed) if pair not in often]
-        if FEW_ROWS * len(rare) >= len(listed):
+        if FEW_ROWS * len(rare) >= len(listed) or not often.isdisjoint(firsts):
             add_each(0, len(listed))
             return changes
         parities = np.bitwise_xor.accumulate(_squares(pairs))
@@ -167,11 +170,11 @@ class Passes:
         self.last_checkpoint = self.rows
         return True
 
-    def _interrupt(self, has_new_features: bool, labels_vary: bool) -> None:
+    def _interrupt(self, is_first: bool, labels_vary: bool) -> None:
         """A new row comes in an open pass. If only its label is new, that speaks for a cycle."""
         is_long = 2 * self.stretch >= self.start - self.last_pass
         is_certain = self.stretch * self.surprise >= _CERTAIN
-        if has_new_features:
+        if is_first:
             self.close(confirmed=is_long or is_certain)
         elif labels_vary and is_long and is_certain:
             self.close(confirmed=True)
