@@ -18,6 +18,7 @@ PARTS = (
     "labels",
     "judges",
     "scorecard",
+    "watching",
     "paired",
     "wrapping",
     "speed",

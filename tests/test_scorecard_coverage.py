@@ -292,7 +292,7 @@ def test_a_moving_quantile_pays_for_every_edge():
     certified = (
         edge
         for edge in range(180, 201)
-        if (errors > edge).sum() + mixture_margin((errors > edge) - 0.1, level) <= 1000
+        if counts.upper(10_000, (errors > edge).sum(), math.exp(-level)) <= 0.1
     )
     assert card["p90"].upper == next(certified)
     assert np.isfinite(quantiles.GRID).sum() == 16_386

@@ -14,7 +14,7 @@ from riskcert.judging import Account
 from riskcert.metrics import Measure, resolve
 from riskcert.scorecard import merging, plain, saving
 from riskcert.scorecard.alarms import TWIN_PRICE, Watch
-from riskcert.scorecard.forms import ONE_ROW, Given, OneRow, aligned
+from riskcert.scorecard.forms import ONE_ROW, Given, OneRow, aligned, only_row
 from riskcert.scorecard.history import History
 from riskcert.scorecard.layout import Layout
 from riskcert.scorecard.names import Names
@@ -269,11 +269,15 @@ class Scorecard(View):
             True if the missing labels are ones that never came, or a mask of those that are.
         """
         with self.lock:
-            given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
-            few = self._few_rows(given) if type(y_true) is list and len(y_true) <= _FEW else None
-            if few is not None:
-                for row in few:
+            if score is None and probability is None and guess is None:
+                known = self._known_rows(y_true, y_pred, segment, time, unknown)
+                for row in known:
                     self._add_row(row)
+                if known:
+                    return
+            given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
+            if (only := only_row(given)) is not None:
+                self._add_row(self._accept(ONE_ROW, only))
                 return
             batch, given = aligned(given, self.settings)
             if batch.size:
@@ -290,21 +294,18 @@ class Scorecard(View):
         time = seconds(time)
         return row._replace(time=time) if row and type(time) is float and is_date(time) else None
 
-    def _few_rows(self, given: Given) -> list[Rows] | None:
-        """Short lists as single rows, if that can refuse none of them after adding another."""
-        size = len(given.y_true)
-        columns = []
-        for column in given:
-            if column is None or type(column) is bool:
-                column = [column] * size
-            elif type(column) is not list or len(column) != size:
-                return None
-            columns.append(column)
-        if given.score is None and given.probability is None and given.guess is None:
-            rows = list(map(self._known_row, columns[0], columns[1], columns[3], columns[6]))
-            if None not in rows:
-                return rows  # type: ignore[return-value]
-        return [self._accept(ONE_ROW, Given._make(c[0] for c in columns))] if size == 1 else None
+    def _known_rows(self, y_true: Any, y_pred: Any, segment: Any, time: Any, unknown: Any) -> Any:
+        """Short lists as single rows, if all of those are known; else none."""
+        if type(y_true) is not list or len(y_true) > _FEW:
+            return ()
+        nothing = [None] * len(y_true)
+        segment = nothing if segment is None else segment
+        time = nothing if time is None else time
+        for column in y_pred, segment, time, nothing if type(unknown) is bool else unknown:
+            if type(column) is not list or len(column) != len(y_true):
+                return ()
+        rows = list(map(self._known_row, y_true, y_pred, segment, time))
+        return rows if all(rows) else ()
 
     def _reader(self, form: OneRow, is_checked: bool = False) -> Reader:
         tally = self._tally

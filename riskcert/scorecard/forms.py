@@ -60,8 +60,10 @@ class OneRow:
 
     def labels(self, column: Any) -> Factor:
         value = native(column)
-        if not isinstance(value, Hashable):
-            raise ValueError(f"{columns.NOT_SINGLE}; got {value!r}.")
+        try:
+            hash(value)
+        except TypeError:
+            raise ValueError(f"{columns.NOT_SINGLE}; got {value!r}.") from None
         return Factor(0, [value])
 
     def anything(self, column: Any) -> tuple[Any, Numeric]:
@@ -71,8 +73,8 @@ class OneRow:
     def scores(self, score: Any, settings: Settings) -> Scores:
         if getattr(score, "ndim", 0) == 1 or isinstance(score, list | tuple):
             (score,) = one_by_one(_read_scores([np.asarray(score)], settings))
-        if not isinstance(score, Mapping):
-            score = number("score", score)
+        if type(score) is float or not isinstance(score, Mapping):
+            score = self.numbers("score", score)
             return Scores(score, score, score < 0 or score > 1)
         score = {native(label): number("A class's probability", p) for label, p in score.items()}
         if not score or any(map(math.isnan, score.values())):
@@ -152,6 +154,19 @@ class Batch(OneRow):
 
 
 ONE_ROW = OneRow()
+
+
+def only_row(given: Given) -> Given | None:
+    """A batch's one row, if its columns are lists of one."""
+    row = []
+    for column in given:
+        if type(column) is list and len(column) == 1:
+            row.append(column[0])
+        elif row and (column is None or type(column) is bool):
+            row.append(column)
+        else:
+            return None
+    return Given._make(row)
 
 
 def aligned(given: Given, settings: Settings) -> tuple[Batch, Given]:

@@ -61,7 +61,8 @@ class Record(NamedTuple):
 
 def _after(step: int, lines: int) -> int:
     """The step of the next record: later as the run grows, and the more lines there are to read."""
-    return step + max(step // 32, math.isqrt(4 * step * lines), lines * min(1 + lines // 4, 512))
+    early = math.isqrt(step * lines * min(max(lines // 2, 4), 32))
+    return step + max(step // 32, early, lines * min(1 + lines // 4, 512))
 
 
 def _thinned(records: list[Record]) -> list[Record]:

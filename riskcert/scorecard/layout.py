@@ -74,6 +74,7 @@ class Layout:
         metrics = settings.metrics.values()
         self.needs_prediction = not all(metric.needs_scores for metric in metrics)
         self.needs_probabilities = any(isinstance(m, MeanLoss) and m.needs_scores for m in metrics)
+        self.is_one_against_rest = all(isinstance(metric, Rate | RocAuc) for metric in metrics)
         self.reads_only_classes = not (self.computed or settings.needs_scores)
 
     def _add(self, name: str, metric: Measure) -> None:

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert._numeric import Floats
+from riskcert.bounds.counts import is_below
 from riskcert.judging import LeftOut
 from riskcert.metrics import Metric
 from riskcert.scorecard.columns import picked
 from riskcert.scorecard.gaps import Gaps, counts
 from riskcert.scorecard.histograms import Histogram, Scores
-from riskcert.scorecard.margins import margin
 from riskcert.scorecard.rows import Rows
 from riskcert.scorecard.settings import Settings
 from riskcert.scorecard.statistic import Estimate, Query, Source, State, Statistic, hidden_rows
@@ -76,8 +76,7 @@ def allowed(n: int, rate: float, level: float, exact: bool) -> int:
             from scipy.special import betaincc
 
             return k == n or bool(betaincc(k + 1, n - k, rate) > math.exp(-level))
-        v2, v3, v4 = (k * (1 - rate) ** p + (n - k) * (-rate) ** p for p in (2, 3, 4))
-        return k + margin(level, v2, v3, v4) > n * rate
+        return not is_below(n, k, rate, math.exp(-level))
 
     return bisect_left(range(int(n * rate) + 1), True, key=refused) - 1
 

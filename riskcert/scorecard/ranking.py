@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from riskcert._numeric import Floats
+from riskcert._numeric import Floats, where
 from riskcert.judging import LeftOut
 from riskcert.scorecard.columns import Mask, picked
 from riskcert.scorecard.gaps import Gaps, counts
@@ -172,9 +172,12 @@ class Ranking(Source, Statistic):
         found = picked(self._fills_blocks & (rows.truth >= 0), *columns)
         if found is None:
             return
-        position, is_positive, score = np.broadcast_arrays(np.atleast_1d(found[0]), *found[2:])
-        score = np.where(np.isnan(score), np.where(is_positive, -np.inf, np.inf), score)
-        for segment, at in overall_and_by_segment(found[1]):
+        position, segments, is_positive, score = found
+        score = where(score == score, score, where(is_positive, -math.inf, math.inf))
+        position = np.array(position, ndmin=1)
+        is_positive = np.full(len(position), is_positive)
+        score = np.full(len(position), score)
+        for segment, at in overall_and_by_segment(segments):
             ends, blocks = self._extend(state, segment, score[at], is_positive[at])
             if blocks:
                 amounts = closed(blocks).T if rows.is_batch else closed(blocks)[0]

@@ -14,8 +14,7 @@ import numpy as np
 from riskcert._numeric import Numeric, where
 from riskcert._time import seconds
 from riskcert.metrics import MeanLoss, Metric
-from riskcert.metrics.standard import Rate, RocAuc
-from riskcert.scorecard.columns import Factor, is_missing, negated
+from riskcert.scorecard.columns import Factor, is_missing, negated, picked
 from riskcert.scorecard.forms import Given, OneRow, Scores
 from riskcert.scorecard.layout import Layout
 from riskcert.scorecard.names import MISSING, Names
@@ -187,11 +186,8 @@ class Reader:
         return is_few and (is_named or (is_usual and settings.threshold != 0.5))
 
     def _thresholded(self, scores: Scores) -> Factor:
-        is_one_against_rest = all(
-            isinstance(metric, Rate | RocAuc) for metric in self._settings.metrics.values()
-        )
-        if np.any(scores.positive == scores.positive):
-            self._check_single_score(is_one_against_rest)
+        if picked(scores.positive == scores.positive) is not None:
+            self._check_single_score(self._layout.is_one_against_rest)
         codes = where(scores.positive > self._settings.threshold, 0, 1)
         return Factor(codes, [self._settings.positive_label, self.names.negative()])
 

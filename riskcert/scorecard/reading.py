@@ -25,6 +25,8 @@ class Request(NamedTuple):
     place: Place
     state: State
     price: float = 0.0
+    unsplit: bool = False
+    """Whether it has all of its metric's δ, with no share for other segments."""
 
 
 def codes(tally: Tally, place: Place) -> tuple[int, int]:
@@ -37,7 +39,7 @@ def codes(tally: Tally, place: Place) -> tuple[int, int]:
     return label, segment
 
 
-def segment_price(tally: Tally, segment: int) -> float:
+def _segment_price(tally: Tally, segment: int) -> float:
     """-log of the share of a metric's δ that a segment has, or that `ALL` has."""
     settings, names = tally.settings, tally.names
     if segment == ALL:
@@ -56,12 +58,14 @@ def _classes_in(tally: Tally, entry: Entry, segment: int) -> list[int]:
 
 def queries(tally: Tally, request: Request) -> list[Query]:
     """The intervals that a line is made of: one, or for a mean over classes one for each."""
-    place, state, price = request
+    place, state, price, unsplit = request
     label, segment = codes(tally, place)
     if segment == UNSEEN:
         return []
     layout, names = tally.layout, tally.names
-    level = layout.level + tally.price + price + segment_price(tally, segment)
+    level = layout.level + tally.price + price
+    if not unsplit:
+        level += _segment_price(tally, segment)
     if place.entry.selection is None or not place.entry.selection.by_class:
         return [Query(state, 0, segment, level)]
     labels = [label]
@@ -151,14 +155,10 @@ def lines(
     left_out: LeftOut | None = None,
     unsplit: bool = False,
 ) -> list[Line]:
-    """Lines of the first tally, each widened to take in the same line of the others.
-
-    If ``unsplit``, each has the whole of its metric's δ, with no share for other segments.
-    """
+    """Lines of the first tally, each widened to take in the same line of the others."""
     found: list[Line] = []
     for tally in tallies:
-        prices = (-segment_price(tally, codes(tally, p)[1]) if unsplit else 0.0 for p in places)
-        requests = [Request(p, tally.state, price) for p, price in zip(places, prices, strict=True)]
+        requests = [Request(place, tally.state, unsplit=unsplit) for place in places]
         for at, (estimate, classes) in enumerate(estimates(tally, requests, left_out)):
             place = places[at]
             value, lower, upper, n, _ = estimate

@@ -36,7 +36,7 @@ class Bucket:
         self.start = start
         self.time = time
         self._parts = list(parts)
-        self._loose = sum(len(part.cells) for part in self._parts)
+        self._loose = sum(len(part.cells) for part in self._parts) if parts else 0
         self._room = _LOOSE_AMOUNTS + self._loose
 
     def add(self, part: Increment) -> None:
@@ -71,10 +71,12 @@ class Bucket:
 
 def _sums(buckets: Sequence[Bucket], width: int) -> Floats:
     """A row of the table's width for each bucket."""
-    sums = np.zeros((len(buckets), width))
-    for row, bucket in zip(sums, buckets, strict=True):
-        np.add.at(row, *bucket.total())
-    return sums
+    cells, amounts = zip(*map(Bucket.total, buckets), strict=True)
+    starts = np.arange(0, len(buckets) * width, width).repeat(list(map(len, cells)))
+    sums = np.bincount(
+        starts + np.concatenate(cells), np.concatenate(amounts), len(buckets) * width
+    )
+    return sums.reshape(-1, width).astype(float, copy=False)
 
 
 _FINEST = 16  # rows between checkpoints

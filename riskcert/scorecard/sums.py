@@ -67,11 +67,11 @@ class Increment(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Increment"]) -> "Increment":
         """The sum of the parts, with each cell once."""
-        cells, amounts = zip(NOTHING_ADDED, *parts, strict=True)
+        cells, amounts = zip(_NOTHING_ADDED, *parts, strict=True)
         return _summed(np.concatenate(cells), np.concatenate(amounts))
 
 
-NOTHING_ADDED = Increment(np.empty(0, np.intp), np.empty(0))
+_NOTHING_ADDED = Increment(np.empty(0, np.intp), np.empty(0))
 
 
 def _summed(cells: Codes, amounts: Floats) -> Increment:
