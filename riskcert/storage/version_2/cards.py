@@ -27,6 +27,7 @@ _RATES = "recall", "precision", "f1", "fpr"
 _CAPPED = "LogLoss", "Absolute", "Squared", "RMSE"
 _BITS = 8  # of the grid that scores and errors were kept on
 _EXACT = 56
+_VAST = 1e250  # a greater excess counts as infinite
 _EDGES_AN_OCTAVE = 128
 
 
@@ -197,7 +198,7 @@ class _Sums:
             self._add_gaps(part, label, segment, np.array(fields, float), by_class)
         elif slot.kind == "excess":
             count, excess = map(float, fields)
-            finite = excess if excess < math.inf else 0.0
+            finite = excess if excess < _VAST else 0.0
             self._put(f"{slot.name}/excess", 0, segment, [count, finite, finite != excess])
         elif slot.kind == "pairs":
             rows, pairs, right, wealth, *waiting = fields
@@ -262,7 +263,9 @@ class _Sums:
     def blocks(self, slots: list[_Slot], old: Saved, rest: int) -> Blocks:
         blocks = _split(self._additive, rest)
         if not (self._weighted or self._held_out):
-            _to_confusion(blocks, slots, [code for _, code in old["classes"]])
+            # A class that only a score has predicted has a code, and no name yet.
+            unnamed = {label for name, label, _ in blocks if name.endswith("each/outcomes")}
+            _to_confusion(blocks, slots, sorted({code for _, code in old["classes"]} | unnamed))
         _to_states(blocks, old["counts"], rest)
         for rung, floor in enumerate(self._floors if old["counts"]["cut"] else ()):
             blocks[f"gaps/{rung}/cut", 0, 0] = old["counts"]["cut"] / floor ** np.arange(5)
