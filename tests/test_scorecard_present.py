@@ -88,7 +88,16 @@ class TestTheLatestRows:
     def test_a_merge_knows_from_the_dates_that_an_outage_is_over(self):
         later = outage(6000, last=0, seed=1)
         later["time"] = later["time"] + 90
-        assert riskcert.merge([filled(later), filled(outage())]).meets("recall[BR] >= 0.8")
+        workers = [filled(some(outage(), slice(at, None, 2))) for at in range(2)]
+        total = riskcert.merge(workers)
+        assert not total.meets("recall[BR] >= 0.8")
+        assert riskcert.merge([filled(later), total]).meets("recall[BR] >= 0.8")
+
+    def test_merges_of_merges_count_no_row_twice(self):
+        total = filled({"y_true": [1] * 1604, "y_pred": [1] * 1600 + [0] * 4})
+        for _ in range(6):
+            total = riskcert.merge([total, filled({"y_true": [1], "y_pred": [1]})])
+        assert total.meets("recall >= 0.8")
 
     @pytest.mark.parametrize(
         ("metric", "condition"),

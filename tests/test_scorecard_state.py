@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 from scorecard_cases import CASES, Large, assert_same, feed_one_by_one
 
-from riskcert import Scorecard, losses, metrics
+from riskcert import Scorecard, losses, merge, metrics
 from riskcert.scorecard import held_out
 
 
@@ -426,3 +426,43 @@ def test_any_card_is_consistent(seed):
             assert 0 <= line.lower <= line.upper
             assert not line.value < line.lower
             assert not line.value > line.upper
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(32))
+def test_any_card_with_a_window_and_alarms_is_consistent(seed):
+    rng = np.random.default_rng(seed)
+    asked, options, columns = random_case(rng)
+    n, names = len(columns["y_true"]), Scorecard(asked, **options).metrics
+    conditions = [f"{name} {rng.choice(['>=', '<='])} 0.5" for name in names]
+    options |= {
+        "watch": [text for text in conditions if not text.startswith(("roc", "macro", "bal"))],
+        "window": [7, datetime.timedelta(hours=5)][seed % 2],
+        "any_order": seed % 3 == 0,
+        "history": False,
+    }
+    columns["time"] = np.datetime64("2026-01-01T00") + np.sort(rng.integers(24, size=n))
+    columns["segment"] = np.where(np.arange(n) < n * (seed % 3) // 2, None, columns["segment"])
+    if "probability" in columns:
+        columns["guess"] = rng.random(n)
+    whole, pieces = Scorecard(asked, **options), Scorecard(asked, **options)
+    whole.update_many(**columns)
+    for at in np.array_split(np.arange(n), max(2 * n // 3, 1)):
+        pieces.update_many(**{name: list(column[at]) for name, column in columns.items()})
+    assert_same(whole, pieces)
+    assert set(whole.alarms) == set(pieces.alarms)
+    assert repr(whole.meets(conditions)) == repr(pieces.meets(conditions))
+
+    rows = np.flatnonzero(~np.isnan(columns["y_true"]))
+    given = some(columns, rows)
+    labels, _ = given.pop("y_true"), given.pop("unknown")
+    pieces.correct_many(labels, labels[::-1], **given, rows=rows)
+    whole.pending = 2
+    merged = merge([whole, pieces])
+    merged.update_many(**columns)
+    for card in pieces, merged:
+        loaded = pickle.loads(pickle.dumps(card))
+        assert_same(card, loaded)
+        assert repr(card.meets(conditions)) == repr(loaded.meets(conditions))
+        assert sum(card.states.values()) == card.n + card.pending
+        assert all(0 <= line.lower <= line.upper for line in card.lines() + card.recent.lines())

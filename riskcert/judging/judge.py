@@ -20,6 +20,8 @@ UNDECIDED = "undecided"
 
 _SIGNS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 
+_HOPELESS = 1e9  # times that a margin would have to shrink
+
 
 class Requirement(NamedTuple):
     """That some figure is ``>=``, ``>``, ``<=`` or ``<`` a target."""
@@ -124,7 +126,7 @@ def _rows_needed(requirement: Requirement, evidence: Evidence) -> int | None:
     """Rows until the interval clears the target, if it shrinks as the root of their number."""
     gap = requirement.target - (evidence.value + evidence.excess)
     end = evidence.upper if gap > 0 else evidence.lower
-    if not gap or not math.isfinite(gap) or not math.isfinite(end):
+    if not gap or not math.isfinite(gap) or not abs(end - evidence.value) < _HOPELESS * abs(gap):
         return None
     growth = ((end - evidence.value) / gap) ** 2
     return max(math.ceil(evidence.n * (growth - 1)), 1)

@@ -92,8 +92,6 @@ class Scorecard(View):
 
     Attributes
     ----------
-    account : riskcert.judging.Account
-        The rows that are not scored, and the caveats.
     notes : dict
         Sentences for the report, by topic. They decide nothing.
     lock : threading.RLock
@@ -178,8 +176,7 @@ class Scorecard(View):
         lock, account
             They replace the card's own.
         """
-        self.lock = lock
-        self.account = account
+        super().share(lock, account)
         self._is_shared = True
 
     def update(
@@ -354,7 +351,7 @@ class Scorecard(View):
     def _catch_up(self, record: bool = True) -> None:
         step = self._tally.n
         if record and self._history is not None and step >= self._record_due():
-            self._history.add(self._tallies, self.account.pending)
+            self._history.add(self._tallies, self._account.pending)
         if step >= self._log_due or self._tally.watch is not None:
             self._write_due()
         self._due = min(self._record_due(), self._log_due)
@@ -583,7 +580,7 @@ class Scorecard(View):
         result = cls._of(merging.merged(layout, tallies, cuts), History(), runs)
         result._twins = twins
         result._twins_alarm = False
-        result.account = Account.merged(accounts)
+        result._account = Account.merged(accounts)
         result.account.note(merging.caveat(result._tally, len(cards)))
         result.notes = merging.notes([card.notes for card in cards])
         return result
@@ -594,7 +591,7 @@ class Scorecard(View):
             self.note_alarms()
             card = self._of(self._tally.copy(), None, self._runs)
             card._twins = {name: twin.copy() for name, twin in self._twins.items()}
-            card.account = Account.from_state(self.account.to_state())
+            card._account = Account.from_state(self.account.to_state())
             card.notes = dict(self.notes)
             return card
 
@@ -659,7 +656,7 @@ class Scorecard(View):
                 n: saving.load_tally(t, layout, others) for n, t in data["twins"].items()
             }
             self._twins_alarm = bool(data["twins_alarm"])
-            self.account = Account.from_state(data["account"])
+            self._account = Account.from_state(data["account"])
             self.notes = {topic: str(text) for topic, text in data["notes"].items()}
             every, marks = data["log"]["every"], data["log"]["files"]
             require(every is None or (type(every) is int and every > 0), "every is not a count")

@@ -169,8 +169,10 @@ def _add_means(tally: Tally, entry: Entry, rows: Rows, group: Codes) -> None:
 
 
 def _add_excess(tally: Tally, rows: Rows, group: Codes) -> None:
-    """What a cap cut off all the rows, where those of a group share the weight of one."""
-    weighed = rows._replace(probability=np.bincount(group)[group])
+    """What a cap cut off. A group weighs 1 in each of its segments, and so no less overall."""
+    pairs = group + rows.size * rows.segment
+    _, at, sizes = np.unique(pairs, return_inverse=True, return_counts=True)
+    weighed = rows._replace(probability=sizes[at])
     excesses = [source for source in tally.layout.sources if isinstance(source, Excess)]
     terms = [term for excess in excesses for term in excess.terms(tally.state, weighed)]
     tally.state.table.add(total(terms, rows.size, tally.state.table.width))

@@ -10,7 +10,7 @@ docs/proofs-scorecard.md has the proofs.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -125,31 +125,29 @@ class Errors(_OfSelection):
         """The most that corrections can have moved ΣZ, and have added to V₂ and V₄."""
         self.blocks = [self._overall, self._by_segment, self._slack]
 
-    def _cells(self, table: Table, label: int, own: _Chosen) -> Iterator[tuple[Numeric, _Chosen]]:
-        yield table.cell(self._overall, label, 0), own
-        if found := picked(own.segment != ALL, *own):
-            yield table.cell(self._by_segment, label, found[1]), _Chosen(*found)
+    def _cells(self, table: Table, label: int, segment: Numeric) -> list[Numeric]:
+        return [table.cell(self._overall, label, 0), table.cell(self._by_segment, label, segment)]
 
     def terms(self, state: State, rows: Rows) -> Iterator[Term]:
-        for label, chosen in () if state.any_order else self._chosen(rows):
-            for cell, own in self._cells(state.table, label, chosen):
-                total = own.value * own.weight
-                mean = _mean_before(state.table.values, cell, own, total)
-                guess = where(own.guess == own.guess, own.guess, mean)
-                z = guess + (own.value - guess) * own.weight
-                yield Term(own.position, cell, (1.0, own.weight, total, z, *_powers(z - mean)))
+        for label, own in () if state.any_order else self._chosen(rows):
+            overall, by_segment = self._cells(state.table, label, own.segment)
+            amounts = _errors(state.table.values, overall, own)
+            yield Term(own.position, overall, amounts)
+            if isinstance(own.segment, np.ndarray) or own.segment != ALL:
+                amounts = _errors(state.table.values, by_segment, own)
+            yield Term(own.position, by_segment, amounts)
 
     def corrections(self, state: State, old: Rows, new: Rows) -> Iterator[Term]:
         """A row's own m is forgotten, so its error is taken at its worst for both sides."""
         if state.any_order:
             return
         for sign, rows in (-1.0, old), (1.0, new):
-            for label, chosen in self._chosen(rows):
-                for cell, own in self._cells(state.table, label, chosen):
-                    guess = where(own.guess == own.guess, own.guess, 0.5)
-                    z = guess + (own.value - guess) * own.weight
-                    amounts = 1.0, own.weight, own.value * own.weight, z
-                    yield Term(own.position, cell, tuple(sign * amount for amount in amounts))
+            for label, own in self._chosen(rows):
+                guess = where(own.guess == own.guess, own.guess, 0.5)
+                z = guess + (own.value - guess) * own.weight
+                amounts = sign, sign * own.weight, sign * own.value * own.weight, sign * z
+                for cell in self._cells(state.table, label, own.segment):
+                    yield Term(own.position, cell, amounts)
         for label in self._labels:
             was_chosen, before = self._all(old, label)
             is_chosen, after = self._all(new, label)
@@ -169,12 +167,23 @@ class Errors(_OfSelection):
         return query.read(block), query.read(self._slack)
 
 
+def _errors(sums: Floats, cell: Numeric, own: _Chosen) -> tuple[Numeric, ...]:
+    total = own.value * own.weight
+    mean = _mean_before(sums, cell, own, total)
+    guess = where(own.guess == own.guess, own.guess, mean)
+    z = guess + (own.value - guess) * own.weight
+    return 1.0, own.weight, total, z, *_powers(z - mean)
+
+
 def _mean_before(sums: Floats, cell: Numeric, own: _Chosen, total: Numeric) -> Numeric:
     """For each row, the weighted mean of its cell's earlier values and one value of 1/2."""
     if not isinstance(own.position, np.ndarray):
         return (sums.item(cell + 2) + 0.5) / (sums.item(cell + 1) + 1.0)
     size = len(own.position)
-    order, starts = runs(own.segment) if np.ndim(cell) else (slice(None), np.zeros(1, np.intp))
+    order: Any = slice(None)
+    starts = np.zeros(1, np.intp)
+    if np.ndim(cell):
+        order, starts = runs(np.maximum(own.segment, 0))
     lengths = np.diff(starts, append=size)
 
     def earlier(amounts: Numeric) -> Floats:
@@ -223,7 +232,7 @@ class Mean(Statistic):
         if n <= 0 or weight <= 1e-9:
             return NO_ROWS._replace(n=max(n, 0.0))
         value = total / weight
-        # Rows from before the first segment have no errors of their own segment.
+        # An old save has no errors by segment for its rows that had no segment.
         has_errors = self._errors and math.isclose(self._errors[-1].read(query)[0][0], n)
         if has_errors and not query.state.any_order:
             intervals = [self._by_errors(query, rung) for rung in range(len(self._errors))]
@@ -308,7 +317,7 @@ class Excess(Source):
     def __init__(self, name: str, cap: float, column: int) -> None:
         self._cap = cap
         self._column = column
-        self.blocks = [Block(f"{name}/excess", (1, 1, 0), counts=1)]
+        self.blocks = [Block(f"{name}/excess", (1, 1, 0))]
 
     def terms(self, state: State, rows: Rows) -> Iterator[Term]:
         raw = rows.values[self._column]

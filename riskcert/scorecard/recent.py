@@ -155,9 +155,12 @@ class Latest:
 
     def tails(self, n: int, width: int) -> Iterator[Tails]:
         self.thin(n)
-        price = math.log(1 + len(self.merged))
+        # Merged parts are tested one at a time, and all together.
+        together = [_side_by_side(self.merged)] if len(self.merged) > 1 else []
+        chains = [self.own, *self.merged, *together]
+        price = math.log(len(chains))
         since_merge: Numeric = 0.0
-        for chain in self.own, *self.merged:
+        for chain in chains:
             later = since_merge
             size = max(_SLAB // width, 1)
             for at in range(0, len(chain), size):
@@ -176,27 +179,26 @@ class Latest:
     def of_parts(cls, parts: Sequence[tuple["Latest", float]]) -> Self:
         """For a merge, from each part's checkpoints and its latest time.
 
-        A part that began after another ended goes on from that one. The others' latest rows are
-        tested one part at a time, and all together.
+        Rows that began after all the others had ended go on from those. Without times, each part's
+        last rows are among the latest.
         """
-        chains = [chain for part, _ in parts for chain in _continued(part)]
-        timed = [(part.own, end) for part, end in parts if part.own and not part.merged]
-        chains += [chain for chain, end in timed if math.isnan(chain[0].time + end)]
-        timed = [(chain, end) for chain, end in timed if not math.isnan(chain[0].time + end)]
-        last_end = math.inf
+        chains = [
+            (chain, end) for part, end in parts for chain in (*part.merged, part.own) if chain
+        ]
+        found = [chain for chain, end in chains if math.isnan(chain[0].time + end)]
+        timed = [(chain, end) for chain, end in chains if not math.isnan(chain[0].time + end)]
+        present: list[list[Bucket]] = []
+        last_end = -math.inf
         for chain, end in sorted(timed, key=lambda pair: (pair[0][0].time, pair[1])):
-            if chain[0].time >= last_end and end > last_end:
-                chains[-1] = _thinned(chains[-1] + chain)
+            if present and chain[0].time >= last_end and end > last_end:
+                present = [_thinned(_side_by_side(present) + chain)]
             else:
-                chains.append(chain)
-            last_end = end
-        while len(chains) > _MOST_CHAINS:
-            chains = [_side_by_side(chains[at : at + 2]) for at in range(0, len(chains), 2)]
-        return cls((), chains + [_side_by_side(chains)] * (len(chains) > 1))
-
-
-def _continued(part: Latest) -> list[list[Bucket]]:
-    return [_thinned([b.changed() for b in chain + part.own]) for chain in part.merged]
+                present.append(chain)
+            last_end = max(last_end, end)
+        found += present
+        while len(found) > _MOST_CHAINS:
+            found = [_side_by_side(found[at : at + 2]) for at in range(0, len(found), 2)]
+        return cls((), found)
 
 
 def _thinned(chain: list[Bucket]) -> list[Bucket]:

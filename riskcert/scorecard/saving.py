@@ -266,7 +266,9 @@ def _load_watch(saved: Saved, watch: Watch, others: list[Any]) -> None:
         watch.bets[number, label, segment] = fired, steps, *_floats(wealth).tolist()
     for fields in saved["fired"]:
         alarm = Alarm(**{name: plain.load_label(value, others) for name, value in fields.items()})
-        require(_whole([alarm.row]), "an alarm has no row")
+        require(
+            _whole([alarm.row]) and isinstance(alarm.metric, str), "an alarm has no line or row"
+        )
         watch.note(alarm._replace(time=None if fields["time"] is None else moment(fields["time"])))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from riskcert._numeric import checked
-from riskcert.judging import Account, Caveat, Kind
+from riskcert.judging import Account, Accounted, Caveat, Kind
 from riskcert.metrics import Measure
 from riskcert.scorecard import conditions as parsing
 from riskcert.scorecard import gaps, gate, history, quantiles, reading, report
@@ -26,7 +26,7 @@ from riskcert.scorecard.verdict import Condition, Verdict
 from riskcert.sinks import LoggedTable
 
 
-class View(LoggedTable):
+class View(Accounted, LoggedTable):
     """Everything that a `Scorecard` can be asked. On its own it is a card's read-only window."""
 
     span = ""
@@ -37,7 +37,7 @@ class View(LoggedTable):
     def __init__(self, tally: Tally, twins: dict[str, Tally], account: Account) -> None:
         self._tally = tally
         self._twins = twins
-        self.account = account
+        self._account = account
         self.notes: dict[str, str] = {}
 
     @property
@@ -91,17 +91,6 @@ class View(LoggedTable):
         """The time of the latest rows in UTC, if they came with one."""
         with self.lock:
             return moment(self._tally.time)
-
-    @property
-    def pending(self) -> int:
-        """Served predictions that the card does not cover yet. Whoever feeds the card sets it."""
-        with self.lock:
-            return self.account.pending
-
-    @pending.setter
-    def pending(self, rows: int) -> None:
-        with self.lock:
-            self.account.pending = rows
 
     @property
     def counts(self) -> dict[str, int]:

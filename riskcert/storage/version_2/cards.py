@@ -145,6 +145,9 @@ def _tally(old: Saved, slots: list[_Slot], settings: Saved) -> dict[str, Any]:
         require(min(slot, part, label - _ALL, segment - _ALL) >= 0, "a cell's key is not valid")
         sums.add(slots[slot], part, max(label, 0), segment, fields, label != _ALL)
     blocks = sums.blocks(slots, old, rest)
+    for name, label, _ in [] if segments else list(blocks):
+        if name.endswith("/overall") and name != "pairs/overall":
+            blocks[name.removesuffix("overall") + "by segment", label, 0] = blocks[name, label, 0]
     return {
         "classes": old["classes"],
         "labels": [code for _, code in old["classes"]],
