@@ -61,7 +61,9 @@ class Reader:
         """The rows as numbers. ``names`` then has their classes and segments."""
         form, settings = self._form, self._settings
         y_true, missing = self._column("The label", given.y_true)
-        lost = missing & given.unknown
+        lost = missing & (
+            given.unknown if isinstance(given.unknown, np.ndarray) else bool(given.unknown)
+        )
         if not settings.weighted:
             form.refuse(missing & negated(lost), _NO_LABEL)
         if settings.for_classes is False:
