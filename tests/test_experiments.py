@@ -19,11 +19,15 @@ from riskcert.experiments import SCENARIOS, Stream, compare
 NASTY = "<script>document.title='run'</script>$x^$"
 
 
-class Reckless(bounds.Bound):
-    name = NASTY
+def own_bound(name, rate=0):
+    """Local, so that workers get it by value."""
 
-    def upper(self, stats, delta):
-        return stats.mean
+    class Own(bounds.Bound):
+        def upper(self, stats, delta):
+            return stats.mean + rate / stats.n
+
+    Own.name = name
+    return Own()
 
 
 def experiment(**options):
@@ -38,7 +42,7 @@ def experiment(**options):
         "regression": "linear_gaussian",
         NASTY: datasets.Phishing(),
     }
-    return compare(learners, streams, ["anytime", Reckless()], seeds=3, n=150, **options)
+    return compare(learners, streams, ["anytime", own_bound(NASTY)], seeds=3, n=150, **options)
 
 
 def repeatable(results):
@@ -104,16 +108,6 @@ def test_a_dask_cluster_gives_the_same_tables(results):
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
 
 
-def catoni_like(rate):
-    class Own(bounds.Bound):
-        name = f"own {rate}"
-
-        def upper(self, stats, delta):
-            return stats.mean + rate / stats.n
-
-    return Own()
-
-
 def test_a_figure_shows_margins_and_their_ratios():
     chosen = ["hoeffding", "cesa_bianchi_2004"]
     results = compare(streams=["rare_errors", "steady"], bounds=chosen, seeds=2, n=1000)
@@ -140,7 +134,7 @@ def test_a_figure_shows_margins_and_their_ratios():
 
 
 def test_each_bound_has_its_own_colour_and_dashes_and_the_legend_hides_none():
-    chosen = [*BUILT_IN, *map(catoni_like, range(1, 12))]
+    chosen = [*BUILT_IN, *(own_bound(f"own {rate}", rate) for rate in range(1, 12))]
     figure = compare(streams="steady", bounds=chosen, seeds=1, n=100).plot("margin")
     figure.draw_without_rendering()
     [ax] = figure.axes
@@ -152,7 +146,7 @@ def test_each_bound_has_its_own_colour_and_dashes_and_the_legend_hides_none():
 
 def test_the_latex_table_has_the_figures_and_keeps_names_as_text(tmp_path):
     streams = {"[a]_b\n\\input{x} & 5% $é$ λ--数": "steady"}
-    chosen = ["cesa_bianchi_2004", "hoeffding", Reckless()]
+    chosen = ["cesa_bianchi_2004", "hoeffding", own_bound(NASTY)]
     results = compare(streams=streams, bounds=chosen, seeds=4, n=1000, target=0.01)
     text = results.to_latex(tmp_path / "table.tex")
     assert text == (tmp_path / "table.tex").read_text("ascii")

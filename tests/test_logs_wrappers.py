@@ -1,18 +1,20 @@
 """What a wrapped model logs and plots: its monitor, its scorecard, and its wait for labels."""
 
 import pickle
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import prometheus_client
 import pytest
-from river import dummy
+from river import compose, dummy, linear_model
 from sklearn.linear_model import SGDClassifier
 from test_logs_trackers import Mlflow, store  # noqa: F401
 from test_plots import axes, lines
 from test_prometheus import scraped
 
 import riskcert
+from riskcert.pages import sign_off
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame({"v": RANDOM.random(400), "shop": np.arange(400) % 2})
@@ -77,3 +79,35 @@ def test_evaluate_leaves_parameters_and_last_records_in_mlflow(store):  # noqa: 
     assert tracker.parameters()["riskcert.delta"] == "0.1"
     assert tracker.parameters()["riskcert.loss"] == "0-1 loss"
     assert tracker.series("n")[-1] == tracker.series("scorecard/n")[-1] == (399, 399)
+
+
+def test_a_window_in_time_and_an_alarm_reach_a_wrappers_outputs(tmp_path):
+    registry = prometheus_client.CollectorRegistry()
+    model = riskcert.certify(
+        compose.Select("v") | linear_model.LogisticRegression(),
+        metrics=["recall"],
+        by="country",
+        moment="day",
+        window=timedelta(days=7),
+        watch="recall >= 0.8",
+        log=[tmp_path / "run.csv", registry],
+    )
+    for k, v in enumerate(np.random.default_rng(0).normal(size=2000).tolist()):
+        day = datetime(2026, 1, 1) + timedelta(days=k / 50)
+        is_down = k % 2 and k > 1800
+        model.learn_one(
+            {"v": v, "country": "BR" if k % 2 else "FR", "day": day}, (v > 0) != bool(is_down)
+        )
+
+    # The scrape itself must bring in the rows that the wrapper has buffered.
+    assert scraped(registry, "n", "model") == {"default": 2000}
+    assert scraped(registry, "scorecard_alarm", "segment")["BR"] == 1
+    assert set(scraped(registry, "upper_bound", "bound")) == set(model.monitor.bounds)
+    model.monitor.flush()
+    for source in (model, tmp_path / "run.csv"):
+        ax = axes(source)
+        assert sum(line.get_label().startswith("recent") for line in ax.lines) == 1
+        assert ax.get_ylim()[1] < 1.5
+    page = sign_off(model)
+    assert "<b>Not passed" in page
+    assert "recall in BR as rows came in" in page

@@ -128,6 +128,20 @@ def test_a_comparisons_page_shows_its_verdicts_and_its_metrics():
         assert f"Required: old beats new on {metric}. <b>{status}" in page
 
 
+def test_a_held_out_page_has_its_bound_its_card_and_its_verdicts():
+    X = np.random.default_rng(0).normal(size=(1000, 1))
+    result = riskcert.holdout(
+        riskcert.adapt(lambda X: X[:, 0] > 0.3), X, X[:, 0] > 0, metrics="recall"
+    )
+    verdicts = [result.gate(0.5), result.meets("recall >= 0.9")]
+    for source in (result, result.report()):
+        text = " ".join(Page(sign_off(source, verdicts=verdicts)).text.split())
+        for expected in (result.report().claim, "1,000 held-out rows", "Not passed"):
+            assert expected in text
+        assert "Required: risk <= 0.5. Met." in text
+        assert "Required: recall >= 0.9. Refuted." in text
+
+
 def test_a_week_of_trouble_in_one_segment_fails_the_page_and_is_drawn():
     card = riskcert.Scorecard(["recall"], window=timedelta(days=7), watch="recall >= 0.8")
     k = np.arange(18_000)

@@ -23,18 +23,23 @@ _PARTS = ("monitor", "monitor_", "scorecard", "scorecard_")
 _LIBRARIES = ("numpy", "river", "sklearn", "pyarrow", "duckdb", "dask")
 
 
+def _is_held_out(source: Any) -> bool:
+    return hasattr(source, "assumes") and hasattr(source, "scorecard")
+
+
 def _reports(source: Any) -> Iterator[Any]:
     """The reports of a source's monitor and scorecard, or else its own."""
+    if _is_held_out(getattr(source, "source", None)):
+        source = source.source
     held = (getattr(source, name, None) for name in _PARTS)
     parts = {id(part): part for part in held if part is not None}
-    is_held_out = hasattr(source, "assumes") and hasattr(source, "scorecard")
-    if is_held_out and not math.isnan(source.upper):
+    if _is_held_out(source) and not math.isnan(source.upper):
         yield source
     if parts:
         yield from (part.report() for part in parts.values())
     elif hasattr(source, "parts"):
         yield from source.parts
-    elif not is_held_out and source is not None:
+    elif not _is_held_out(source) and source is not None:
         yield source.report() if hasattr(source, "report") else source
 
 

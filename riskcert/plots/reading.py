@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from riskcert.sinks.formats import original_text
-from riskcert.sinks.names import TEXT, as_text
+from riskcert.sinks.names import TEXT, as_text, bounds_a_window
 from riskcert.sinks.records import Table, pick
 from riskcert.tables import read_table
 
@@ -114,7 +114,7 @@ def _thinned_history(table: Table) -> Table:
     if "alarm" in table:
         kept.append([np.argmax(table["alarm"] > 0)])
     # A short incident is a narrow peak in the bound on recent risk, and must not be stepped over.
-    for values in (table[name] for name in table if name.startswith("recent")):
+    for values in (table[name] for name in table if bounds_a_window(name)):
         stretches = itertools.pairwise(ends + 1)
         kept.append([start + np.argmax(values[start:end]) for start, end in stretches])
     return pick(table, np.unique(np.concatenate(kept)).astype(int))

@@ -18,7 +18,7 @@ from riskcert.plots.style import (
     settled,
     span_the_run,
 )
-from riskcert.sinks.names import is_bound, pairs_in
+from riskcert.sinks.names import bounds_a_window, is_bound, pairs_in
 from riskcert.sinks.records import Table
 
 _RISKS: dict[str, dict[str, Any]] = {
@@ -72,7 +72,7 @@ def _stretches(n: Any, empirical: Any) -> tuple[Any, Any]:
 
 def _risk_limits(table: Table, bounds: list[str], means: Any) -> tuple[float, float]:
     """A range for the risks, the bars and the tightest bound. Looser bounds may run past it."""
-    curves = [table[name] for name in table if name in _RISKS or name.startswith("recent")]
+    curves = [table[name] for name in table if name in _RISKS or bounds_a_window(name)]
     if bounds:
         curves.append(np.fmin.reduce([table[name] for name in bounds]))
     is_settled = settled(table["n"])

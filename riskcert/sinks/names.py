@@ -11,7 +11,7 @@ from riskcert.sinks.records import Table
 
 RISKS = ("empirical_risk", "true_risk", "estimated_risk", "new_risk", "uncapped_mean")
 COUNTS = (
-    *("new_rows", "pending", "capped", "no_prediction", "unknown"),
+    *("new_rows", "recent_rows", "pending", "capped", "no_prediction", "unknown"),
     *("unscored", "rejected", "unmatched", "labelled", "defaulted", "overturned"),
 )
 PLACE = ("metric", "class", "segment")
@@ -27,6 +27,10 @@ _LONGEST_PART = 40  # MLflow takes 250 characters, prefix included
 def is_bound(column: str) -> bool:
     """Whether this column of a monitor's record is an upper bound on a risk."""
     return column not in ("n", "alarm", *RISKS, *COUNTS) and not column.endswith(_ORACLE)
+
+
+def bounds_a_window(column: str) -> bool:
+    return column.startswith("recent") and is_bound(column)
 
 
 def pairs_in(columns: Collection[str]) -> list[str]:
