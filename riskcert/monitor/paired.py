@@ -261,7 +261,9 @@ class PairedMonitor(Logged, Accounted):
 
     def _tally(self, raw: list[Numeric], sign: int) -> None:
         """Count what the differences do not show; or take it out again, if ``sign`` is -1."""
-        high = self.loss_range[1]
+        low, high = self.loss_range
+        if type(raw[0]) is float and all(low <= each <= high for each in raw):
+            return
         unknown = failed = False
         for name, each in zip(self.names, raw, strict=True):
             unknown = unknown | (each == UNKNOWN_LOSS)
