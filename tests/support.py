@@ -95,3 +95,14 @@ class Either:
             for start in range(0, len(rows), size):
                 self.model.partial_fit(*as_table(rows[start : start + size]), classes=[False, True])
         return self
+
+
+def leaving_out(part, kind, rows):
+    """A monitor or a card, with so many ``pending``, ``rejected`` or ``overturned`` rows."""
+    if kind == "pending":
+        part.pending = rows
+    elif kind == "rejected":
+        part.account.counts["rejected"] = rows
+    else:
+        part.account.overturn(rows, rows)
+    return part

@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from support import leaving_out
 
 from riskcert import PairedMonitor, merge, trajectory
 from riskcert.judging import Caveat, Kind
@@ -101,14 +102,7 @@ def test_one_row_goes_by_its_names_and_columns_with_other_names_are_refused():
 @pytest.mark.parametrize("left_out", ["pending", "rejected", "overturned"])
 def test_rows_that_are_left_out_are_taken_at_their_worst(left_out):
     def without(rows):
-        paired = fed(losses(2000))
-        if left_out == "pending":
-            paired.pending = rows
-        elif left_out == "rejected":
-            paired.account.counts["rejected"] = rows
-        else:
-            paired.account.overturn(rows, rows)
-        return paired
+        return leaving_out(fed(losses(2000)), left_out, rows)
 
     # A row that is not covered moves the total by 1, and one that is overturned by 2.
     room = -2000 * without(0).interval("good", "bad")[1] / (2 if left_out == "overturned" else 1)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from river import metrics as river_metrics
 from sklearn import metrics as sk
+from support import leaving_out
 
 from riskcert import PairedScorecard, merge
 from riskcert.judging import Caveat, Kind
@@ -153,14 +154,7 @@ def test_a_failed_prediction_counts_against_its_model_on_every_metric():
 @pytest.mark.parametrize("left_out", ["pending", "rejected", "overturned"])
 def test_rows_that_are_left_out_are_taken_at_their_worst(metric, left_out):
     def card_without(count):
-        card = card_of(rows(2000), [metric])
-        if left_out == "pending":
-            card.pending = count
-        elif left_out == "rejected":
-            card.account.counts["rejected"] = count
-        else:
-            card.account.overturn(count, count)
-        return card
+        return leaving_out(card_of(rows(2000), [metric]), left_out, count)
 
     assert card_without(5).best(metric) == "good"
     card = card_without(400)
