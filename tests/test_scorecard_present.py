@@ -259,6 +259,7 @@ class TestAlarms:
         assert (alarm.metric, alarm.segment, alarm.time.day) == ("recall", "BR", 25)
         assert 0 < (columns["segment"][8300 : alarm.row] == "BR").sum() <= 30
         assert repr(alarm) == f"recall in BR, at row {alarm.row:,}"
+        assert repr(card.meets("recall >= 0.8", every_segment=True)).count("has fired") == 1
         card.update_many(**outage(last=0, seed=1))
         for each in card, through_json(card), riskcert.merge([card.to_dict()]):
             assert each.alarms == card.alarms

@@ -8,7 +8,17 @@ import numpy as np
 
 from riskcert._printing import rounded_down, rounded_up
 from riskcert.bounds.weighted import contradiction
-from riskcert.judging import Account, Caveat, Evidence, Kind, LeftOut, Requirement, Ruling, judge
+from riskcert.judging import (
+    UNDECIDED,
+    Account,
+    Caveat,
+    Evidence,
+    Kind,
+    LeftOut,
+    Requirement,
+    Ruling,
+    judge,
+)
 from riskcert.metrics.standard import Macro
 from riskcert.scorecard import conditions, reading
 from riskcert.scorecard.alarms import moment
@@ -114,7 +124,9 @@ def _checks(
 def _caveat(ruling: Ruling, requirement: Requirement, account: Account, pending: bool) -> str:
     worst = (rounded_down if requirement.is_floor else rounded_up)(ruling.worst)
     said = []
-    for reason in ruling.reasons if ruling.status == "undecided" else ():
+    # A fired alarm stands in the way of every line, so it is named only if nothing else does.
+    reasons = [reason for reason in ruling.reasons if reason.kind is not Kind.ALARM]
+    for reason in (reasons or ruling.reasons[:1]) if ruling.status == UNDECIDED else ():
         if reason.kind is Kind.EXCESS:
             said.append(f"up to {worst} with what the cap cut off")
         elif reason.kind is Kind.LEFT_OUT:
@@ -124,7 +136,7 @@ def _caveat(ruling: Ruling, requirement: Requirement, account: Account, pending:
             )
         else:
             said.append(reason.text[:1].lower() + reason.text[1:].rstrip("."))
-    return "; and ".join(said[:3])
+    return "; and ".join(said)
 
 
 def _unseen_segments(tally: Tally) -> Iterator[Caveat]:

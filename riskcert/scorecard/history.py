@@ -1,7 +1,9 @@
 """A card's lines at past steps: a few hundred records at most, however long the run."""
 
+import copy
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +76,12 @@ def _thinned(records: list[Record]) -> list[Record]:
     return sorted((record for kind in kinds for record in kind[::-2]), key=lambda r: r.step)
 
 
+def _for_history(tally: Tally) -> Tally:
+    view = copy.copy(tally)
+    view.state = replace(tally.state, is_for_history=True)
+    return view
+
+
 def _overall_lines(tally: Tally) -> int:
     return len(tally.layout.overall) + len(tally.layout.by_class) * len(tally.names.classes)
 
@@ -92,7 +100,7 @@ class History:
         tally = tallies[0]
         last = next((record.step for record in reversed(self.records) if record.is_whole), 0)
         is_whole = tally.n >= _after(last, _overall_lines(tally) * len(tally.names.segments))
-        columns = table(tallies, pending, is_whole)
+        columns = table(list(map(_for_history, tallies)), pending, is_whole)
         kept = np.flatnonzero(columns["n"])
         lines = _lines(columns)
         places = [self.places.setdefault(lines[at], len(self.places)) for at in kept.tolist()]

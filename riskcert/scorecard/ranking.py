@@ -223,16 +223,15 @@ class Ranking(Source, Statistic):
         rows = counts(state.table, query.segment)
         scores = _all_scores(state, query.segment)
         sums = query.read(_OVERALL if query.segment == ALL else _BY_SEGMENT)
-        if scores and state.deals_pairs:
-            sums = dealt(scores)
-        elif scores and state.corrections:
-            sums = dealt(scores)
+        if state.corrections or (scores and state.deals_pairs):
+            sums = dealt(scores) if scores and not state.is_for_history else 0 * sums
+        if state.corrections and not state.deals_pairs:
             level += start_price(rows.labelled + state.corrections)
         pairs, right = sums[:2].tolist()
         of_blocks = right / pairs if pairs else math.nan
         value = scores.auc() if scores else of_blocks
         # An unknown label hides where the blocks end.
-        if not pairs or rows.unknown or (state.corrections and not scores):
+        if not pairs or rows.unknown:
             return NO_ROWS._replace(value=value, n=rows.labelled)
 
         # A part of a merge that ended at a pending row may have left out a block that was all bad.

@@ -37,6 +37,8 @@ class State:
     """Whether only bounds that no order of the rows can change may be shown."""
     deals_pairs: bool
     """Whether ROC AUC is to be read from all the scores, whenever it is asked for."""
+    is_for_history: bool = False
+    """Whether ROC AUC goes without bounds where they would take a pass over all the scores."""
     table: Table = field(default_factory=Table)
     halvings: int = 0
     least_probability: float = 1.0

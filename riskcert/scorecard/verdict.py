@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from riskcert.judging import MET, REFUTED, UNDECIDED, Caveat, Decision, Requirement
+from riskcert.judging import MET, REFUTED, UNDECIDED, Caveat, Decision, Kind, Requirement
 from riskcert.scorecard.lines import Line
 
 _CONDITION = re.compile(
@@ -145,6 +145,9 @@ class Verdict(Decision):
         said = list(map(str, distinct.values()))[:_CHECKS_SHOWN]
         if len(self.failed) > len(said):
             said.append(f"{len(self.failed) - len(said):,} more are not met.")
+        alarms = [r.text for check in self.failed for r in check.reasons if r.kind is Kind.ALARM]
+        if alarms and not any(alarms[0][1:-1] in text for text in said):
+            said.append(alarms[0])
         if self.status == UNDECIDED and self.covers:
             said.append(f"Required: {self.required}.")
         if self.rows_needed:
