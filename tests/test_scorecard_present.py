@@ -140,6 +140,15 @@ class TestTheLatestRows:
             lost += not all(passes)
         assert lost <= LOOSE * 20
 
+    def test_the_pass_goes_at_the_row_that_the_checkpoints_share_of_delta_calls_for(self):
+        card = filled({"y_true": [1] * 3200, "y_pred": [1] * 3200})
+        share = 1 / math.log(200 + math.e) - 1 / math.log(201 + math.e)  # of the 201st checkpoint
+        for misses in range(1, 16):
+            card.update(1, 0)
+            is_refuted = counts.upper(misses, 0, 0.05 / 2 * 0.9 * share) < 0.8
+            assert bool(card.meets("recall >= 0.8")) != is_refuted
+        assert is_refuted
+
     def test_a_twins_latest_rows_count(self):
         card = filled(without_time(outage(last=0)))
         twin = card.twin()
