@@ -295,6 +295,8 @@ def test_a_moving_quantile_pays_for_every_edge():
         if counts.upper(10_000, (errors > edge).sum(), math.exp(-level)) <= 0.1
     )
     assert card["p90"].upper == next(certified)
+    probes = np.r_[quantiles.GRID, np.nextafter(quantiles.GRID, np.inf), 1e-300, 1e300]
+    assert (quantiles._edges(probes) == quantiles.GRID.searchsorted(probes)).all()
     assert np.isfinite(quantiles.GRID).sum() == 16_386
     assert (quantiles.GRID[2:-1] / quantiles.GRID[1:-2]).max() < 1.008
 

@@ -16,7 +16,7 @@ from riskcert._numeric import Floats
 from riskcert.bounds.counts import is_below
 from riskcert.judging import LeftOut
 from riskcert.metrics import Metric
-from riskcert.scorecard.columns import picked
+from riskcert.scorecard.columns import Codes, picked
 from riskcert.scorecard.gaps import Gaps, counts
 from riskcert.scorecard.histograms import Histogram, Scores
 from riskcert.scorecard.rows import Rows
@@ -45,6 +45,14 @@ class AbsoluteError(Metric):
             return np.asarray(self.value(y_true, y_pred, score))
 
 
+def _edges(errors: Floats) -> Codes:
+    """As ``GRID.searchsorted``, but quicker: an edge is a float's exponent and first seven bits."""
+    dropped = 52 - 7
+    rounded_up = (errors.view(np.int64) + (2**dropped - 1)) >> dropped
+    first = GRID[1:2].view(np.int64).item() >> dropped
+    return np.asarray((rounded_up - first + 1).clip(1, len(GRID) - 1) * (errors > 0))
+
+
 class ErrorBins(Source):
     """The errors at each edge. The grid is cut into blocks, which take the place of classes."""
 
@@ -55,8 +63,8 @@ class ErrorBins(Source):
     def terms(self, state: State, rows: Rows) -> Iterator[Term]:
         if found := picked(rows.truth >= 0, rows.position, rows.segment, rows.values[self.column]):
             position, segment, error = found
-            edge = GRID.searchsorted(error)
-            stretch, offset = divmod(edge if rows.is_batch else int(edge), _STEPS)
+            edge = _edges(error) if rows.is_batch else int(GRID.searchsorted(error))
+            stretch, offset = divmod(edge, _STEPS)
             yield Term(position, state.table.cell(_BINS, stretch, segment) + offset, (1.0,))
 
     def histogram(self, query: Query) -> Histogram:

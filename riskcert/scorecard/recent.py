@@ -257,7 +257,9 @@ class Window:
         if self.origin is None:
             self.origin = hops[0]
         kept = {*self.buckets, *hops}
-        if len(kept) > 3 * self.span:
+        if not self.is_timed:
+            kept = {hop for hop in kept if hop > anchor - self.span}
+        elif len(kept) > 3 * self.span:  # times may go back, so some earlier hops stay
             now = self._now(kept, anchor)
             kept = set(sorted(kept, key=lambda hop: abs(hop - now))[: 2 * self.span])
         self.buckets = {hop: self.buckets.get(hop) or Bucket(0, math.nan) for hop in sorted(kept)}

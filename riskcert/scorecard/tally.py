@@ -20,7 +20,7 @@ from riskcert.scorecard.statistic import State
 from riskcert.scorecard.sums import ROWS_CELL, Increment, Term, grouped, total
 
 _TIMES_KEPT = 5  # the present is their median, which a stray date or two cannot move
-_MOST_KINDS = 50_000  # of rows, whose increments are remembered
+_MOST_KINDS = 50_000  # of rows, whose codes and increments are remembered
 
 
 class Tally:
@@ -55,6 +55,7 @@ class Tally:
         twin.window = self.window and self.window.changed()
         twin.watch = self.watch and self.watch.copy()
         twin._increments = {}
+        twin._known = {}
         return twin
 
     @property
@@ -66,6 +67,7 @@ class Tally:
         return sorted(self.times)[len(self.times) // 2] if self.times else math.nan
 
     def learn(self, names: Names) -> None:
+        self._known: dict[tuple[Any, Any, Any], Rows] = {}
         self.names = names
         is_settled = not self.settings.needs_positive or names.is_settled()
         self.is_routine = self.layout.reads_only_classes and is_settled
@@ -73,12 +75,19 @@ class Tally:
 
     def known_row(self, y_true: Any, y_pred: Any, segment: Any) -> Rows | None:
         """A routine row whose names are all known, as numbers."""
-        names = self.names
+        key = y_true, y_pred, segment
         try:
-            code = names.segments[segment] if names.segments or segment is not None else ALL
-            return Rows(code, names.labels[y_true], names.predictions[y_pred])
+            return self._known.get(key) or self._look_up(*key)
         except (KeyError, TypeError):
             return None
+
+    def _look_up(self, y_true: Any, y_pred: Any, segment: Any) -> Rows:
+        names = self.names
+        code = names.segments[segment] if names.segments or segment is not None else ALL
+        row = Rows(code, names.labels[y_true], names.predictions[y_pred])
+        if len(self._known) < _MOST_KINDS:
+            self._known[y_true, y_pred, segment] = row
+        return row
 
     def is_usual(self, probability: Any, guess: Any) -> bool:
         """Whether these need no more checks."""
@@ -98,7 +107,7 @@ class Tally:
         """Gives the number of rows after it."""
         n = self.n
         increment = self._increments.get(row[:3]) or self._increment(row)
-        self.state.table.add(increment)
+        self.state.table.values[increment.cells] += increment.amounts  # each cell is there once
         if self.latest is not None:
             self.latest.add_row(n, row.time, increment)
         if row.time == row.time:
