@@ -6,7 +6,7 @@ a block of lists with one item each, which costs far less than arrays of one wou
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from itertools import chain, compress
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +40,12 @@ class State(IntEnum):
     @property
     def is_scored(self) -> bool:
         return self < State.PENDING
+
+
+# Reading a member from its enum costs as much as a call, which a loop over rows would feel.
+LABELLED = State.LABELLED
+PENDING = State.PENDING
+UNLABELLED = State.UNLABELLED
 
 
 def as_list(column: Column | Probabilities) -> list[Any]:
@@ -107,8 +113,7 @@ class Observations:
     def of(cls, columns: Mapping[str, Any]) -> Self:
         """The block with these `columns`."""
         rows = cls(columns["key"])
-        for name, column in columns.items():
-            setattr(rows, name, column)
+        rows.__dict__.update((name, cells) for name, cells in columns.items() if cells is not None)
         return rows
 
     def are(self, state: State) -> list[bool]:
@@ -119,10 +124,11 @@ class Observations:
 
     def take(self, index: Index) -> Self:
         """Some of the rows, by their positions."""
-        rows = type(self)(self.key)
-        for name, column in vars(self).items():
-            if column is not None:
-                setattr(rows, name, _picked(column, index))
+        rows = object.__new__(type(self))
+        if type(index) is slice and type(self.scores) is not Probabilities:
+            rows.__dict__ = {k: v[index] for k, v in self.__dict__.items() if v is not None}
+        else:
+            rows.__dict__ = {k: _picked(v, index) for k, v in self.columns().items()}
         return rows
 
     def where(self, mask: Column | None) -> Self:
@@ -133,47 +139,44 @@ class Observations:
 
     @classmethod
     def joined(cls, blocks: Sequence[Self]) -> Self:
-        """Several blocks as one, with lists for columns."""
-        if len(blocks) == 1:
-            return blocks[0]
+        """Several blocks as a new one."""
         rows = cls([])
-        for name in set(chain.from_iterable(map(vars, blocks))):
-            pieces = [getattr(block, name) for block in blocks]
-            kinds = set(map(type, pieces))
-            if kinds == {type(None)}:
-                continue
-            if kinds != {list}:
-                pieces = [block._filled(name) for block in blocks]
-            setattr(rows, name, list(chain.from_iterable(pieces)))
+        for block in blocks:
+            rows.extend(block)
         return rows
 
+    def as_lists(self) -> Self:
+        """The same rows, in a block that can grow."""
+        return self.of({name: as_list(column) for name, column in self.columns().items()})
+
     def _filled(self, name: str) -> list[Any]:
-        column = getattr(self, name)
-        if column is not None:
-            return as_list(column)
-        return [State.LABELLED if name == "state" else None] * len(self.key)
+        column = self.__dict__.get(name)
+        if column is None:
+            return [LABELLED if name == "state" else None] * len(self.key)
+        return as_list(column)
 
     def extend(self, other: Self) -> None:
         """Add rows to a block of lists. Its length changes last, so Ctrl-C cannot misalign it."""
         size = len(self.key)
-        for name, column in vars(other).items():
-            if column is not None and getattr(self, name) is None:
-                setattr(self, name, self._filled(name))
-        for name, column in vars(self).items():
-            if name != "key" and column is not None:
-                added = getattr(other, name)
-                column[size:] = added if type(added) is list else other._filled(name)
-        self.key += other.key
+        mine = self.__dict__
+        theirs = other.__dict__
+        if not mine.keys() >= theirs.keys():
+            for name in theirs.keys() - mine.keys():
+                if theirs[name] is not None:
+                    mine[name] = self._filled(name)
+        for name, column in reversed(mine.items()):
+            added = theirs.get(name)
+            column[size:] = added if type(added) is list else other._filled(name)
 
     def put(self, index: Index, name: str, values: Column | None) -> None:
         """Change some cells in one column of a block of lists."""
         if values is None:
             return
-        if getattr(self, name) is None:
-            setattr(self, name, self._filled(name))
-        column = getattr(self, name)
+        column = self.__dict__.get(name)
+        if column is None:
+            column = self.__dict__[name] = self._filled(name)
         if isinstance(index, slice):
-            column[index] = as_list(values)
+            column[index] = values if type(values) is list else as_list(values)
         else:
             for at, value in zip(index, as_list(values), strict=True):
                 column[at] = value

@@ -5,6 +5,8 @@ few rows, and an array with NumPy.
 """
 
 import math
+from itertools import chain
+from operator import ne
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 
 from riskcert._numeric import Floats
 from riskcert.losses import Loss, Probabilities, ZeroOne, one_by_one
+from riskcert.monitor import UNKNOWN_LOSS
 from riskcert.monitor.views import Column
 
 NO_PREDICTION = math.nan
@@ -89,8 +92,10 @@ def raw_losses(loss: Loss, predictions: Any, labels: Column, done: int) -> Colum
         predictions = one_by_one(predictions)
     if type(labels) is not list:
         labels = one_by_one(labels)
-    if len(labels) == 1:
-        return [raw_loss(loss, predictions[0], labels[0], done)]
+    if len(predictions) != len(labels):
+        raise ValueError(f"There are {len(predictions)} rows but {len(labels)} labels.")
+    if type(loss) is ZeroOne and _ALWAYS_PRESENT.issuperset(map(type, chain(predictions, labels))):
+        return list(map(float, map(ne, predictions, labels)))
     pairs = enumerate(zip(predictions, labels, strict=True), done)
     return [raw_loss(loss, prediction, label, row) for row, (prediction, label) in pairs]
 
@@ -98,7 +103,7 @@ def raw_losses(loss: Loss, predictions: Any, labels: Column, done: int) -> Colum
 def failed(predictions: Any) -> Column:
     """Which of a column of predictions, or of `Probabilities`, cannot be used."""
     if isinstance(predictions, list):
-        return [not is_usable(prediction) for prediction in predictions]
+        return [type(p) not in _ALWAYS_PRESENT and not is_usable(p) for p in predictions]
     if isinstance(predictions, Probabilities):
         totals = predictions.matrix.sum(axis=1)
         return np.asarray(~((totals > 0) & (totals < math.inf)))
@@ -107,6 +112,16 @@ def failed(predictions: Any) -> Column:
     if predictions.dtype.kind == "f":
         return np.asarray(np.isnan(predictions))
     return np.array([is_missing(prediction) for prediction in predictions], bool)
+
+
+def unknown_losses(predictions: Any) -> Column:
+    """The raw losses of rows with no label. One whose prediction failed is the worst already."""
+    if isinstance(predictions, list):
+        return [
+            UNKNOWN_LOSS if type(each) in _ALWAYS_PRESENT or is_usable(each) else NO_PREDICTION
+            for each in predictions
+        ]
+    return np.where(failed(predictions), NO_PREDICTION, UNKNOWN_LOSS)
 
 
 def _of_arrays(loss: Loss, predictions: Any, labels: NDArray[Any], done: int) -> Floats:

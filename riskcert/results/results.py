@@ -4,7 +4,7 @@
 which a row becomes part of a bound.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -16,18 +16,13 @@ from riskcert.losses import Loss, ZeroOne
 from riskcert.monitor import RiskMonitor
 from riskcert.monitor.views import FIRST, ROWS, Column, Marks, Views
 from riskcert.results.baselines import Baselines
-from riskcert.results.observations import Observations, State, as_list
+from riskcert.results.observations import UNLABELLED, Observations, State, as_list
 from riskcert.results.raw import check_labels, failed, raw_loss, raw_losses
 from riskcert.scorecard import Scorecard
 
 
-def by_marks(
-    rows: Observations, marks: Sequence[Marks] | None
-) -> Iterator[tuple[Observations, Marks | None]]:
-    """The rows in runs that share the guard's findings; whole, if there is no guard."""
-    if marks is None or len(marks) == 1:
-        yield rows, marks[0] if marks else None
-        return
+def by_marks(rows: Observations, marks: list[Marks]) -> Iterator[tuple[Observations, Marks]]:
+    """The rows in runs that share the guard's findings."""
     start = 0
     for findings, run in groupby(marks, attrgetter("findings")):
         pieces = list(run)
@@ -54,11 +49,15 @@ def score(loss: Loss | None, rows: Observations, done: int) -> None:
     labels: Any = rows.label
     if loss is None:
         return check_labels(labels, done)
-    rows.loss = raw_losses(loss, answers_for(loss, rows), labels, done)
+    answers: Any = rows.scores if loss.needs_probabilities else rows.prediction
+    if len(labels) == 1 and type(labels) is type(answers) is list:
+        rows.loss = [raw_loss(loss, answers[0], labels[0], done)]
+    else:
+        rows.loss = raw_losses(loss, answers, labels, done)
     if rows.snapshot_predictions is not None:
         rows.snapshot_losses = [
-            {number: raw_loss(loss, answer, label, done) for number, answer in answers.items()}
-            for answers, label in zip(rows.snapshot_predictions, as_list(labels), strict=True)
+            {number: raw_loss(loss, answer, label, done) for number, answer in each.items()}
+            for each, label in zip(rows.snapshot_predictions, as_list(labels), strict=True)
         ]
 
 
@@ -121,35 +120,29 @@ class Results:
 
     def add(self, rows: Observations, marks: Marks | None = None) -> None:
         """Add scored rows, with a replay guard's word on them."""
-        if self.monitor is not None:
-            self._add_to_monitor(self.monitor, rows, marks)
+        if self.monitor is not None and rows.loss is not None:
+            self.monitor.record_many(
+                rows.loss,
+                marks,
+                probabilities=rows.probability,
+                labelled=None if rows.probability is None else drew_a_label(rows),
+                guesses=rows.guess,
+                times=rows.time,
+                moments=None if rows.moments is None else tuple(np.array(rows.moments).T),
+            )
         if self.card is not None:
             self._add_to_card(self.card, rows, marks)
         if self.baselines is not None and rows.label is not None:
             labels = rows.label
-            if rows.state is not None:
+            if rows.state is not None and None in labels:
                 labels = [label for label in as_list(labels) if label is not None]
             self.baselines.add_many(labels)
         for part in self.watched:
             part.note_alarms()
 
-    def _add_to_monitor(
-        self, monitor: RiskMonitor, rows: Observations, marks: Marks | None
-    ) -> None:
-        assert rows.loss is not None  # rows for a monitor always have one
-        moments = None if rows.moments is None else tuple(np.array(rows.moments).T)
-        monitor.record_many(
-            rows.loss,
-            marks,
-            probabilities=rows.probability,
-            labelled=drew_a_label(rows),
-            guesses=rows.guess,
-            times=rows.time,
-            moments=moments,
-        )
-
     def _add_to_card(self, card: Scorecard, rows: Observations, marks: Marks | None) -> None:
-        if rows.state is not None and State.UNKNOWN in rows.state:
+        has_unknown = rows.state is not None and State.UNKNOWN in rows.state
+        if has_unknown:
             given_up = rows.where(rows.are(State.UNKNOWN))
             self.account.failed_unknown += int(np.sum(failed(given_up.prediction)))
         in_play = self.card_views.in_play
@@ -158,7 +151,7 @@ class Results:
             self.hold_card()
         for each, mask in (*twins, (card, None)):
             chosen = rows.where(mask)
-            unknown = chosen.state is not None and chosen.are(State.UNKNOWN)
+            unknown = has_unknown and chosen.are(State.UNKNOWN)
             labels = [None] * len(chosen) if chosen.label is None else chosen.label
             each.update_many(labels, **self._for_card(chosen), unknown=unknown)
 
@@ -221,4 +214,4 @@ def drew_a_label(rows: Observations) -> list[bool] | None:
     """Under few labels, which rows were to have one."""
     if rows.probability is None or rows.state is None:
         return None
-    return [state is not State.UNLABELLED for state in rows.state]
+    return [state is not UNLABELLED for state in rows.state]

@@ -16,7 +16,7 @@ from riskcert.results.raw import is_usable
 from riskcert.river import kinds
 from riskcert.river.kinds import accepted
 from riskcert.stream.adapter import Adapter, Needs, read_feature
-from riskcert.stream.fingerprints import row_key
+from riskcert.stream.fingerprints import numeric_key, row_key
 from riskcert.stream.rows import SCALARS, spare, table_rows
 
 _FIRST_LOOK = 64  # rows before the first look for probabilities that are NaN
@@ -74,6 +74,8 @@ class RowAdapter(Adapter):
         self.has_scores = self.is_classifier and not kinds.inherits(model, "predict_proba_one")
         # Then one call gives the label and the probabilities, in which a NaN shows.
         self._is_most_likely = self.has_scores and kinds.predicts_the_likeliest(model)
+        self._is_numeric = False
+        """Whether the last row to be fingerprinted had only numbers."""
         self.calls = 0
         self.wants_scores = False
         self.text_labels = False
@@ -89,11 +91,15 @@ class RowAdapter(Adapter):
         self.wants_scores = is_required or (needs.confidence and self.has_scores)
 
     def keys(self, X: Any) -> list[int]:
-        return [row_key(X)]
+        key = numeric_key(X)
+        self._is_numeric = key is not None
+        return [row_key(X) if key is None else key]
 
     def trace(self, X: Any, keys: list[int]) -> Any:
         # A copy is the cheaper check, but a shallow one would miss an edit inside a cell.
-        is_flat = type(X) is dict and SCALARS.issuperset(map(type, X.values()))
+        is_flat = type(X) is dict and (
+            self._is_numeric or SCALARS.issuperset(map(type, X.values()))
+        )
         return X.copy() if is_flat else [row_key(X)]
 
     def is_same(self, trace: Any, X: Any) -> bool:

@@ -11,7 +11,8 @@ from riskcert.stream.fingerprints import label_key
 def segments(feature: Callable[[Any], list[Any]], by: Any) -> list[Any]:
     """Each row's segment: a feature or, with a list for ``by``, a tuple of several."""
     if not isinstance(by, list):
-        return [MISSING if segment is None else segment for segment in feature(by)]
+        found = feature(by)
+        return [MISSING if segment is None else segment for segment in found]
     if len(by) == 1:
         return segments(feature, by[0])
     columns = [[MISSING if is_missing(value) else value for value in feature(each)] for each in by]

@@ -6,6 +6,7 @@ changes nothing, and one whose update fails is rejected and not scored. `Recorde
 
 import time
 from collections.abc import Iterable
+from copy import copy
 from functools import partial
 from threading import get_ident
 from typing import Any
@@ -13,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from riskcert._time import seconds
-from riskcert.monitor import UNKNOWN_LOSS
 from riskcert.monitor.views import Views
 from riskcert.results import Observations, State
-from riskcert.results.observations import as_list
-from riskcert.results.raw import NO_PREDICTION, check_labels, failed
+from riskcert.results.observations import LABELLED, PENDING, UNLABELLED, as_list
+from riskcert.results.raw import NO_PREDICTION, check_labels, failed, unknown_losses
 from riskcert.results.results import answers_for
 from riskcert.storage import require
 from riskcert.storage.waiting_rows import WaitingRows
@@ -82,6 +82,7 @@ class Scorer:
 
         described = options.by, options.group, options.moment
         self._describes = options.snapshots or options.is_timed or described != (None, None, None)
+        self._inspects = True
         self._served = LastServed()
         self.is_cold = not adapter.is_trained(model)
         """Whether the model may be excused for having no prediction."""
@@ -105,6 +106,7 @@ class Scorer:
         """Know what these parts of a model have learned; and if it ``trains`` them, tell others."""
         if self.guard is not None:
             self.guard.follow(list(parts), trains)
+            self._inspects = True
 
     # Predicting
 
@@ -116,37 +118,39 @@ class Scorer:
             if OPEN_BLOCKS.get() and is_unscored(self._owner):
                 announce(self, adapter, X)
                 return adapter.answer(self.model, method, X, kwargs)[0]
-            rows = self._observe(adapter, X, ids)
-            last = self._served.get(get_ident())
+            rows = Observations(adapter.keys(X))
+            if ids is not None:
+                rows.row_id = _listed(ids, len(rows.key))
+            thread = get_ident()
+            last = self._served.get(thread)
             if last is not None and last.is_asked_again(rows, method):
                 return adapter.answer(self.model, method, X, kwargs)[0]
             if self._describes:
                 self._describe(rows, adapter, X, kwargs)
-            self._inspect(rows, adapter, X)
+            if self._inspects:
+                self._inspect(rows, adapter, X)
 
-            served = Served(rows, method, adapter.batched)
+            served = Served(rows, method)
             if kwargs:
                 served.context = adapter.context(self.model, kwargs)
             try:
-                answer, rows.prediction, rows.scores = adapter.answer(self.model, method, X, kwargs)
+                answer, rows.prediction, scores = adapter.answer(self.model, method, X, kwargs)
             except Exception as error:
                 adapter.note_failure(error)
                 served.has_raised = True
-                self._keep(served, last, adapter)
+                self._keep(served, thread, last, adapter)
                 raise
-            served.trace = adapter.trace(X, rows.key)
-            self._keep(served, last, adapter)
+            if scores is not None:
+                rows.scores = scores
+            if not self._is_delayed:
+                served.trace = adapter.trace(X, rows.key)
+            self._keep(served, thread, last, adapter)
             return answer
 
-    def _observe(self, adapter: Adapter, X: Any, ids: Any) -> Observations:
-        rows = Observations(adapter.keys(X))
-        if ids is not None:
-            rows.row_id = _listed(ids, len(rows))
-        return rows
-
     def _inspect(self, rows: Observations, adapter: Adapter, X: Any) -> None:
-        """Show the guard the rows' cells, before the model can edit them."""
-        if self.guard is not None and self.guard.wants_rows:
+        """Show the guard the rows' cells, before the model can edit them, while it wants them."""
+        self._inspects = self.guard is not None and self.guard.wants_rows
+        if self.guard is not None and self._inspects:
             self.guard.inspect(rows.key, X, adapter)
 
     def _describe(self, rows: Observations, adapter: Adapter, X: Any, kwargs: Any) -> None:
@@ -163,20 +167,22 @@ class Scorer:
         if self.snapshots is not None:
             rows.snapshot_predictions = self.snapshots.predict(adapter, X, kwargs, len(rows))
 
-    def _keep(self, served: Served, last: Served | None, adapter: Adapter) -> None:
+    def _keep(self, served: Served, thread: int, last: Served | None, adapter: Adapter) -> None:
+        """The prediction is pending from now on, in place of the thread's ``last``."""
         rows = served.rows
         if rows.prediction is None:
             rows.prediction = [None] * len(rows)
         if self._is_delayed:
-            start = self.held
             self._hold(rows)
-            if self._budget is not None and rows.row_id is None:
-                served.wanted = self.recorder.queue.wants_at(range(start, self.held))
+            self._served[thread] = served
+            if self._budget is not None:
+                wanted = self.recorder.queue.wants_last(rows)
+                served.wanted = np.array(wanted) if adapter.batched else wanted[0]
         else:
             self._account.pending += len(rows.key)
-        self._served[get_ident()] = served
-        if last is not None and not self._is_delayed:
-            self._pass_over(last)
+            self._served[thread] = served
+            if last is not None:
+                self._pass_over(last)
         if adapter.failure or adapter.saw_nan:
             self._report_faults(adapter)
 
@@ -198,9 +204,10 @@ class Scorer:
 
     def _expect(self, rows: Observations) -> None:
         """Give rows their losses while they have no label."""
-        if self.results.loss is not None:
-            has_failed = self._have_failed(rows)
-            rows.loss = [NO_PREDICTION if each else UNKNOWN_LOSS for each in has_failed]
+        loss = self.results.loss
+        if loss is not None:
+            answers = answers_for(loss, rows)
+            rows.loss = [NO_PREDICTION] * len(rows) if answers is None else unknown_losses(answers)
 
     def _have_failed(self, rows: Observations) -> list[bool]:
         answers = answers_for(self.results.loss, rows)
@@ -220,10 +227,10 @@ class Scorer:
             return
         if self.results.card is not None:
             self._checker.check_card(self.results.card, rows)
-        states = [State.PENDING] * len(rows.key)
+        states = [PENDING] * len(rows.key)
         if self._budget is not None:
             wanted = self._budget.draw(rows)
-            states = [State.PENDING if each else State.UNLABELLED for each in wanted]
+            states = [PENDING if each else UNLABELLED for each in wanted]
             if not (self.adapter.needs.probabilities or self.adapter.needs.scores):
                 rows.scores = None  # they were only for the budget
         self._queue(rows, states)
@@ -232,13 +239,13 @@ class Scorer:
         if states:
             rows.state = states
             self._expect(rows)
-            self._number(rows)
+            if self.serial is not None:
+                self._number(rows, self.serial)
             self.recorder.hold(rows)
 
-    def _number(self, rows: Observations) -> None:
-        if self.serial is not None:
-            rows.serial = list(range(self.serial, self.serial + len(rows)))
-            self.serial += len(rows)
+    def _number(self, rows: Observations, first: int) -> None:
+        self.serial = first + len(rows)
+        rows.serial = list(range(first, self.serial))
 
     # Learning
 
@@ -255,10 +262,13 @@ class Scorer:
                 self._learn_at_once(adapter, X, y, kwargs, ids)
             if self.snapshots is not None:
                 waiting = self._account.pending if self._is_delayed else 0
-                self.snapshots.consider(lambda: self.adapter.copy(self.model), waiting)
+                self.snapshots.consider(partial(self.adapter.copy, self.model), waiting)
 
     def _learn_at_once(self, adapter: Adapter, X: Any, y: Any, kwargs: Any, ids: Any) -> None:
-        served = self._recall(adapter, X, kwargs)
+        served = self._served.pop(get_ident(), None)
+        context = adapter.context(self.model, kwargs) if kwargs else None
+        if served is None or served.context != context or not adapter.is_same(served.trace, X):
+            served = self._recall(served, adapter, X, context)
         if served is None:
             rows = self._predict(adapter, X, kwargs, ids)
         else:
@@ -279,11 +289,11 @@ class Scorer:
             rows.moments = [self._oracle(self.model, rows)] * size
         fresh = rows if rows.row_id is None else self._less_corrections(rows)
         if self.serial is not None:
-            self._number(fresh)
-        if served is None:
-            self._inspect(rows, adapter, X)
-        else:
+            self._number(fresh, self.serial)
+        if served is not None:
             self._account.pending -= size
+        elif self._inspects:
+            self._inspect(rows, adapter, X)
         if adapter.failure:
             self._report_faults(adapter)
 
@@ -297,10 +307,8 @@ class Scorer:
         elif fresh.key:
             self.recorder.add(fresh)
 
-    def _recall(self, adapter: Adapter, X: Any, kwargs: Any) -> Served | None:
-        """The prediction that was just served for these rows, if there is one."""
-        context = adapter.context(self.model, kwargs) if kwargs else None
-        last = self._served.pop(get_ident(), None)
+    def _recall(self, last: Served | None, adapter: Adapter, X: Any, context: Any) -> Served | None:
+        """The prediction that was served for these rows, by their keys, if there is one."""
         if last is not None and last.is_for(adapter, X, context):
             return last
         served = self._served.claim(adapter, X, context) if self._served else None
@@ -311,10 +319,12 @@ class Scorer:
         return served
 
     def _predict(self, adapter: Adapter, X: Any, kwargs: Any, ids: Any) -> Observations:
-        rows = self._observe(adapter, X, ids)
+        rows = _observe(adapter, X, ids)
         if self._describes:
             self._describe(rows, adapter, X, kwargs)
-        prediction, rows.scores = adapter.predict(self.model, X, kwargs, False)
+        prediction, scores = adapter.predict(self.model, X, kwargs, False)
+        if scores is not None:
+            rows.scores = scores
         rows.prediction = [None] * len(rows) if prediction is None else prediction
         return rows
 
@@ -324,7 +334,7 @@ class Scorer:
         match = queue.match(rows)
         if match.changed is None:
             return rows
-        queue.settle(rows, match, State.LABELLED)
+        queue.settle(rows, match, LABELLED)
         self.recorder.touch()
         return rows.take(match.others)
 
@@ -342,9 +352,9 @@ class Scorer:
         queue = self.recorder.queue
         # Under a budget only labelled rows can be rejected, so to drop them would bias the rest.
         is_scored = was_learned or self._budget is not None
-        queue.settle(rows, match, State.LABELLED if is_scored else State.REJECTED)
+        queue.settle(rows, match, LABELLED if is_scored else State.REJECTED)
         self.recorder.touch()
-        strays = [place for place in match.others if match.found[place] is None]
+        strays = match.others and [at for at in match.others if match.found[at] is None]
         if strays:
             state = State.UNSCORED if was_learned else State.REJECTED
             self.recorder.leave_out(rows.take(strays), state)
@@ -361,12 +371,13 @@ class Scorer:
     def _labelled(self, adapter: Adapter, X: Any, y: Any, ids: Any) -> Observations:
         """Rows that come with labels, and are not scored by a prediction made now."""
         self.forget_served()
-        rows = self._observe(adapter, X, ids)
+        rows = _observe(adapter, X, ids)
         if self.options.group is not None:
             rows.group = group_keys(adapter.feature(X, self.options.group))
         rows.label = adapter.labels(y, len(rows.key))
         check_labels(rows.label, self.learned)
-        self._inspect(rows, adapter, X)
+        if self._inspects:
+            self._inspect(rows, adapter, X)
         if self.earlier is not None:
             renamed = self.earlier.rekey(self.recorder.queue, rows.key, X, adapter.batched)
             if renamed and self.guard is not None:
@@ -412,12 +423,10 @@ class Scorer:
 
     def wants_last(self) -> Any:
         """The same for the row or the batch that this thread was just served."""
-        with self.lock:
-            served = self._served.get(get_ident())
-            if served is None:
-                raise ValueError("Ask wants_label right after predicting, or give it the row's id.")
-            wanted = served.wanted or self.wants_label(served.rows.row_id or [])
-        return np.array(wanted) if served.is_batch else wanted[0]
+        served = self._served.get(get_ident())
+        if served is None:
+            raise ValueError("Ask wants_label right after predicting, or give it the row's id.")
+        return copy(served.wanted)
 
     def to_state(self) -> dict[str, Any]:
         """Plain data, around the monitor and the scorecard. docs/saving.md describes it."""
@@ -463,8 +472,15 @@ class Scorer:
             self.earlier = WaitingRows(**saved["earlier"])
 
 
+def _observe(adapter: Adapter, X: Any, ids: Any) -> Observations:
+    rows = Observations(adapter.keys(X))
+    if ids is not None:
+        rows.row_id = _listed(ids, len(rows.key))
+    return rows
+
+
 def _listed(ids: Any, rows: int) -> list[Any]:
-    listed = ids.tolist() if hasattr(ids, "tolist") else list(ids)
+    listed = list(ids) if type(ids) is list or not hasattr(ids, "tolist") else ids.tolist()
     if len(listed) != rows:
         raise ValueError(f"There are {rows} rows but {len(listed)} row_ids.")
     return listed

@@ -1,13 +1,13 @@
 """The second half of a row's path: out of the buffer, past the guard, into the results.
 
-A row has been checked by the time that it comes here. It waits until some hundreds have gathered
+A row has been checked by the time that it comes here. It waits until some thousands have gathered
 or someone reads a result, as the guard and the statistics are far quicker on a block than on one
 row. Nothing waits while there is a log to write, a snapshot to time or a learner that is shared.
 """
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
@@ -27,9 +27,9 @@ from riskcert.stream.labels.corrections import Corrections
 from riskcert.stream.locking import ReadersLock, signals_held
 from riskcert.stream.options import Options
 
-_LARGEST_BLOCK = 512
-_SMALLEST_BLOCK = 16
-_BLOCK_SHARE = 8  # of the rows so far, so that a short run's warning is not late
+_LARGEST_BLOCK = 2048
+_SMALLEST_BLOCK = 64
+_BLOCK_SHARE = 2  # of the rows so far, so that a short run's warning is not late
 _FIRST_CHECK = 32  # repeats before a warning, as the first findings on a stream are unsure
 
 
@@ -92,6 +92,7 @@ class Recorder:
         budget: LabelBudget | None,
     ) -> None:
         self.results = results
+        self._account = results.account
         self.guard = guard
         self.observers: list[Observer] = []
         self.lock = ReadersLock()
@@ -100,7 +101,9 @@ class Recorder:
 
         self._is_delayed = options.is_delayed
         self._early_alarm = EarlyAlarm(results) if self._is_delayed and results.watched else None
-        tell = partial(_tell_of_labels, results, budget, self._early_alarm)
+        tell = None
+        if budget is not None or self._early_alarm is not None:
+            tell = partial(_tell_of_labels, results, budget, self._early_alarm)
         self.queue = LabelQueue(options, results.account, self.checker.check, tell)
         self._corrections = Corrections(results, self.queue)
         self._met = 0
@@ -108,8 +111,9 @@ class Recorder:
         self._remembered = 0
         """And its end when rows were last learned without a prediction."""
 
-        self._buffer: list[Observations] = []
-        self._buffered = 0
+        self._buffer: Observations | None = None
+        self._sizes: list[int] = []
+        """Of the calls that filled it."""
         self._pending_then = 0
         self._room = _SMALLEST_BLOCK
         self._is_prompt = options.snapshots or any(part.has_log for part in results.parts)
@@ -122,15 +126,27 @@ class Recorder:
         """Take rows that need no more from the user."""
         if rows.row_id is not None:
             return self.hold(rows)
-        self._buffer.append(rows)
-        self._pending_then = self.results.account.pending
-        self._buffered += len(rows.key)
-        if self._buffered > self._room or self.lock.catch_up is None:
-            self.touch()
+        size = len(rows.key)
+        self._pending_then = self._account.pending
+        buffer = self._buffer
+        if buffer is None or size > _SMALLEST_BLOCK:
+            # A large batch keeps its arrays, and so goes alone.
+            if buffer is not None:
+                self.catch_up()
+            self._sizes = [size]
+            self._buffer = rows
+            return self.touch() if size <= _SMALLEST_BLOCK else self.catch_up()
+        if len(self._sizes) == 1:
+            buffer = self._buffer = buffer.as_lists()
+        buffer.extend(rows)
+        self._sizes.append(size)
+        # A reader is not yet set to catch up only if Ctrl-C came first.
+        if len(buffer.key) > self._room or self.lock.catch_up is None:
+            self.catch_up()
 
     def hold(self, rows: Observations) -> None:
         """Put rows in the queue."""
-        if self._buffer:
+        if self._buffer is not None:
             self.catch_up()
         position = self.queue.end
         self.queue.hold(rows)
@@ -140,16 +156,18 @@ class Recorder:
 
     def touch(self) -> None:
         """After any change: catch up now, or else have the next reader do it."""
-        guard = self.guard
-        is_shared = guard is not None and guard.is_shared
-        if self._ready() > self._room or self._is_prompt or is_shared or self.queue.is_corrected:
-            return self.catch_up()
-        self.lock.catch_up = self.catch_up
-        if guard is not None:
-            guard.catch_up = self._catch_up_from_outside
-
-    def _ready(self) -> int:
-        return self._buffered + self.queue.waiting - self.queue.released
+        queue = self.queue
+        if queue.waiting - queue.released > self._room or (
+            queue.corrections and queue.is_corrected
+        ):
+            self.catch_up()
+        elif self.lock.catch_up is None:
+            guard = self.guard
+            if self._is_prompt or (guard is not None and guard.has_peers and guard.is_shared):
+                return self.catch_up()
+            self.lock.catch_up = self.catch_up
+            if guard is not None:
+                guard.catch_up = self._catch_up_from_outside
 
     def _catch_up_from_outside(self) -> None:
         with self.lock:
@@ -157,7 +175,7 @@ class Recorder:
 
     def catch_up(self) -> None:
         """Record every row that is ready."""
-        if self._ready() > 1:
+        if len(self._sizes) + self.queue.waiting - self.queue.released > 1:
             with signals_held():
                 self._record_ready()
         else:
@@ -171,26 +189,20 @@ class Recorder:
             self.guard.catch_up = None
         if self.queue.end or self._is_delayed:
             self._record_queue()
-        if self._buffer:
-            self._record_buffer()
-        if (
-            self._is_prompt
-            and self.results.account.pending > 1
-            and self.results.monitor is not None
-        ):
+        if self._buffer is not None:
+            self._record_buffer(self._buffer)
+        if self._is_prompt and self._account.pending > 1 and self.results.monitor is not None:
             self.results.monitor.wait()
         if self._room < _LARGEST_BLOCK:
             share = self.checker.done // _BLOCK_SHARE
             self._room = min(max(share, _SMALLEST_BLOCK), _LARGEST_BLOCK)
 
-    def _record_buffer(self) -> None:
-        blocks = self._buffer
-        self._buffer = []
-        self._buffered = 0
-        rows = Observations.joined(blocks)
-        sizes = None if len(rows.key) == len(blocks) else list(map(len, blocks))
+    def _record_buffer(self, rows: Observations) -> None:
+        sizes = None if len(rows.key) == len(self._sizes) else self._sizes
+        self._buffer = None
+        self._sizes = []
         # The records show what was pending when these rows came, and not a prediction since.
-        account = self.results.account
+        account = self._account
         pending = account.pending
         try:
             account.pending = self._pending_then
@@ -223,7 +235,7 @@ class Recorder:
 
     def _count_pending(self) -> None:
         queue = self.queue
-        account = self.results.account
+        account = self._account
         account.pending = queue.end - queue.waiting
         account.next_pending = queue.first_chance()
 
@@ -241,7 +253,7 @@ class Recorder:
         results = self.results
         if rows.state is not None and State.DEFAULTED in rows.state:
             results.account.counts["defaulted"] += rows.state.count(State.DEFAULTED)
-        for piece, marks in by_marks(rows, self._mark(rows, sizes)):
+        for piece, marks in self._marked(rows, sizes):
             if position is not None and piece.row_id is not None:
                 self._corrections.note(position, marks)
                 position += len(piece)
@@ -251,20 +263,23 @@ class Recorder:
             if marks is not None and marks.first is not None:
                 self._count_repeats(marks)
 
-    def _mark(self, rows: Observations, sizes: list[int] | None) -> list[Marks] | None:
+    def _marked(
+        self, rows: Observations, sizes: list[int] | None
+    ) -> Iterable[tuple[Observations, Marks | None]]:
         if self.guard is None:
-            return None
+            return [(rows, None)]
         keys = rows.group or rows.key
         is_new = rows.is_new
         if is_new is None:
             is_new = _meet(self.guard, rows)
         labels = [None] * len(keys) if rows.label is None else rows.label
-        return self.guard.mark(keys, is_new, labels, rows.row_id, sizes)
+        marks = self.guard.mark(keys, is_new, labels, rows.row_id, sizes)
+        return [(rows, marks[0])] if len(marks) == 1 else by_marks(rows, marks)
 
     def _leave_out(self, rows: Observations) -> None:
         for state, count in Counter(rows.state).items():
             name = "rejected" if state is State.REJECTED else "unscored"
-            self.results.account.counts[name] += count
+            self._account.counts[name] += count
         for observer in self.observers:
             observer.added(rows, None)
 

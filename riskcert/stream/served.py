@@ -7,33 +7,32 @@ from riskcert.losses import Probabilities
 from riskcert.results import Observations
 from riskcert.stream.adapter import Adapter
 
-_SAVED = ("is_batch", "methods", "trace", "context", "has_raised", "wanted")
+_SAVED = ("method", "also_asked", "trace", "context", "has_raised", "wanted")
 
 
 class Served:
     """Rows that have been predicted for the user."""
 
-    __slots__ = ("context", "has_raised", "is_batch", "methods", "rows", "trace", "wanted")
+    trace: Any = None
+    """What `Adapter.trace` made of the rows afterwards."""
+    context: Any = None
+    has_raised = False
+    also_asked: tuple[str, ...] = ()
+    """The other methods that have been called for these rows."""
+    wanted: Any = None
+    """Under a label budget, whether the row drew one; for a batch, an array."""
 
-    def __init__(self, rows: Observations, method: str, is_batch: bool) -> None:
+    def __init__(self, rows: Observations, method: str) -> None:
         self.rows = rows
-        self.is_batch = is_batch
-        self.methods = [method]
-        """Those that have been called for these rows."""
-        self.trace: Any = None
-        """What `Adapter.trace` made of the rows afterwards."""
-        self.context: Any = None
-        self.has_raised = False
-        self.wanted: list[bool] | None = None
-        """Under a label budget, which of the rows drew one."""
+        self.method = method
 
     def is_asked_again(self, rows: Observations, method: str) -> bool:
         """A label and probabilities, asked in turn for the same rows, are one prediction."""
         if rows.key != self.rows.key or rows.row_id != self.rows.row_id:
             return False
-        if method in self.methods:
+        if method == self.method or method in self.also_asked:
             return rows.row_id is not None
-        self.methods.append(method)
+        self.also_asked += (method,)
         return True
 
     def is_for(self, adapter: Adapter, X: Any, context: Any) -> bool:
@@ -55,7 +54,7 @@ class Served:
         columns = dict(saved["rows"])
         if isinstance(columns.get("scores"), dict):
             columns["scores"] = Probabilities(**columns["scores"])
-        served = cls(Observations.of(columns), "", False)
+        served = cls(Observations.of(columns), "")
         for name in _SAVED:
             setattr(served, name, saved[name])
         return served

@@ -129,8 +129,8 @@ def _served(old: list[Any] | None) -> list[dict[str, Any]]:
             "rows": _columns([row]),
             "trace": trace if isinstance(trace, dict) else [trace],
             "context": context,
-            "methods": list(methods),
-            "is_batch": False,
+            "method": methods[0],
+            "also_asked": tuple(methods[1:]),
             "has_raised": False,
             "wanted": None,
         }

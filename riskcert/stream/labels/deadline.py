@@ -16,6 +16,7 @@ class Deadline:
     def __init__(self, max_delay: int | timedelta, by_the_clock: bool) -> None:
         self.is_timed = isinstance(max_delay, timedelta)
         self._limit = max_delay.total_seconds() if isinstance(max_delay, timedelta) else max_delay
+        self._rows = 0 if self.is_timed else int(self._limit)
         self._by_the_clock = by_the_clock
         self.now = -math.inf
         self.last = math.nan
@@ -31,7 +32,7 @@ class Deadline:
     def overdue(self, times: Any, start: int, end: int) -> int:
         """Where the run of overdue rows that begins at ``start`` stops. ``end`` is the last's."""
         if not self.is_timed:
-            return max(end - 1 - int(self._limit), start)
+            return end - 1 - self._rows
         if self._by_the_clock:
             self.now = time.time()
         stop = start

@@ -5,8 +5,8 @@ Predictions are known here by their position, which counts all that the queue ha
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
-from itertools import chain, repeat
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import chain, compress, repeat
 from typing import Any
 
 from riskcert.results import Observations
@@ -41,26 +41,25 @@ class Matcher:
         self.misses = 0
         """Labels in a row that matched nothing; -1 once that has been warned of."""
 
-    def add(self, rows: Observations, start: int, expecting: list[bool]) -> None:
+    def add(self, rows: Observations, start: int, expecting: Iterable[bool]) -> None:
         """Index rows whose positions count from ``start``."""
         if rows.row_id is not None:
-            self.by_id.update(zip(rows.row_id, range(start, start + len(rows)), strict=True))
+            for position, row_id in enumerate(rows.row_id, start):
+                self.by_id[row_id] = position
             is_all_named = self.by_id.pop(None, None) is None
             if is_all_named and not self._in_order:
                 return
-        for at, (row_id, key) in enumerate(ids_and_keys(rows)):
-            if expecting[at] and self._in_order:
-                self._line.append((start + at, name_of(row_id, key)))
-            elif expecting[at] and row_id is None:
-                self._by_key.setdefault(key, []).append(start + at)
+        for position, (row_id, key) in compress(enumerate(ids_and_keys(rows), start), expecting):
+            if self._in_order:
+                self._line.append((position, name_of(row_id, key)))
+            elif row_id is None:
+                self._by_key.setdefault(key, []).append(position)
 
     def find(
         self, rows: Observations, first_waiting: int, expects: Callable[[int], bool]
     ) -> list[int | None]:
         """The position of each label's prediction, if it has one. Nothing changes."""
-        found: list[int | None] = [None] * len(rows)
-        if rows.row_id is not None:
-            found = list(map(self.by_id.get, rows.row_id))
+        found = list(map(self.by_id.get, rows.row_id or [None] * len(rows.key)))
         if self._in_order:
             self._find_in_line(rows, found, first_waiting, expects)
         elif self._by_key:
@@ -116,6 +115,8 @@ class Matcher:
 
     def settle(self, rows: Observations, found: list[int | None], first_waiting: int) -> None:
         """The labels for which `find` gave ``found`` have been taken."""
+        if self.misses > 0 and None not in found:
+            self.misses = 0
         if self._by_key:
             for row_id, key in ids_and_keys(rows):
                 if row_id is None:

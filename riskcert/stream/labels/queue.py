@@ -11,13 +11,13 @@ are forgotten.
 
 import heapq
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
 from riskcert.judging import Account
 from riskcert.results import Observations, State
-from riskcert.results.observations import Index, as_list
+from riskcert.results.observations import LABELLED, PENDING, Index, as_list
 from riskcert.storage import require
 from riskcert.stream.budget import least_probability
 from riskcert.stream.labels.deadline import Deadline
@@ -25,11 +25,15 @@ from riskcert.stream.labels.forgotten import ForgottenLabels
 from riskcert.stream.labels.matching import Matcher, ids_and_keys
 from riskcert.stream.options import Options
 
-_WANTING = (State.PENDING, State.COLD)
+_WANTING = (PENDING, State.COLD)
 _EXPECTING = (*_WANTING, State.UNKNOWN, State.DEFAULTED)
 """States in which a row's own label has not come."""
 _UNNAMED_MEMORY = 10_000  # rows without ids, if max_delay is a time
 _REUSED = 3  # ids that come again for other rows, after which a second label is no correction
+
+
+_Labelled = tuple[list[int], Index, Observations]
+"""Rows of the queue with new labels and losses: their positions, as an index too, and the rows."""
 
 
 class Match(NamedTuple):
@@ -37,12 +41,10 @@ class Match(NamedTuple):
 
     found: list[int | None]
     """The position of each one's prediction."""
-    awaited: Observations | None
-    """The pending predictions among those, with their labels and losses."""
-    awaited_at: list[int]
-    changed: Observations | None
-    """The scored predictions whose labels these correct, likewise."""
-    changed_at: list[int]
+    awaited: _Labelled | None
+    """The pending predictions among those."""
+    changed: _Labelled | None
+    """The scored predictions whose labels these correct."""
     others: list[int]
     """The places of the labels that are for neither."""
 
@@ -65,7 +67,7 @@ class LabelQueue:
         options: Options,
         account: Account,
         score: Callable[[Observations], None],
-        tell: Callable[[Observations, int], None],
+        tell: Callable[[Observations, int], None] | None,
     ) -> None:
         self._options = options
         self._account = account
@@ -84,7 +86,7 @@ class LabelQueue:
         self.waiting = 0
         """That of the first pending row, or else `end`."""
         self.end = 0
-        self._corrections: dict[int, tuple[Any, Any]] = {}
+        self.corrections: dict[int, tuple[Any, Any]] = {}
         """By position, the label and the loss that will replace a row's once it is released."""
         self._correction_order: list[int] = []
         self._reused_ids = 0
@@ -93,7 +95,7 @@ class LabelQueue:
     def _index(self, positions: Sequence[int]) -> Index:
         first = positions[0]
         size = len(positions)
-        if size == 1 or list(positions) == list(range(first, first + size)):
+        if size == 1 or type(positions) is range or positions == list(range(first, first + size)):
             return slice(first - self.start, first - self.start + size)
         return [position - self.start for position in positions]
 
@@ -116,10 +118,16 @@ class LabelQueue:
 
     def wants(self, ids: list[Hashable]) -> list[bool]:
         """Whether each of the rows with these ids waits for a label."""
-        return self.wants_at(list(map(self._matcher.by_id.get, ids)))
+        states = self._states
+        start = self.start
+        positions = map(self._matcher.by_id.get, ids)
+        return [at is not None and states[at - start] in _WANTING for at in positions]
 
-    def wants_at(self, positions: Sequence[int | None]) -> list[bool]:
-        return [self._state(position) in _WANTING for position in positions]
+    def wants_last(self, rows: Observations) -> list[bool]:
+        """The same for the rows that have just been offered. Those with no id were all held."""
+        if rows.row_id is not None and None not in rows.row_id:
+            return self.wants(rows.row_id)
+        return [state in _WANTING for state in self._states[-len(rows.key) :]]
 
     def first_chance(self) -> tuple[float, float] | None:
         """Under a budget, the probability and the guess of the first pending row."""
@@ -158,11 +166,10 @@ class LabelQueue:
 
     def hold(self, rows: Observations) -> None:
         """Add rows in any state. One that has its label is simply ready at once."""
-        start = self.start + len(self._rows)
+        start = self.start + len(self._rows.key)
         self._rows.extend(rows)
-        self.end = start + len(rows)
-        states = self._states[start - self.start :]
-        self._matcher.add(rows, start, [state in _WANTING for state in states])
+        self.end = start + len(rows.key)
+        self._matcher.add(rows, start, map(_WANTING.__contains__, rows.state or ()))
         if self._deadline.is_timed:
             self._deadline.see(as_list(rows.time))  # type: ignore[arg-type]
         self.advance()
@@ -170,12 +177,15 @@ class LabelQueue:
     def advance(self) -> None:
         """Move on past the rows that are settled, giving up on those that are overdue."""
         states = self._states
-        while self.waiting < self.end:
-            first = self.waiting - self.start
-            if states[first] is not State.PENDING:
-                self.waiting += 1
-                continue
-            stop = self._deadline.overdue(self._rows.time, first, self.end - self.start)
+        end = self.end - self.start
+        first = self.waiting - self.start
+        while True:
+            while first < end and states[first] is not PENDING:
+                first += 1
+            self.waiting = self.start + first
+            if first == end:
+                return
+            stop = self._deadline.overdue(self._rows.time, first, end)
             if stop <= first:
                 return
             self._give_up(self.start + stop, self._options.default_label)
@@ -188,25 +198,25 @@ class LabelQueue:
         self.advance()
 
     def _give_up(self, stop: int, default: Any) -> None:
-        positions = [at for at in range(self.waiting, stop) if self._state(at) is State.PENDING]
+        positions = [at for at in range(self.waiting, stop) if self._state(at) is PENDING]
         if not positions:
             return
         self._matcher.is_lenient = True
         if default is None:
             self.put(positions, "state", [State.UNKNOWN] * len(positions))
             return
-        rows = self.take(positions)
-        rows.label = [default] * len(rows)
-        self._score(rows)
-        self._label(positions, rows, State.DEFAULTED)
+        defaulted = self._scored(dict.fromkeys(positions, default))
+        assert defaulted is not None
+        self._label(defaulted, State.DEFAULTED)
 
-    def _label(self, positions: list[int], rows: Observations, state: State) -> None:
-        index = self._index(positions)
+    def _label(self, labelled: _Labelled, state: State) -> None:
+        positions, index, rows = labelled
         self._rows.put(index, "label", rows.label)
         self._rows.put(index, "loss", rows.loss)
-        self._rows.put(index, "snapshot_losses", rows.snapshot_losses)
+        if rows.snapshot_losses is not None:
+            self._rows.put(index, "snapshot_losses", rows.snapshot_losses)
         self._rows.put(index, "state", [state] * len(positions))
-        if state.is_scored:
+        if self._tell is not None and state < PENDING:
             self._tell(rows, min(positions))
 
     # Labels
@@ -216,45 +226,50 @@ class LabelQueue:
 
         No label is taken until `settle`, which comes after the model's update.
         """
-        self.advance()
+        if self._deadline.is_timed:  # the clock may have moved
+            self.advance()
         found = self._matcher.find(labelled, self.waiting, self._expects)
         labels = as_list(labelled.label)  # type: ignore[arg-type]
+        states = self._states
+        start = self.start
         awaited: dict[int, Any] = {}
         changed: dict[int, Any] = {}
-        taken = ChainMap(changed, awaited)
         others = []
         for place, position in enumerate(found):
             if position is None:
                 others.append(place)
-            elif self._state(position) is State.PENDING and position not in awaited:
+            elif states[position - start] is PENDING and position not in awaited:
                 awaited[position] = labels[place]
-            elif self._is_correction(position, labelled.key[place], labels[place], taken):
+            elif self._corrects(position, labelled.key[place], labels[place], changed, awaited):
                 changed[position] = labels[place]
             else:
                 others.append(place)
         if changed and not self._options.is_delayed and self._reused_ids >= _REUSED:
-            return Match(found, None, [], None, [], list(range(len(found))))
-        return Match(found, *self._scored(awaited), *self._scored(changed), others)
+            changed = {}
+        return Match(found, self._scored(awaited), self._scored(changed), others)
 
-    def _scored(self, labels: dict[int, Any]) -> tuple[Observations | None, list[int]]:
+    def _scored(self, labels: dict[int, Any]) -> _Labelled | None:
+        """The rows at these positions, with these labels and their losses."""
         if not labels:
-            return None, []
+            return None
         positions = list(labels)
-        rows = self.take(positions)
+        index = self._index(positions)
+        rows = self._rows.take(index)
         rows.label = list(labels.values())
         self._score(rows)
-        return rows, positions
+        return positions, index, rows
 
     def _latest_label(self, position: int) -> Any:
-        if position in self._corrections:
-            return self._corrections[position][0]
+        if position in self.corrections:
+            return self.corrections[position][0]
         return self._rows.label[position - self.start]  # type: ignore[index]
 
-    def _is_correction(self, position: int, key: int, label: Any, taken: Mapping[int, Any]) -> bool:
+    def _corrects(self, position: int, key: int, label: Any, *taken: dict[int, Any]) -> bool:
         """Whether a label is for a row that has another. ``taken`` has this call's, by position."""
-        if position in taken:
-            earlier = taken[position]
-        elif self._state(position) is State.LABELLED:
+        this_call = ChainMap(*taken)
+        if position in this_call:
+            earlier = this_call[position]
+        elif self._state(position) is LABELLED:
             earlier = self._latest_label(position)
         else:
             return False
@@ -268,22 +283,22 @@ class LabelQueue:
     def settle(self, labelled: Observations, match: Match, state: State) -> None:
         """Take the labels. The awaited rows go to ``state``, which says if the update failed."""
         if match.awaited is not None:
-            self._label(match.awaited_at, match.awaited, state)
-            self._matcher.misses = min(self._matcher.misses, 0)
+            self._label(match.awaited, state)
         if match.changed is not None:
-            self._note_corrections(match.changed_at, match.changed)
+            self._note_corrections(match.changed)
         if match.others and self._options.is_delayed:
             self._check_others(labelled, match)
         self._matcher.settle(labelled, match.found, self.waiting)
         self.advance()
 
-    def _note_corrections(self, positions: list[int], rows: Observations) -> None:
+    def _note_corrections(self, changed: _Labelled) -> None:
+        positions, _, rows = changed
         labels = as_list(rows.label)  # type: ignore[arg-type]
         losses = [None] * len(rows) if rows.loss is None else as_list(rows.loss)
         for position, label, loss in zip(positions, labels, losses, strict=True):
-            if position not in self._corrections:
+            if position not in self.corrections:
                 heapq.heappush(self._correction_order, position)
-            self._corrections[position] = label, loss
+            self.corrections[position] = label, loss
 
     def _check_others(self, labelled: Observations, match: Match) -> None:
         """Count the labels that only train, and those that contradict a row beyond correction."""
@@ -312,7 +327,7 @@ class LabelQueue:
             return self.put([position], "state", [State.UNSCORED])
         self._account.counts["unscored"] += 1
         self._account.counted_twice += 1
-        is_by_label = state in (State.LABELLED, State.DEFAULTED)
+        is_by_label = state in (LABELLED, State.DEFAULTED)
         if is_by_label and label != self._latest_label(position):
             chances = self._rows.probability
             self._account.overturn(1, 1 / chances[position - self.start] if chances else 1.0)
@@ -332,8 +347,8 @@ class LabelQueue:
         due = []
         while self._correction_order and self._correction_order[0] < self.released:
             position = heapq.heappop(self._correction_order)
-            label, loss = self._corrections.pop(position)
-            if self._state(position) is State.LABELLED and label != self._latest_label(position):
+            label, loss = self.corrections.pop(position)
+            if self._state(position) is LABELLED and label != self._latest_label(position):
                 due.append(Correction(position, label, loss))
         return due
 
@@ -362,7 +377,7 @@ class LabelQueue:
 
     def _leave_trace(self, rows: Observations) -> None:
         # With no id, a labelled row's features may well come again with another label.
-        kinds = (State.DEFAULTED,) if rows.row_id is None else (State.LABELLED, State.DEFAULTED)
+        kinds = (State.DEFAULTED,) if rows.row_id is None else (LABELLED, State.DEFAULTED)
         is_traced = [state in kinds for state in rows.state or ()]
         names = rows.key if rows.row_id is None else rows.row_id
         if None in names:
@@ -385,7 +400,7 @@ class LabelQueue:
             "now": self._deadline.now,
             "last_time": self._deadline.last,
             "forgotten": self._forgotten.to_state(),
-            "corrections": dict(self._corrections),
+            "corrections": dict(self.corrections),
             "reused_ids": self._reused_ids,
         }
 
@@ -401,8 +416,8 @@ class LabelQueue:
         self._deadline.now = saved["now"]
         self._deadline.last = saved["last_time"]
         self._forgotten.restore(saved["forgotten"])
-        self._corrections = dict(saved["corrections"])
-        self._correction_order = sorted(self._corrections)
+        self.corrections = dict(saved["corrections"])
+        self._correction_order = sorted(self.corrections)
         self._reused_ids = saved["reused_ids"]
         self.advance()
 
