@@ -59,7 +59,8 @@ def widening(features, noise, seed):
     g = np.random.default_rng(seed)
     X = features(g).astype(float)
     y = rule(X) ^ (g.random(ROWS) < noise)
-    model = certify(adapt(rule, lambda X, y: None, task="classification"))
+    # A function of its own, or every run would count as training one and the same learner.
+    model = certify(adapt(lambda X: rule(X), lambda X, y: None, task="classification"))
     with warnings.catch_warnings(action="ignore", category=ReplayWarning):
         for start in range(0, ROWS, BATCH):
             model.partial_fit(X[start : start + BATCH], y[start : start + BATCH])

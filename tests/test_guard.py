@@ -548,6 +548,13 @@ def test_bundled_streams_keep_their_bounds_with_no_warning(stream):
         assert monitor.upper <= 1.02 * monitor.unguarded_upper
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_there_is_no_warning_while_a_rare_label_shows_data_to_be_coarse(seed):
+    with warnings.catch_warnings(action="error"):
+        rows = replays.servers_in_turn(random.Random(seed), 800)
+        assert run("river", rows, remembers=False).monitor.n == 799
+
+
 def test_a_panel_with_real_valued_labels_is_fresh_and_its_replay_is_not():
     r = random.Random(0)
     rows = [({"member": t % 1500}, r.random()) for t in range(6000)]

@@ -31,6 +31,7 @@ _LARGEST_BLOCK = 2048
 _SMALLEST_BLOCK = 64
 _BLOCK_SHARE = 2  # of the rows so far, so that a short run's warning is not late
 _FIRST_CHECK = 32  # repeats before a warning, as the first findings on a stream are unsure
+_PATIENCE = 512  # and if labels have begun to vary, as a rare label takes long to show coarse data
 
 
 class Observer(Protocol):
@@ -322,6 +323,8 @@ class Recorder:
 
     def _warn_of_replay(self) -> None:
         self._next_check = self._repeats + self._repeats // 8
+        if self.guard is not None and self.guard.may_turn_coarse and self._repeats < _PATIENCE:
+            return
         monitor = self.results.monitor
         warning = None if monitor is None or self.has_warned else monitor.unreported_replay()
         if warning:

@@ -93,6 +93,11 @@ class ReplayGuard(Follower):
             return True
         return not (memory.coarseness.is_past or self.grouped)
 
+    @property
+    def may_turn_coarse(self) -> bool:
+        """Whether a row has had several labels, while there are still few enough for a guess."""
+        return bool(self.memory.coarseness.varied) and not self.memory.label_kind.is_real
+
     def inspect(self, keys: list[int], X: Any, adapter: Any) -> None:
         """Read what is needed of these rows, before the model can edit them."""
         memory = self.memory

@@ -17,7 +17,7 @@ from riskcert.stream.guard.keys import FEW_ROWS, LARGEST_KEY, Flags, Keys
 _SAMPLE = 4096  # distinct rows
 _SUSPICIOUS = 14.0  # log odds against an honest stream, at which a pass opens
 _CERTAIN = 100.0  # and at which even a short one is confirmed
-_FEWEST_SINGLES = 24  # with fewer, a source may simply have no new row left
+_LEAST_AT_STAKE = 36.0  # log odds of a whole epoch; with less, a source may have no new row left
 _HIGHEST_RATE = 0.9  # of new rows, so that no one repeat is proof
 _STALENESS = 16  # a checkpoint costs a copy of the sums, so it may be a sixteenth of the rows old
 _CYCLE_LABELS = 3  # new labels for known features, which show a cycle such as a week
@@ -48,7 +48,7 @@ class Passes:
     once: set[int] = field(default_factory=set)
     often: set[int] = field(default_factory=set)
     parity: int = 0
-    """The exclusive or of all visits, which is 0 after a second epoch in any order."""
+    """The exclusive or of the visits since the last pass: 0 after two epochs in any order."""
     rows: int = 0
     last_pass: int = 0
     last_checkpoint: int = 0
@@ -158,11 +158,11 @@ class Passes:
     def _begin_stretch(self) -> bool:
         """A pass can only begin here. Say if that calls for a checkpoint."""
         self.start = self.rows
-        singles = len(self.once)
-        self.surprise = 0.0
-        if singles >= _FEWEST_SINGLES:
-            # Good and Turing: a row is new about as often as rows have been seen just once.
-            self.surprise = -math.log1p(-min(singles / max(self.rows, 1), _HIGHEST_RATE))
+        # Good and Turing: a row is new about as often as rows have been seen just once.
+        rate = min(len(self.once) / max(self.rows, 1), _HIGHEST_RATE)
+        self.surprise = -math.log1p(-rate)
+        if self.surprise * self.rows < _LEAST_AT_STAKE:
+            self.surprise = 0.0
         is_stale = _STALENESS * (self.rows - self.last_checkpoint) >= self.rows - self.last_pass
         if not is_stale and self.last_checkpoint >= self.last_pass:
             return False
@@ -197,6 +197,7 @@ class Passes:
         if confirmed:
             self.confirmed += 1
             self.last_pass = self.rows
+            self.parity = 0
         self.is_open = False
         self.stretch = 0
         self.relabelled = 0
