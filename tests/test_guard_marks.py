@@ -123,6 +123,10 @@ def test_a_column_of_labels_has_the_keys_of_its_cells(column, are_classes):
         assert labels.keys_of(form, are_classes).tolist() == list(map(label_key, column))
 
 
+def test_ids_of_64_bits_keep_every_digit():
+    assert len(set(labels.keys_of([1, 2**63 + 1, 2**63 + 2], False).tolist())) == 3
+
+
 def test_a_million_and_a_half_rows_are_tracked_one_by_one_in_six_megabytes():
     keys = np.random.default_rng(0).integers(2**64, size=1_600_000, dtype="u8")
     guard = ReplayGuard()

@@ -13,11 +13,12 @@ from river import compose, ensemble, multiclass, tree
 from river import linear_model as online
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import load_digits, load_iris
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_selection import SelectFromModel
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, SGDClassifier, SGDRegressor
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -355,6 +356,17 @@ def test_an_honest_split_is_accepted_in_any_order_and_of_any_size(table, noise):
             rows = 4000 + order(X[4000:][:size], y[4000:][:size])
             plain = holdout(model, X[rows], y[rows], guard=False)
             assert holdout(model, X[rows], y[rows]).upper >= plain.upper
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("load", [load_iris, load_digits])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_split_of_a_real_table_is_accepted(load, shuffle):
+    X, y = load(return_X_y=True)
+    for train, test in StratifiedKFold(3, shuffle=shuffle, random_state=shuffle or None).split(
+        X, y
+    ):
+        assert holdout(lookup(X[train], y[train]), X[test], y[test]).n >= 0.5 * len(test)
 
 
 @pytest.mark.filterwarnings("ignore")

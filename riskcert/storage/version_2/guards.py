@@ -68,7 +68,8 @@ def _coarseness(old: Mapping[str, Any], is_sampled: bool) -> dict[str, Any]:
 
 def _passes(old: Mapping[str, Any]) -> dict[str, Any]:
     """Counts were of all rows, and are now of those in the sample."""
-    limit, visits = old["visits"]["limit"], old["visits"]["entries"]
+    limit = old["visits"]["limit"]
+    visits = old["visits"]["entries"]
     share = limit / 2**64
     counts = ("rows", "last_pass", "last_checkpoint", "start", "stretch")
     kept = ("parity", "relabelled", "is_open", "checkpoints", "confirmed")

@@ -38,9 +38,7 @@ key_of = _LabelKeys().__getitem__
 
 
 def _number_keys(numbers: NDArray[Any]) -> Keys:
-    """`label_key` for each, which is slow only for the large ones and for NaN."""
-    if not (np.abs(numbers) < _LARGE).all():
-        return np.fromiter(map(label_key, numbers.tolist()), np.uint64, len(numbers))
+    """`label_key` for each of some numbers under `_LARGE`."""
     cells = np.empty(len(numbers), [("kind", "S1"), ("value", "<f4")])
     cells["kind"] = b"n"
     cells["value"] = numbers + 0.0
@@ -52,11 +50,11 @@ def keys_of(column: Any, are_classes: bool) -> Keys:
     if isinstance(column, np.ndarray):
         if column.dtype.kind == "b":
             return np.array([key_of(False), key_of(True)], np.uint64).take(column)
-        if column.dtype.kind in "iuf" and not are_classes:
-            return _number_keys(column)
         column = column.tolist()
-    elif not are_classes and {*map(type, column)} in ({float}, {int}):
-        return keys_of(np.array(column), are_classes)
+    if not are_classes and {*map(type, column)} <= {float, int}:
+        numbers = np.array(column)
+        if (np.abs(numbers) < _LARGE).all():
+            return _number_keys(numbers)
     return np.fromiter(map(key_of, column), np.uint64, len(column))
 
 
