@@ -1,4 +1,4 @@
-"""Runs the benchmarks, or those named, and writes their tables into docs/benchmarks.md."""
+"""Runs the benchmarks, or those named, and writes their tables into the two pages."""
 
 import importlib
 import os
@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
+PAGES = DOCS / "benchmarks.md", Path(__file__).parent / "cases.md"
 PARTS = (
     "validity",
     "tightness",
@@ -54,7 +55,7 @@ def write(name, rows):
     lines = ["| " + " | ".join(row) + " |" for row in rows]
     table = "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
     print(f"\n{table}", flush=True)
-    page = DOCS / "benchmarks.md"
+    (page,) = (page for page in PAGES if f"<!-- {name} -->" in page.read_text("utf-8"))
     before, rest = page.read_text("utf-8").split(f"<!-- {name} -->")
     after = rest.split("<!-- end -->", 1)[1]
     page.write_text(f"{before}<!-- {name} -->\n{table}\n<!-- end -->{after}", "utf-8")

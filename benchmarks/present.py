@@ -112,8 +112,8 @@ def any_order():
 
 def tables(images):
     return {
-        "outage": outage(),
-        "outage-sound": sound(),
+        "gate-delay": outage(),
+        "gate-sound": sound(),
         "window-memory": memory(),
         "any-order": any_order(),
     }

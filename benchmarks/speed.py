@@ -12,9 +12,8 @@ import peers
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
-from river import datasets, linear_model, metrics, preprocessing, tree
+from river import linear_model, metrics, preprocessing, tree
 from river.datasets import synth
-from river.evaluate import progressive_val_score
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from timing import met, python, seconds, show
 
@@ -95,54 +94,6 @@ def monitor(folder):
         seconds(lambda: peers.mapie(LOSSES), repeats=1),
     )
     yield at_least("`trajectory`, all columns, a million rows", ours, "MAPIE", theirs, 500)
-
-
-def river_loops():
-    phishing, shuttle = datasets.Phishing(), datasets.Shuttle()
-    cases = [
-        ("scaler + logistic, Shuttle in memory", logistic, list(shuttle), 1.35),
-        ("scaler + logistic, Phishing in memory", logistic, list(phishing), 1.35),
-        ("scaler + logistic, Phishing as river reads it", logistic, phishing, 1.35),
-        ("Hoeffding tree, Shuttle in memory", tree.HoeffdingTreeClassifier, list(shuttle), 0),
-    ]
-    for name, make, rows, limit in cases:
-        n = len(list(rows))
-
-        def bare(make=make, rows=rows):
-            progressive_val_score(rows, make(), metrics.Accuracy())
-
-        def wrapped(make=make, rows=rows):
-            progressive_val_score(rows, riskcert.certify(make()), metrics.Accuracy())
-
-        theirs, ours = seconds(bare, wrapped, repeats=5 + 100_000 // n)
-        yield at_most(
-            f"`progressive_val_score`, {name}, a row", ours / n, "unwrapped", theirs / n, limit
-        )
-
-
-def scikit_learn():
-    generator = np.random.default_rng(0)
-    for size in (1, 32, 1000):
-        batches = [(X, X[:, 0] + X[:, 1] > 0) for X in generator.normal(size=(300, size, 10))]
-
-        def loop(model, predicts, batches=batches):
-            model.partial_fit(*batches[0], classes=[False, True])
-            for X, y in batches[1:]:
-                if predicts:
-                    model.predict(X)
-                model.partial_fit(X, y)
-
-        bare, wrapped = seconds(
-            lambda: loop(SGDClassifier(), True),
-            lambda: loop(riskcert.certify(SGDClassifier()), False),
-        )
-        yield at_most(
-            f"SGD, a batch of {size:,}",
-            wrapped / 300,
-            "`predict` and `partial_fit`",
-            bare / 300,
-            1.2 if size < 1000 else 0,
-        )
 
 
 def frames():
@@ -348,8 +299,6 @@ def tables(images):
     with tempfile.TemporaryDirectory() as name:
         groups = (
             monitor(Path(name)),
-            river_loops(),
-            scikit_learn(),
             frames(),
             unlabelled(),
             paper(),

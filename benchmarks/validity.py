@@ -4,6 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import peers
 from river import base
 from scipy import stats
@@ -34,6 +35,10 @@ class Memoriser(base.Classifier):
 
     def predict_proba_one(self, x):
         return {self.labels.get(x["value"], False): 1.0}
+
+
+def says_no(X):
+    return np.zeros(len(X), bool)
 
 
 def monitored(random, risks):
@@ -103,6 +108,36 @@ def many_workers(random):
     return run._replace(ours=ours)
 
 
+def corrected_labels(random):
+    """Most errors look right at first. Their labels are corrected before the next look."""
+    values, errors = random.random((ROWS, 1)), random.random(ROWS) < 0.2
+    first = errors & (random.random(ROWS) < 0.3)
+    model, ours = riskcert.certify(riskcert.adapt(says_no), delayed=True), np.ones(ROWS)
+    for rows in np.split(np.arange(ROWS), len(LOOKS)):
+        model.predict(values[rows], row_ids=rows)
+        for labels in (first, errors):
+            model.partial_fit(values[rows], labels[rows], row_ids=rows)
+        ours[rows] = model.monitor.upper
+    return Run(first * 1.0, ours, 0.2)
+
+
+def grouped_rows(random):
+    """Each of 100 users has a risk of their own, and the true risk is a new user's."""
+    users = random.integers(100, size=ROWS)
+    errors = random.random(ROWS) < random.beta(0.2, 0.8, 100)[users]
+    model = riskcert.certify(riskcert.adapt(says_no), group=0)
+    model.partial_fit(np.c_[users, random.random(ROWS)], errors)
+    return Run(errors * 1.0, model.monitor.history()["anytime"], 0.2)
+
+
+def split_log(random):
+    """The positive rows of a log: first the file of those flagged, and then of those passed."""
+    missed = np.sort(random.random(ROWS) < 0.2)
+    files = [pd.DataFrame({"y": 1, "p": 1 - part}) for part in np.split(missed * 1, [sum(~missed)])]
+    parts = [riskcert.certify_log(file, label="y", prediction="p").monitor for file in files]
+    return Run(missed * 1.0, np.full(ROWS, riskcert.merge(parts).upper), 0.2)
+
+
 USES = {
     "Watching": watching,
     "Drift": drift,
@@ -111,6 +146,9 @@ USES = {
     "Late labels": late_labels,
     "Selective labels": selective_labels,
     "Many workers": many_workers,
+    "Corrected labels": corrected_labels,
+    "Grouped rows": grouped_rows,
+    "A split log": split_log,
 }
 
 
@@ -132,7 +170,8 @@ def uppers(run, looks):
 def tables(images):
     rows = []
     for name, use in USES.items():
-        looks, wrong, ends = LOOKS[4::5] if use is many_workers else LOOKS, [], []
+        looks = {many_workers: LOOKS[4::5], split_log: LOOKS[-1:]}.get(use, LOOKS)
+        wrong, ends = [], []
         for seed in range(RUNS):
             with warnings.catch_warnings(action="ignore", category=riskcert.ReplayWarning):
                 run = use(np.random.default_rng(seed))

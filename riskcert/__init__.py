@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from riskcert.storage import retired
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 retired.install()
 

@@ -71,10 +71,8 @@ def test_the_check_sees_import_module():
     assert ("riskcert.sklearn", False) in imports(MODULES["riskcert.hosts"])
 
 
-def test_modules_import_each_other_in_no_circle():
-    graph = {
-        module: {name for name, top in imports(path) if top} for module, path in MODULES.items()
-    }
+def test_modules_import_each_other_in_no_circle_even_inside_functions():
+    graph = {module: {name for name, _ in imports(path)} for module, path in MODULES.items()}
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
 
 

@@ -325,12 +325,12 @@ class LabelQueue:
         state = self._state(position)
         if state is State.COLD:
             return self.put([position], "state", [State.UNSCORED])
-        self._account.counts["unscored"] += 1
-        self._account.counted_twice += 1
         is_by_label = state in (LABELLED, State.DEFAULTED)
         if is_by_label and label != self._latest_label(position):
             chances = self._rows.probability
             self._account.overturn(1, 1 / chances[position - self.start] if chances else 1.0)
+        self._account.counts["unscored"] += 1
+        self._account.counted_twice += 1
 
     # Leaving
 
