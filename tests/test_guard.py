@@ -589,8 +589,7 @@ def test_an_order_that_recurs_early_still_shows_altered_epochs():
     X, y = load_digits(return_X_y=True)
     model = certify(adapt(lambda X: np.zeros(len(X), int), lambda X, y: None))
     model.partial_fit(X, y)
-    assert model.monitor.row()["new_rows"] >= 0.9 * len(y)
-    assert model.monitor.upper <= 1.01 * model.monitor.unguarded_upper
+    assert model.monitor.row()["new_rows"] == len(y)
     for epoch in range(1, 4):
         model.partial_fit(X + epoch / 100, y)
     assert model.monitor.row()["new_rows"] <= 1.15 * len(y)

@@ -16,6 +16,7 @@ from riskcert.stream.guard.keys import Flags, Keys
 _LONGEST_EPOCH = 1 << 18  # labels kept, at a byte each
 _CHANGES = 12  # of label in the opening; coin flips match it once in millions of rows
 _SHORTEST_EPOCH = 4  # openings; what comes round sooner is a natural cycle, as a week is
+_LONGEST_CYCLE = 256  # rows; labels that have cycled once may do so again, in a longer round
 
 
 @dataclass
@@ -72,6 +73,8 @@ class LabelOrder:
         self.has_cycled = self.has_cycled or not self._is_epoch()
 
     def _is_epoch(self) -> bool:
+        if self.has_cycled and self.period <= _LONGEST_CYCLE:
+            return False
         return self.period >= _SHORTEST_EPOCH * len(self.opening)
 
     def _follow(self, code: int, looks_new: bool) -> bool:
