@@ -6,6 +6,7 @@ import pytest
 from sklearn.linear_model import SGDClassifier
 
 from riskcert import PairedScorecard, adapt, certify, holdout, losses, merge
+from riskcert.bounds import any_order
 from riskcert.pages import sign_off
 
 RATES = ["recall", "precision", "f1"]
@@ -19,6 +20,14 @@ def answers(n, seed=0, errors=(0.1, 0.25)):
     y = random.random(n) < 0.4
     wrong = random.random((n, 2)) < errors
     return np.c_[y[:, None] ^ wrong, random.integers(2, size=n), np.arange(n)] * 1.0, y * 1.0
+
+
+def test_each_end_of_the_difference_in_risk_is_the_bound_for_any_order_at_half_of_delta():
+    X, y = answers(500)
+    halved = (1.0 * (X[:, 0] != y) - (X[:, 1] != y) + 1) / 2
+    sums = 500, halved.sum(), halved @ halved, 0.05
+    expected = 2 * any_order.lower(*sums) - 1, 2 * any_order.upper(*sums) - 1
+    assert holdout(COLUMNS, X, y, delta=0.1).interval("a", "b") == pytest.approx(expected)
 
 
 def test_it_gives_the_card_of_the_predictions_whatever_the_form_or_order_of_the_rows():

@@ -279,6 +279,18 @@ class TestCorrections:
             assert monitor.upper - monitor.lower < 0.2
         assert misses.max() <= 0.2 * 60
 
+    @pytest.mark.parametrize(("old", "new"), [(1.0, 0.0), (0.0, 1.0)])
+    @pytest.mark.parametrize("guess", [0.05, 0.95])
+    def test_a_weighted_correction_pays_for_the_rows_own_guess(self, old, new, guess):
+        drawn = np.random.default_rng(0).random(2000) < 0.2
+        options = {"probabilities": 0.2, "labelled": drawn, "guesses": guess}
+        monitor, final = (capped(min_probability=0.2, any_order=True) for _ in range(2))
+        rows = np.flatnonzero(drawn)[::2]
+        monitor.record_many(np.full(2000, old), **options)
+        monitor.correct_many([old] * len(rows), [new] * len(rows), probabilities=0.2)
+        final.record_many(np.where(np.isin(np.arange(2000), rows), new, old), **options)
+        assert monitor.lower <= final.lower < final.upper <= monitor.upper
+
     def test_the_past_stays_and_later_rows_go_on_from_the_correction(self):
         monitor = capped(window=100, history="all")
         monitor.record_many(np.zeros(300))

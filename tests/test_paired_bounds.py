@@ -82,6 +82,24 @@ def test_the_interval_holds_every_truth_that_the_bets_leave_and_a_cut_one_would_
     assert line.upper >= truths.max() > line.value + (line.upper - line.value) * 2 / 3
 
 
+@pytest.mark.parametrize(
+    ("listed", "segment", "share"),
+    [((), None, 1), (None, None, 0.9), (None, 0, 0.1 * 4 / (5 * 6)), ((0, 1), 0, 0.1 / 3)],
+)
+def test_each_interval_has_its_stated_share_of_delta(listed, segment, share):
+    """Three pairs and two events, as fnr is recall's complement."""
+    card = PairedScorecard("abc", ["recall", "fnr", "accuracy"], 0.06, segments=listed)
+    found = [1] * 70 + [0] * 30
+    for name in 0, 1:
+        where = None if listed == () else [name] * 100
+        card.update_many([1] * 100, {"a": [1] * 100, "b": found, "c": found}, segment=where)
+    n = 200 if segment is None else 100
+    gap = n * card.interval("a", "b", "recall", segment=segment)[0]
+    wealth = 0.3 * n * np.log1p(intervals._BETS) - intervals._BETS * gap
+    goal = 2 / (0.01 * share)
+    assert np.exp(logsumexp(intervals._LOG_PRIOR + wealth)) == pytest.approx(goal, rel=0.05)
+
+
 def test_the_prior_is_a_distribution():
     assert np.exp(intervals._LOG_PRIOR).sum() == pytest.approx(1)
 
