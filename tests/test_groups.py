@@ -1,10 +1,13 @@
 """Many rows for each user: the bounds must hold for a new one."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from riskcert import adapt, certify, holdout
+from riskcert import Comparison, adapt, certify, holdout, merge
+from riskcert.bounds import counts
 
 USERS, EACH = 60, 50
 RISK = 0.2  # a fifth of the users are always got wrong, and the others never
@@ -12,6 +15,10 @@ RISK = 0.2  # a fifth of the users are always got wrong, and the others never
 
 def says_yes(X):
     return np.ones(len(X), bool)
+
+
+def says_no(X):
+    return ~says_yes(X)
 
 
 def table(seed):
@@ -75,3 +82,31 @@ def test_groups_that_a_learner_has_met_are_not_held_out():
 def test_every_row_needs_a_group(groups, fault):
     with pytest.raises(ValueError, match=fault):
         holdout(adapt(says_yes), np.eye(2), [True, True], groups=groups)
+
+
+@pytest.mark.parametrize("each", [1, 2])
+def test_groups_that_are_in_every_merged_part_count_once(each):
+    """The same users come back on five days, so the days together show no more than one does."""
+    X = pd.DataFrame({"user": np.repeat(np.arange(-USERS, 0), each)})
+    X["noise"] = np.random.default_rng(0).random(len(X))
+    y = X.user.to_numpy() % 5 > 0
+    options = {"group": "user", "metrics": ["accuracy"], "history": False}
+    days = [certify(adapt(says_yes), **options).partial_fit(X, y) for _ in range(5)]
+    races = [Comparison({"a": adapt(says_yes), "b": adapt(says_no)}, **options) for _ in days]
+    for race in races:
+        race.partial_fit(X, y)
+
+    def merged(parts, name):
+        halves = [merge(getattr(part, name) for part in half) for half in (parts[:2], parts[2:])]
+        return pickle.loads(pickle.dumps(merge(halves)))
+
+    monitor = merged(days, "monitor")
+    assert monitor.upper == pytest.approx(counts.upper(USERS, USERS * RISK, 0.05))
+    assert f"the {USERS} predictions" in monitor.report().claim
+    line, alone = merged(days, "scorecard")["accuracy"], days[0].scorecard["accuracy"]
+    assert (line.lower, line.upper) == pytest.approx((alone.lower, alone.upper))
+    for name, question in ("monitor", ("a", "b")), ("scorecard", ("a", "b", "accuracy")):
+        expected = merge([getattr(races[0], name)])
+        assert merged(races, name).interval(*question) == pytest.approx(
+            expected.interval(*question)
+        )

@@ -197,6 +197,23 @@ def test_the_latest_rows_take_a_verdict_away_also_in_a_merge():
     assert card_of((y, predictions, segments), in_time_order=False).best("recall") == "good"
 
 
+def test_the_latest_rows_of_a_merge_outlast_the_next_few():
+    y, predictions, segments = rows(7777)
+    predictions["good"][-400:] = ~y[-400:]
+    card = merge([card_of((y, predictions, segments)), card_of(rows(1234, 1))])
+    card.update_many([0] * 40, {"good": [0] * 40, "bad": [0] * 40})
+    assert "latest" in card.verdict("good", "bad", "recall").reasons[0]
+
+
+def test_the_shares_of_all_stretches_that_ever_start_add_up_to_at_most_one():
+    card, shares = PairedScorecard("ab", ["accuracy"]), {}
+    for _ in range(300):
+        card.update_many([1] * 32, {"a": [1] * 32, "b": [1] * 32})
+        shares |= {card.n - n: share for share, n, *_ in card.state.timeline.latest(None)}
+    assert sorted(shares) == list(range(32, card.n, 32))
+    assert 0.5 < sum(shares.values()) < 1
+
+
 @pytest.mark.parametrize("has_positions", [True, False])
 def test_corrections_give_what_the_final_labels_would_have(has_positions):
     y, predictions, segments = data = rows(1500)

@@ -18,10 +18,21 @@ from riskcert.bounds.recent import HOPS
 # So any recent row is close, for its age, to the start of one.
 _LIFE = 4
 _FIRST_LEVEL = 2
+FINEST = 1 << _FIRST_LEVEL
 _INHERITED = -1.0
 _HOPS_KEPT = 2 * HOPS
 # Values are rounded down to multiples of this, and squares up, so that no order of adding matters.
 _GRAIN = 2.0**-20
+
+
+def share_at(position: int) -> float:
+    """Of δ, for the stretch that starts after a multiple of `FINEST` rows. The shares sum to 1."""
+    spacing = position & -position
+    level = spacing.bit_length() - 1
+    # 1/log falls from 1 to 0, so slowly that even a late stretch gets a useful share.
+    before = 1 / math.log(position - spacing + math.e)
+    after = 1 / math.log(position + spacing + math.e)
+    return (before - after) / (level * (level - 1))
 
 
 def _starts(done: int, end: int) -> Iterator[tuple[int, float]]:
@@ -31,10 +42,7 @@ def _starts(done: int, end: int) -> Iterator[tuple[int, float]]:
         last = ((end - 1) // spacing - 1) | 1  # the last odd multiple
         earliest = max(done, end - _LIFE * spacing, 1)
         for position in range(last * spacing, earliest - 1, -2 * spacing):
-            # 1/log falls from 1 to 0, so slowly that even a late stretch gets a useful share.
-            before = 1 / math.log(position - spacing + math.e)
-            after = 1 / math.log(position + spacing + math.e)
-            yield position, (before - after) / (level * (level - 1))
+            yield position, share_at(position)
 
 
 class Stretches(NamedTuple):

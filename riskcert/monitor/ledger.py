@@ -77,6 +77,17 @@ class Checkpoint(NamedTuple):
         parts = self.states, self.tallies, self.levels
         return Frame(self.n, self.weight, mean, *parts, {}, self.halvings)
 
+    def scaled(self, factor: float) -> Self:
+        """With the plain sums as they would be if every row weighed ``factor`` times as much."""
+        return self._replace(
+            weight=factor * self.weight,
+            total=factor * self.total,
+            carry=factor * self.carry,
+            partial=factor * self.partial,
+            states=self.states | {"squares": (factor * self.states["squares"][0],)},
+            tallies={name: factor * value for name, value in self.tallies.items()},
+        )
+
 
 class Correction(NamedTuple):
     """What new labels add to the sums, with a column for each row."""
@@ -494,21 +505,15 @@ class Ledger:
 
     def halve(self) -> None:
         """Halve the weight of every row so far."""
-        end = self.block.checkpoint()
+        end = self.block.checkpoint().scaled(0.5)
         states = dict(end.states)
-        states["squares"] = (states["squares"][0] / 2,)
         for key in states.keys() & {"anytime", "lower"}:
             v2, v3, v4, *guess = end.states[key]
             states[key] = v2 / 4, v3 / 8, v4 / 16, *guess
         clock = end.clock.halved()
         window = dict(zip(WINDOW_START, clock.first[1:], strict=True)) if self._hop else {}
         halved = end._replace(
-            weight=end.weight / 2,
-            total=end.total / 2,
-            carry=end.carry / 2,
-            partial=end.partial / 2,
             states=states,
-            tallies={name: value / 2 for name, value in end.tallies.items()},
             halvings=end.halvings + 1,
             stretches=end.stretches.scaled(0.5),
             levels=end.levels | window,

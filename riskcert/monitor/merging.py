@@ -110,6 +110,13 @@ def _added(parts: list[Checkpoint], columns: Columns, first: MonitorCore) -> Che
     )
 
 
+def _mean_part(whole: Checkpoint, parts: int) -> Checkpoint:
+    """The sums of an average part, in whole rows: a group may have a first row in every part."""
+    n = whole.n // parts
+    mean = whole.scaled(n / max(whole.n, 1))
+    return mean._replace(n=n, weight=mean.weight if mean.halvings else float(n))
+
+
 def _settings(monitor: MonitorCore) -> dict[str, Any]:
     columns = monitor.columns
     shared = {name: getattr(columns, name) for name in ("delta", "loss_range", "a", "truth")}
@@ -179,7 +186,10 @@ def merge_into(merged: MonitorCore, monitors: Sequence[MonitorCore]) -> None:
         grouped=any(monitor.views.findings.grouped for monitor in monitors),
         frozen=all(monitor.views.findings.frozen for monitor in monitors),
     )
-    twins = {"first": view(FIRST, OUTSIDE), "outside": view(OUTSIDE), "checkpoint": None}
+    firsts = view(FIRST, OUTSIDE)
+    if firsts is not None and findings.grouped:
+        firsts = _mean_part(firsts, len(parts))
+    twins = {"first": firsts, "outside": view(OUTSIDE), "checkpoint": None}
     merged.views = Views.from_state(twins | {"verdict": findings._asdict()}, columns.ledger)
 
     scored = [part for part in parts if part.sums[None].n]

@@ -8,7 +8,7 @@ from riskcert.judging import Caveat, Kind
 from riskcert.monitor.columns import excess
 from riskcert.monitor.core import MonitorCore
 from riskcert.monitor.report import NEW_ROWS, Report
-from riskcert.monitor.views import FIRST, OUTSIDE
+from riskcert.monitor.views import FIRST, FIRST_OF_GROUPS, OUTSIDE
 
 ADVICE = {
     "replay": (
@@ -53,7 +53,7 @@ def scope(monitor: MonitorCore) -> tuple[int | None, str]:
     """If the claim is not about all predictions: how many it is about, and words for which."""
     in_play = monitor.views.in_play
     if monitor.views.findings.grouped:
-        return in_play.get(FIRST, monitor.ledger).n, "on each group's first row"
+        return in_play[FIRST].n, f"on {FIRST_OF_GROUPS}"
     if not repeats_matter(monitor):
         return None, ""
     if FIRST in in_play:
@@ -110,6 +110,8 @@ def _repeats(monitor: MonitorCore, upper: float) -> Iterator[str]:
             "Later rows of a group are not new to the model, so the claim is about first rows. "
             f"Over all {n:,} rows the bound is {rounded_up(monitor.unguarded_upper)}."
         )
+        if monitor.account.counts["parts"] > 1:
+            yield "A group may be in every part, so first rows count as those of an average one."
     elif views.in_play:
         yield f"The bound holds for all rows, and for the {_vouched(monitor)} alone."
     elif views.first and not views.findings.halvings and 0 < views.first.n < _SOME_REPEATS * n:

@@ -452,8 +452,7 @@ class PairedMonitor(Logged, Accounted):
     def _notes(self) -> Iterator[str]:
         views = self._any.views
         if views.findings.grouped:
-            firsts = views.in_play.get(FIRST, self._any.ledger).n
-            yield pairs.rests_on(FIRST, firsts, views.findings)
+            yield pairs.rests_on(FIRST, views.in_play[FIRST].n, views.findings)
         if replay := self.replay_note():
             yield replay
         yield from self.notes.values()

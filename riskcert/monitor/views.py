@@ -16,6 +16,7 @@ Column: TypeAlias = list[Any] | NDArray[Any]
 FIRST = "first"
 OUTSIDE = "outside"
 ROWS = {FIRST: "the first visits", OUTSIDE: "the rows outside a second pass"}
+FIRST_OF_GROUPS = "each group's first row"
 
 
 class Findings(NamedTuple):
@@ -77,6 +78,8 @@ T = TypeVar("T", bound=Sums)
 
 class Views(Generic[T]):
     """The twins of one set of sums. Each is made only when it would first differ from the whole.
+
+    Groups' first rows have theirs from the start, as a merge treats them apart.
 
     Attributes
     ----------
@@ -145,7 +148,7 @@ class Views(Generic[T]):
         """Make the twins that ``marks`` call for."""
         old = self.findings
         new = marks.findings
-        if self.first is None and (_has(marks.first, False) or new.halvings):
+        if self.first is None and (_has(marks.first, False) or new.halvings or new.grouped):
             self.first = whole.twin()
         if old.in_pass and new.passes > old.passes and self.checkpoint is not None:
             self.outside = self.checkpoint.twin()

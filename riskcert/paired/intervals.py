@@ -47,7 +47,7 @@ class Slack(NamedTuple):
     """They are, and may belong in any other cell."""
 
 
-def _arrays(cells: Mapping[Cell, int]) -> tuple[Floats, Floats]:
+def _arrays(cells: Mapping[Cell, float]) -> tuple[Floats, Floats]:
     """The counts, and the scores by cell, possibility, model, and hit or miss."""
     most = max(map(len, cells))
     padded = [cell + cell[:1] * (most - len(cell)) for cell in cells]
@@ -157,7 +157,7 @@ def _quotient(gap: Span, size: Span) -> Span:
     return -upper(-gap[0]), upper(gap[1])
 
 
-def on_same_rows(cells: Mapping[Cell, int], delta: float, slack: Slack) -> Span:
+def on_same_rows(cells: Mapping[Cell, float], delta: float, slack: Slack) -> Span:
     """The interval for a rate whose rows are chosen by their label alone, such as recall.
 
     Both models then have the same H + M, which is counted, and only the hits need a bound.
@@ -174,7 +174,7 @@ def on_same_rows(cells: Mapping[Cell, int], delta: float, slack: Slack) -> Span:
     return _quotient((-under - room, over + room), (fewest, most))
 
 
-def on_own_rows(cells: Mapping[Cell, int], delta: float, slack: Slack) -> Span:
+def on_own_rows(cells: Mapping[Cell, float], delta: float, slack: Slack) -> Span:
     """The interval for a rate whose rows depend on the predictions, such as precision."""
     counts, scores = _arrays(cells)
     room = slack.uncovered + slack.overturned

@@ -112,11 +112,11 @@ class Question:
         first, second = _values(cells)
         return (second, first) if self._is_swapped else (first, second)
 
-    def _bound(self, cells: Counter[Cell], delta: float, slack: Slack) -> Span:
+    def _bound(self, cells: Counter[Cell], delta: float, slack: Slack, weight: float = 1.0) -> Span:
         if not cells:
             return -1.0, 1.0
         # In a fixed order, so that the rounding does not depend on that of the rows either.
-        ordered = dict(sorted(cells.items()))
+        ordered = {cell: weight * count for cell, count in sorted(cells.items())}
         bound = intervals.on_same_rows if self._rate.on_same_rows else intervals.on_own_rows
         lower, upper = bound(ordered, delta, slack)
         return (-upper, -lower) if self._is_swapped else (lower, upper)
@@ -126,11 +126,12 @@ class Question:
         state = self._state
         unread = Counter({rates.any_cell(self._rate): state.cut})
         spans = []
-        for counts in state.whole, *state.views.in_play.values():
+        for view, counts in (None, state.whole), *state.views.in_play.items():
+            weight = 1 / state.copies(view)
             # Rows that were predicted afresh must not dilute those that were served.
             scale = max(counts.n, 1) / max(min(counts.n, state.whole.n - left_out.unserved), 1)
             slack = Slack(left_out.uncovered * scale, left_out.overturned * scale)
-            spans.append(self._bound(self._cells(counts) + unread, self._delta, slack))
+            spans.append(self._bound(self._cells(counts) + unread, self._delta, slack, weight))
         return min(lower for lower, _ in spans), max(upper for _, upper in spans)
 
     @functools.cached_property
@@ -140,12 +141,11 @@ class Question:
     def _doubts(self, requirement: Requirement) -> Iterator[Caveat]:
         """A caveat if some stretch of the latest rows refutes the requirement."""
         timeline = self._state.timeline
-        stretches = [] if timeline is None else list(timeline.latest(self._key))
-        for rows, cells, unplaced in stretches:
+        for share, rows, cells, unplaced in () if timeline is None else timeline.latest(self._key):
             first, second = self._values(cells)
             if requirement.holds(first - second):
                 continue
-            span = self._bound(cells, self._delta / len(stretches), Slack(overturned=unplaced))
+            span = self._bound(cells, share * self._delta, Slack(overturned=unplaced))
             if not requirement.holds(requirement.best(*span)):
                 yield Caveat(
                     Kind.LATEST_ROWS,

@@ -7,7 +7,6 @@ from typing import Any
 from riskcert._printing import Printable, rounded_down, rounded_up
 from riskcert.bounds.base import FRESH_ROWS
 from riskcert.monitor import pairs
-from riskcert.monitor.views import FIRST
 from riskcert.paired.lines import PairedLine
 from riskcert.paired.state import State
 
@@ -84,10 +83,8 @@ def notes(state: State, own: Mapping[str, str]) -> Iterator[str]:
     if settings.needs_positive:
         yield f"The positive class is {settings.positive_label!r}."
     views = state.views
-    if views.findings.grouped and FIRST not in views.in_play:
-        yield pairs.rests_on(FIRST, state.whole.n, views.findings)
     for name, counts in views.in_play.items():
-        yield pairs.rests_on(name, counts.n, views.findings)
+        yield pairs.rests_on(name, counts.n // state.copies(name), views.findings)
     yield from pairs.notes_on(state.gaps)
     if (hidden := len(state.reader.segments) - SEGMENTS_SHOWN) > 0:
         yield f"Smaller segments, which only table() shows: {hidden:,}."

@@ -43,6 +43,8 @@ class State:
         Rows that are ``failed`` under some model, or whose label is ``unknown``.
     cut : int
         Merged parts that ended just before a pending row. Each adds a row that may be anything.
+    parts : int
+        Those that were merged.
     runs : set of str
         Names for the runs of rows, by which a merge finds an overlap.
     held_out : str
@@ -56,6 +58,7 @@ class State:
         self.timeline = Timeline() if in_time_order else None
         self.gaps: Counter[str] = Counter()
         self.cut = 0
+        self.parts = 1
         self.runs: set[str] = set()
         self.held_out = ""
 
@@ -111,6 +114,10 @@ class State:
                 hop.add(old.kinds[before], -1)
                 hop.add(new.kinds[after], 1)
 
+    def copies(self, view: str | None) -> int:
+        """How often a view may hold what is in effect one row: a group's first, in every part."""
+        return self.parts if view == FIRST and self.views.findings.grouped else 1
+
     def _check_open(self) -> None:
         if self.held_out:
             raise ValueError("A held-out card is read-only. To go on, use a new PairedScorecard.")
@@ -157,6 +164,7 @@ class State:
         if is_timed:
             timelines = [part.timeline or Timeline() for part in parts]
             whole.timeline = Timeline.merged(zip(timelines, codes, strict=True))
+        whole.parts = sum(part.parts for part in parts)
         for part, account in zip(parts, accounts, strict=True):
             whole.gaps += part.gaps
             whole.runs |= part.runs
@@ -179,6 +187,7 @@ class State:
             "hops": hops,
             "gaps": dict(self.gaps),
             "cut": self.cut,
+            "parts": self.parts,
             "runs": sorted(self.runs),
             "held_out": self.held_out,
         }
@@ -202,6 +211,7 @@ class State:
             require(rows == state.whole.n, "its latest rows do not add up")
         state.gaps = Counter(saved["gaps"])
         state.cut = saved["cut"]
+        state.parts = saved["parts"]
         state.runs = set(saved["runs"])
         state.held_out = saved["held_out"]
 
@@ -210,4 +220,5 @@ class State:
         require(sum(key.segment == ALL for key in lines) == overall, "an interval is missing")
         require(all(key.segment in codes for key in lines), "a segment has no name")
         require(min(state.cut, *state.gaps.values(), 0) == 0, "a count is negative")
+        require(state.parts >= 1, "it has no parts")
         return state

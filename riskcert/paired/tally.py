@@ -4,10 +4,12 @@ Counts add up, so rows, batches and merged parts give the same. The stretches st
 are fixed by the number of rows alone, and thin out with age.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
+from riskcert.monitor.latest import FINEST, share_at
 from riskcert.paired.intervals import Cell
 from riskcert.scorecard.rows import ALL
 from riskcert.storage import require
@@ -127,26 +129,29 @@ class Timeline:
 
     def _regroup(self, n: int, kept: set[int]) -> None:
         hops: dict[int, Counts] = {}
+        before = -1
         for start, hop in self.hops.items():
-            if start in kept:
+            # The hops of a merge start anywhere, and stand in for the steps just before them.
+            if any(before < step <= start for step in kept):
                 hops[start] = hop
             else:
                 hops[max(hops)].absorb(hop)
+            before = start
         self.hops = hops | {start: Counts() for start in sorted(kept) if start >= n}
 
     def hop_of(self, row: int) -> Counts:
         return self.hops[max(start for start in self.hops if start <= row)]
 
-    def latest(self, key: Key) -> Iterator[tuple[int, Counter[Cell], int]]:
-        """Each stretch short of all rows: its length, one interval's counts, and its `unplaced`."""
+    def latest(self, key: Key) -> Iterator[tuple[float, int, Counter[Cell], int]]:
+        """Each stretch short of all rows: its share of δ, length, counts and `unplaced`."""
         rows = 0
         unplaced = 0
         cells: Counter[Cell] = Counter()
-        for hop in list(self.hops.values())[:0:-1]:
+        for start, hop in list(self.hops.items())[:0:-1]:
             rows += hop.n
             cells = cells + hop.cells.get(key, Counter())
             unplaced += hop.unplaced
-            yield rows, cells, unplaced
+            yield share_at(FINEST * math.ceil(start / _SHORTEST)), rows, cells, unplaced
 
     @classmethod
     def merged(cls, parts: Iterable[tuple["Timeline", Mapping[int, int]]]) -> Self:

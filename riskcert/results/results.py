@@ -14,7 +14,7 @@ import numpy as np
 from riskcert.judging import Account
 from riskcert.losses import Loss, ZeroOne
 from riskcert.monitor import RiskMonitor
-from riskcert.monitor.views import FIRST, ROWS, Column, Marks, Views
+from riskcert.monitor.views import FIRST, FIRST_OF_GROUPS, ROWS, Column, Marks, Views
 from riskcert.results.baselines import Baselines
 from riskcert.results.observations import UNLABELLED, Observations, State, as_list
 from riskcert.results.raw import check_labels, failed, raw_loss, raw_losses
@@ -160,7 +160,7 @@ class Results:
         if self.card is None:
             return
         views = self.card_views
-        words = ROWS | ({FIRST: "each group's first row"} if views.findings.grouped else {})
+        words = ROWS | ({FIRST: FIRST_OF_GROUPS} if views.findings.grouped else {})
         twins = {words[name]: twin for name, twin in views.in_play.items()}
         self.card.hold_against(twins, alarms=not views.findings.frozen)
 

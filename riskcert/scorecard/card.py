@@ -12,6 +12,7 @@ from riskcert._time import seconds
 from riskcert.bounds import Weighted
 from riskcert.judging import Account
 from riskcert.metrics import Measure, resolve
+from riskcert.monitor.views import FIRST_OF_GROUPS
 from riskcert.scorecard import merging, plain, saving
 from riskcert.scorecard.alarms import TWIN_PRICE, Watch
 from riskcert.scorecard.forms import ONE_ROW, Given, OneRow, aligned, only_row
@@ -576,6 +577,8 @@ class Scorecard(View):
         for name in dict.fromkeys(name for card in cards for name in card._twins):
             own = [card._twins.get(name, card._tally).copy() for card in cards]
             twins[name] = merging.merged(layout, own, cuts)
+            if name == FIRST_OF_GROUPS:  # a group may have a first row in every part
+                twins[name].state.table.values /= len(cards)
         runs = (run for card in cards for run in card._runs)
         result = cls._of(merging.merged(layout, tallies, cuts), History(), runs)
         result._twins = twins
