@@ -301,10 +301,10 @@ def _result(scored: HeldOutRows, seed: int | None) -> HeldOut:
     if others and max(others.values()).upper > bound.upper:
         name = max(others, key=others.__getitem__)
         notes.insert(0, _rests_on(name, len(rows), bound.upper))
-        covers += ", on rows that it has not met"
+        covers += " on rows that it has not met"
         bound = others[name]
     if rows.group is not None:
-        covers += f", for a new group; the {bound.n:,} groups weigh equally"
+        covers += f" for a new group (the {bound.n:,} groups weigh equally)"
 
     raw = np.asarray(rows.loss)
     if np.isnan(raw).any():
