@@ -37,6 +37,22 @@ def test_predictions_that_raise_count_against_the_model(timing):
         assert "RuntimeError: cannot predict" in " ".join(str(report).split())
 
 
+@pytest.mark.parametrize("timing", TIMINGS[:2], ids=str)
+@pytest.mark.parametrize("predicts", [False, True])
+@pytest.mark.parametrize("fault", [{"guess": 0.37}, {"guess": "error"}, {"size": "n/a"}], ids=str)
+def test_rows_that_the_wrapper_cannot_use_fail_the_gates(timing, predicts, fault):
+    model = certify(Echo(), metrics=["recall"], by=lambda x: x["size"] > 1, **timing)
+    for i in range(1000):
+        x = {"guess": i % 2, "size": i} | (fault if i >= 600 else {})
+        with suppress(TypeError, ValueError):
+            if predicts or timing:
+                model.predict_one(x, row_id=i)
+            model.learn_one(x, i % 2, row_id=i)
+    assert sum(model.monitor.states.values()) == 1000
+    assert not model.monitor.gate(0.3)
+    assert not model.scorecard.meets("recall >= 0.7")
+
+
 def test_a_failed_prediction_counts_once_whether_or_not_its_label_comes():
     model = certify(Echo())
     serve(model, {"guess": 1}, 1)

@@ -76,7 +76,10 @@ SET_ASIDE = {
     "labels_without_prediction": "Ids with a label but no prediction, left out: {:,}.",
 }
 _CAVEATS = SET_ASIDE | {
-    "rejected": "Rows that the learner rejected: {:,}. The certificates cover only the others.",
+    "rejected": (
+        "Rows that the learner rejected: {:,}, with any that could not be scored. The certificates "
+        "cover only the others."
+    ),
     "no_prediction": "Rows with no usable prediction, counted as the worst loss: {:,}.",
     "unknown": "Unknown losses, counted as the worst (as the best in lower bounds): {:,}.",
     "corrected": "Labels that were corrected: {:,}. The certificates hold if no more change.",

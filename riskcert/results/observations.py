@@ -35,7 +35,7 @@ class State(IntEnum):
     UNSCORED = 6
     """It only trained."""
     REJECTED = 7
-    """The model's update raised."""
+    """The model's update raised, or the row or its prediction could not be used."""
 
     @property
     def is_scored(self) -> bool:

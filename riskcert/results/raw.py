@@ -32,7 +32,10 @@ def is_missing(value: Any) -> bool:
 
 def is_usable(prediction: Any) -> bool:
     if isinstance(prediction, dict):
-        return bool(0 < sum(prediction.values()) < math.inf)
+        try:
+            return bool(0 < sum(prediction.values()) < math.inf)
+        except TypeError:  # a probability is None, or text
+            return False
     return not is_missing(prediction)
 
 

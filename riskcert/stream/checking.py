@@ -36,6 +36,19 @@ class Checker:
         if self._card is not None:
             self.check_card(self._card, rows)
 
+    def takes_labels(self, rows: Observations) -> bool:
+        """Of refused rows: whether the labels are sound, so that the predictions are at fault."""
+        if rows.label is None:
+            return False
+        blank = Observations(rows.key)
+        blank.label = rows.label
+        blank.prediction = [None] * len(rows)
+        try:
+            self.check(blank)
+        except (TypeError, ValueError):
+            return False
+        return True
+
     def check_card(self, card: Scorecard, rows: Observations) -> None:
         """The same for the scorecard alone, whose rows may have no label yet."""
         if len(rows.key) == 1 and type(rows.prediction) is list:

@@ -155,6 +155,15 @@ class Scorer:
 
     def _describe(self, rows: Observations, adapter: Adapter, X: Any, kwargs: Any) -> None:
         """Note what must be read before the model can edit the rows."""
+        try:
+            self._read_features(rows, adapter, X)
+        except Exception as error:
+            self._refuse(rows, adapter, error)
+            raise
+        if self.snapshots is not None:
+            rows.snapshot_predictions = self.snapshots.predict(adapter, X, kwargs, len(rows))
+
+    def _read_features(self, rows: Observations, adapter: Adapter, X: Any) -> None:
         options = self.options
         if options.by is not None:
             rows.segment = segments(partial(adapter.feature, X), options.by)
@@ -164,8 +173,13 @@ class Scorer:
             rows.time = [seconds(moment) for moment in adapter.feature(X, options.moment)]
         elif options.is_timed:
             rows.time = [time.time()] * len(rows)
-        if self.snapshots is not None:
-            rows.snapshot_predictions = self.snapshots.predict(adapter, X, kwargs, len(rows))
+
+    def _refuse(self, rows: Observations, adapter: Adapter, error: Exception) -> None:
+        """Count rows whose features or predictions are unusable, as those are seldom typical."""
+        if not self.is_cold:
+            adapter.note_failure(error)
+            self._report_faults(adapter)
+            self.recorder.leave_out(rows, State.REJECTED)
 
     def _keep(self, served: Served, thread: int, last: Served | None, adapter: Adapter) -> None:
         """The prediction is pending from now on, in place of the thread's ``last``."""
@@ -173,7 +187,11 @@ class Scorer:
         if rows.prediction is None:
             rows.prediction = [None] * len(rows)
         if self._is_delayed:
-            self._hold(rows)
+            try:
+                self._hold(rows)
+            except Exception as error:
+                self._refuse(rows, adapter, error)
+                raise
             self._served[thread] = served
             if self._budget is not None:
                 wanted = self.recorder.queue.wants_last(rows)
@@ -279,10 +297,12 @@ class Scorer:
         try:
             rows.label = adapter.labels(y, size)
             self._checker.check(rows)
-        except ValueError:
-            if served is not None:  # it may yet get a proper label
+        except Exception as error:
+            if served is not None:  # it stays pending, and may yet get a proper label
                 rows.label = None
                 self._served[get_ident()] = served
+            elif self._checker.takes_labels(rows):
+                self._refuse(rows, adapter, error)
             raise
         is_scored = not (self.is_cold and all(self._have_failed(rows)))
         if self._oracle is not None and is_scored:
