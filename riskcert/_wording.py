@@ -13,8 +13,14 @@ from typing import Any
 _IN_SHELL = ContextVar("in_shell", default=False)
 
 # The options that differ by more than their punctuation.
-_SHELL = {"loss_range": "--range LOW HIGH", "tolerance": "--alarm", "cap": "--cap 10"}
+_SHELL = {
+    "loss_range": "--range LOW HIGH",
+    "tolerance": "--alarm",
+    "cap": "--cap 10",
+}
 _PYTHON = {
+    "frozen": "frozen=True",
+    "not_in_time_order": "in_time_order=False",
     "cap": "loss=riskcert.losses.Absolute(cap=10)",
     "lower_is_better": "lower_is_better=True",
 }

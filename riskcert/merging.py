@@ -9,15 +9,16 @@ from riskcert.paired import PairedScorecard
 from riskcert.scorecard import Scorecard
 
 
-def _read(part: Any) -> Any:
-    if not isinstance(part, Mapping):
-        return part
-    if part.get("format") == "riskcert.paired scorecard":
-        return PairedScorecard.from_dict(part)
-    if part.get("format") == "riskcert.paired monitor":
-        return PairedMonitor.from_dict(part, log=None)
-    kind = Scorecard if part.get("format") == "riskcert.scorecard" else RiskMonitor
-    return kind.from_dict(part, log=None)
+def from_dict(saved: Any) -> Any:
+    """A monitor or a scorecard of any kind from its ``to_dict()``, with its logs left alone."""
+    match saved:
+        case {"format": "riskcert.paired scorecard"}:
+            return PairedScorecard.from_dict(saved)
+        case {"format": "riskcert.paired monitor"}:
+            return PairedMonitor.from_dict(saved, log=None)
+        case {"format": "riskcert.scorecard"}:
+            return Scorecard.from_dict(saved, log=None)
+    return RiskMonitor.from_dict(saved, log=None)
 
 
 def merge(parts: Iterable[Any]) -> Any:
@@ -47,7 +48,7 @@ def merge(parts: Iterable[Any]) -> Any:
     """
     if isinstance(parts, Mapping | RiskMonitor | Scorecard | PairedMonitor | PairedScorecard):
         raise TypeError("merge takes a list of parts: merge([first, second]).")
-    read = list(map(_read, parts))
+    read = [from_dict(part) if isinstance(part, Mapping) else part for part in parts]
     if read and all(isinstance(part, RiskMonitor) for part in read):
         return RiskMonitor.merged(read)
     if read and all(isinstance(part, Scorecard) for part in read):

@@ -54,7 +54,7 @@ def test_a_fired_alarm_fails_either_gate_and_a_merge(cli):
     assert "the latest rows refute it" in cli(f"{CLASSES} --max-risk 0.02", content)[1]
     for number, gate in enumerate(("--max-risk 0.02", "--require accuracy>=0.9")):
         status, output = cli(f"{CLASSES} --alarm 0.02 {gate} --save {number}.json")
-        assert (status, "Not certified: the alarm fired" in output) == (1, True)
+        assert (status, "alarm fired at row" in output.split("Not certified")[-1]) == (1, True)
         assert cli(f"merge {number}.json {gate}")[0] == 1
 
 

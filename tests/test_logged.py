@@ -173,9 +173,13 @@ def test_a_log_sorted_by_its_loss_is_still_covered():
         assert not monitor.gate(0.1)
 
 
-def test_a_sorted_log_has_the_same_verdict():
+def test_a_sorted_log_has_the_same_verdict_once_its_order_is_told():
     frame = pd.DataFrame({"y": [0] * 900 + [1] * 100, "p": 0, "t": np.arange(1000) * 37 % 1000})
     columns = {"label": "y", "prediction": "p", "metrics": ["accuracy"]}
     verdict = certify_log(frame, **columns).scorecard.meets("accuracy >= 0.8")
-    assert verdict.status == "met"
+    assert (verdict.status, "in_time_order=False" in str(verdict)) == ("undecided", True)
+    for order in {"in_time_order": False}, {"time": "t"}:
+        summary = certify_log(frame, **columns, **order)
+        assert summary.scorecard.meets("accuracy >= 0.8")
+        assert summary.monitor.gate(0.2)
     assert certify_log(frame.sort_values("t"), **columns).scorecard.meets("accuracy >= 0.8")

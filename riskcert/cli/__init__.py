@@ -13,11 +13,9 @@ from riskcert.cli.arguments import parser
 def main(argv: Sequence[str] | None = None) -> int:
     """0 on success, 1 if a gate fails, and 2 for a mistake in the input."""
     args = parser().parse_args(argv)
-    from riskcert.cli.shared import respelt  # after --help, which it would slow
-
     with in_shell(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(
-            f"riskcert: warning: {respelt(str(message))}", file=sys.stderr
+            f"riskcert: warning: {message}", file=sys.stderr
         )
         try:
             return int(import_module(f"riskcert.cli.{args.command}").main(args))
@@ -26,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except (ValueError, TypeError, OSError, LookupError, OverflowError, ImportError) as error:
-            print(f"riskcert {args.command}: error: {respelt(str(error))}", file=sys.stderr)
+            print(f"riskcert {args.command}: error: {error}", file=sys.stderr)
             return 2
         except KeyboardInterrupt:
             return 130

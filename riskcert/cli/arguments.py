@@ -1,12 +1,25 @@
 """The command line's options. This file imports nothing heavy, so that --help is quick."""
 
 import argparse
+import re
+from datetime import timedelta
 from typing import Any
 
 from riskcert import __version__
 
 LEARNERS = ("linear", "tree", "forest", "knn", "bayes", "sgd")
 LOSSES = ("zero_one", "brier", "log", "absolute", "squared", "tolerance")
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _window(text: str) -> int | timedelta:
+    found = re.fullmatch(r"(\d{1,18})|(\d{1,6}(?:\.\d+)?) ?(s|m|min|h|d|w)", text)
+    if found is None:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number of rows, or a time such as 90s, 30min, 12h, 7d or 4w"
+        )
+    rows, amount, unit = found.groups()
+    return int(rows) if rows else timedelta(seconds=float(amount) * _SECONDS[unit])
 
 
 def number_or_best(text: str) -> float | str:
@@ -33,6 +46,10 @@ class _Once(argparse.Action):
 
 _COLUMN: dict[str, Any] = {"action": _Once, "metavar": "COLUMN", "type": _composed}
 _LIST: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
+_TIME_FORMAT: dict[str, Any] = {
+    "metavar": "FORMAT",
+    "help": 'as for strptime, such as "%%d/%%m/%%Y %%H:%%M", or %%s for seconds since 1970',
+}
 
 
 def _add_bound_options(command: Any, own: str = "") -> None:
@@ -92,13 +109,21 @@ def _add_shared_options(command: Any) -> None:
         metavar="CLASS",
         help="the positive class (default: 1 or true)",
     )
+    add("--group", **_COLUMN, help="a row's user or question; the bounds are then about a new one")
     add("--classes", **_LIST, type=_composed, metavar="CLASS", help="all of them, for a line each")
     _add_bound_options(command)
     _add_outcome_options(command)
     add = command.add_argument_group("over time").add_argument
-    add("--window", type=int, metavar="ROWS", help="also certify the last ROWS rows")
+    add("--window", type=_window, help="also certify the last rows: 5000, or with --time 7d or 12h")
+    add(
+        "--watch",
+        **_LIST,
+        type=_composed,
+        metavar="CONDITION",
+        help='report, and fail a gate, if one such as "recall>=0.8" breaks, in any segment',
+    )
     add("--alarm", type=float, metavar="RISK", help="report, and fail a gate, if RISK is passed")
-    add("--warm-up", type=int, default=0, metavar="ROWS", help="first rows that the alarm ignores")
+    add("--warm-up", type=int, default=0, metavar="ROWS", help="first rows that alarms ignore")
     add("--log", metavar="FILE", help="write each step to a new .csv or .jsonl file")
     add("--every", type=int, metavar="STEPS", help="log only every STEPS steps")
     add = command.add_argument_group("reading files").add_argument
@@ -135,6 +160,8 @@ def _add_run_options(run: Any) -> None:
         metavar="LEARNER",
         help="compare with these",
     )
+    add("--time", **_COLUMN, help="a table's dates, for --window and --metrics; it is not sorted")
+    add("--time-format", **_TIME_FORMAT)
     add("--rows", type=int, help="stop after this many rows")
     add("--stop-at", type=float, metavar="RISK", help="stop once RISK is certified")
     add("--snapshots", action="store_true", help="also certify the best frozen model")
@@ -167,7 +194,13 @@ def _add_log_options(bound: Any) -> None:
         help="of the losses or grades (default: 0 1)",
     )
     add("--label", **_COLUMN, help="the true value, with --prediction or --score")
-    add("--prediction", **_COLUMN, help="a class or a number")
+    add(
+        "--prediction",
+        **_LIST,
+        type=_composed,
+        metavar="COLUMN",
+        help="a class or a number; several columns are compared",
+    )
     add(
         "--score",
         **_LIST,
@@ -179,14 +212,19 @@ def _add_log_options(bound: Any) -> None:
         type=float,
         help="a score above this is positive (default 0.5, for scores from 0 to 1)",
     )
-    add(
-        "--frozen", action="store_true", help="one fixed model scored i.i.d. rows, as roc_auc needs"
-    )
+    add("--frozen", action="store_true", help="one fixed model scored i.i.d. rows, or groups")
     add = bound.add_argument_group("labels and order").add_argument
     add("--labels", **_LIST, metavar="FILE", help="a table of labels, to join on --id")
     add("--id", **_COLUMN, help="each row's id; a repeated id counts once")
     add("--time", **_COLUMN, help="sort by this (default: the order of the files)")
-    add("--time-format", metavar="FORMAT", help='as for strptime, such as "%%d/%%m/%%Y %%H:%%M"')
+    add("--time-format", **_TIME_FORMAT)
+    add(
+        "--not-in-time-order",
+        action="store_false",
+        dest="in_time_order",
+        help="the last rows are not the latest, so no gate tests them",
+    )
+    add("--label-time", **_COLUMN, help="each label's time; of an id's labels, the latest counts")
     add(
         "--unlabelled",
         choices=("unknown", "random"),
@@ -194,6 +232,8 @@ def _add_log_options(bound: Any) -> None:
     )
     add("--probability", **_COLUMN, help="each row's chance of being labelled")
     add("--min-probability", type=float, metavar="P", help="its floor (default: its least value)")
+    add("--drawn", **_COLUMN, help="whether a row drew a label; if it then has none, it is unknown")
+    add("--guess", **_COLUMN, help="a judge's guess of each row's loss, or of its --grade")
     _add_shared_options(bound)
 
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from riskcert.cli.outcome import check_gates, check_outputs, conclude
+from riskcert.cli.outcome import check_comparison, check_gates, check_outputs, conclude
 from riskcert.cli.shared import (
     chosen_loss,
     loss_and_metrics,
@@ -29,13 +29,19 @@ _AS_GIVEN = (
     "classes",
     "classes_as",
     "by",
+    "watch",
     "frozen",
+    "group",
     "id",
     "time",
     "time_format",
+    "in_time_order",
+    "label_time",
     "unlabelled",
     "probability",
     "min_probability",
+    "drawn",
+    "guess",
 )
 
 
@@ -67,6 +73,8 @@ def _plan(args: Namespace) -> Plan:
 def main(args: Namespace) -> int:
     check_outputs(args)
     plan = _plan(args)
+    if plan.compares:
+        check_comparison(args)
     blank = None
     if plan.metrics:
         blank = Scorecard(

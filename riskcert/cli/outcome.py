@@ -6,11 +6,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from riskcert._numeric import check_target
-from riskcert.cli.shared import check_destination, respelt
-from riskcert.judging import REFUTED, Decision
+from riskcert.cli.record import as_json, warnings_of
+from riskcert.cli.shared import check_destination
 from riskcert.logged import Summary
 from riskcert.scorecard import Verdict
 
@@ -35,43 +33,26 @@ def check_gates(args: Namespace, loss_range: tuple[float, float] | None, scoreca
         scorecard.conditions(args.require)
 
 
+def check_comparison(args: Namespace) -> None:
+    if args.max_risk is not None or args.require:
+        raise ValueError(
+            "--max-risk and --require are single-model gates, and this compares several. The "
+            "report names the better one."
+        )
+
+
 def _verdicts(summary: Summary, args: Namespace) -> list[Any]:
-    monitor, card, verdicts = summary.monitor, summary.scorecard, list[Any]()
-    check_gates(args, monitor.loss_range if monitor else None, card)
-    if monitor is not None and args.max_risk is not None:
+    if summary.compares:
+        check_comparison(args)
+        return []
+    monitor = summary.monitor
+    check_gates(args, monitor.loss_range if monitor else None, summary.scorecard)
+    verdicts = []
+    if args.max_risk is not None:
         verdicts.append(monitor.gate(args.max_risk))
-    if card is not None and args.require:
-        verdicts.append(card.meets(args.require, every_segment=args.every_segment))
-        # The gate on the risk would have failed on an alarm; without it, this must.
-        if monitor is not None and args.max_risk is None and _has_fired(monitor):
-            verdicts.append(_FiredAlarm())
+    if args.require:
+        verdicts.append(summary.scorecard.meets(args.require, every_segment=args.every_segment))
     return verdicts
-
-
-def _has_fired(monitor: Any) -> bool:
-    return monitor.alarm_at is not None or "alarms" in monitor.counts
-
-
-class _FiredAlarm(Decision):
-    status = REFUTED
-    required = "no alarm"
-
-    def __str__(self) -> str:
-        return "Not certified: the alarm fired."
-
-
-def _record(summary: Summary, verdicts: list[Any]) -> dict[str, Any]:
-    monitor, card = summary.monitor, summary.scorecard
-    record = monitor.row() if monitor is not None else {"n": summary.parts[0].n}
-    # A comparison's monitor has no counts.
-    record |= {k: v for k, v in getattr(monitor, "counts", {}).items() if k not in record}
-    if card is not None:
-        table = card.table()
-        lines = zip(*table.values(), strict=True)
-        record["scorecard"] = [dict(zip(table, line, strict=True)) for line in lines]
-    if verdicts:
-        record |= {"passed": all(verdicts), "verdicts": list(map(str, verdicts))}
-    return record
 
 
 def _draw(summary: Summary, path: str) -> None:
@@ -79,30 +60,28 @@ def _draw(summary: Summary, path: str) -> None:
 
     from riskcert.plots import plot
 
-    card, views = summary.scorecard, list[tuple[Any, dict[str, Any]]]()
+    views = list[tuple[Any, dict[str, Any]]]()
     if summary.monitor is not None:
         views.append((summary.monitor, {}))
-    if card is not None:
-        view = "segments" if card.segments else "scorecard"
-        views += [(card, {"view": view, "metric": name}) for name in card.metrics]
+    card = summary.scorecard
+    if card is not None and not summary.compares:
+        kinds = ["scorecard", "segments"] if card.segments else ["scorecard"]
+        views += [(card, {"view": kind, "metric": name}) for name in card.metrics for kind in kinds]
     figure = Figure(figsize=(8, 4.5 * len(views)), layout="constrained")
-    for (source, options), ax in zip(
-        views, figure.subplots(len(views), squeeze=False), strict=True
-    ):
-        plot(source, ax[0], **options)
+    panels = figure.subplots(len(views), squeeze=False)
+    for (source, options), (ax,) in zip(views, panels, strict=True):
+        plot(source, ax, **options)
     figure.savefig(path, dpi=130)
 
 
-def _cautions(summary: Summary, args: Namespace) -> list[str]:
+def _cautions(summary: Summary, args: Namespace, verdicts: list[Any]) -> list[str]:
     """What a reader of the JSON or of the exit status alone would miss."""
-    cautions, card = list[str](), summary.scorecard
-    if args.json:
-        for report in summary.report().parts:
-            cautions += getattr(report, "warnings", getattr(report, "caveats", ()))
-    if card is not None and args.require and not args.every_segment and card.meets(args.require):
-        refuted = card.meets(args.require, every_segment=True)
-        if refuted.status == "refuted":
-            cautions.append(f"{refuted.failed[0]} Pass --every-segment to fail on that.")
+    cautions = warnings_of(summary) if args.json else []
+    if args.require:
+        from riskcert.pages.verdict import overlooked
+
+        for check in overlooked(summary.scorecard.report(), verdicts)[:1]:
+            cautions.append(f"{check} Pass --every-segment to fail on that.")
     return cautions
 
 
@@ -115,9 +94,7 @@ def conclude(summary: Summary, args: Namespace) -> int:
         with Path(args.save).open("x", encoding="utf-8") as file:
             file.write(text)
     if args.json:
-        # orjson writes NaN as null; json then escapes what a console may have no letters for.
-        record = orjson.dumps(_record(summary, verdicts), option=orjson.OPT_SERIALIZE_NUMPY)
-        print(json.dumps(orjson.loads(record), separators=(",", ":")))
+        print(as_json(summary, verdicts))
     else:
         encoding = sys.stdout.encoding or "utf-8"
         print(str(summary.report()).encode(encoding, "backslashreplace").decode(encoding))
@@ -125,11 +102,9 @@ def conclude(summary: Summary, args: Namespace) -> int:
         _draw(summary, args.plot)
     if args.html:
         summary.report().to_html(args.html, verdicts=verdicts)
-    for caution in _cautions(summary, args):
-        print(f"riskcert: warning: {respelt(caution)}", file=sys.stderr)
+    for caution in _cautions(summary, args, verdicts):
+        print(f"riskcert: warning: {caution}", file=sys.stderr)
     for verdict in sorted(verdicts, key=lambda verdict: not verdict):  # a failure is the last word
-        print(
-            "Not certified: " * (isinstance(verdict, Verdict) and not verdict) + str(verdict),
-            file=sys.stderr,
-        )
+        is_unmet = isinstance(verdict, Verdict) and not verdict
+        print(f"Not certified: {verdict}" if is_unmet else verdict, file=sys.stderr)
     return 0 if all(verdicts) else 1

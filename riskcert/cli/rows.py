@@ -6,17 +6,18 @@ sorted table. A pipe can be read only once, so its labels are watched as the run
 
 import itertools
 from argparse import Namespace
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from riskcert.cli.shared import reading_options
-from riskcert.logged.feeding import segments_of
-from riskcert.scorecard import MISSING
+from riskcert.logged.rows import segments_of
 from riskcert.tables import Chunk, Classes, find_files, keys, read_files
 from riskcert.tables.columns import UNNAMED
 from riskcert.tables.order import LabelOrder
+from riskcert.tables.times import as_seconds, read_times, require_dates
 
 Result = TypeVar("Result")
 
@@ -28,22 +29,37 @@ _REMEDY = (
 
 
 class _Row(dict[str, Any]):
-    """Features that carry their segment as it was written, even if its column was dropped."""
+    """Features that carry their segment, group and time, even if those columns were dropped."""
 
-    segment: Hashable
+    tags: dict[str, Any]
 
     @classmethod
-    def of(cls, features: dict[str, Any], segment: Hashable) -> "_Row":
+    def of(cls, features: dict[str, Any], tags: dict[str, Any]) -> "_Row":
         row = cls(features)
-        row.segment = segment
+        row.tags = tags
         return row
 
     def copy(self) -> "_Row":
-        return self.of(self, self.segment)
+        return self.of(self, self.tags)
 
 
-def segment_of(row: Any) -> Any:
-    return row.segment
+def tag_of(name: str, row: Any) -> Any:
+    return row.tags[name]
+
+
+def _tags(args: Namespace, chunk: Chunk) -> dict[str, Any]:
+    """A column for each of ``by``, ``group`` and ``moment`` that was asked for."""
+    tags = {}
+    if args.by:
+        columns = [keys.segments(chunk, name) for name in dict.fromkeys(args.by)]
+        tags["by"] = segments_of(columns).objects()
+    if args.group:
+        tags["group"] = keys.groups(chunk, args.group).to_pylist()
+    if args.time:
+        times = read_times(chunk, args.time, args.time_format)
+        require_dates(chunk, args.time, times.kinds, args.time_format)
+        tags["moment"] = [datetime.fromtimestamp(each, UTC) for each in as_seconds(times.values)]
+    return tags
 
 
 class _Labels:
@@ -104,7 +120,7 @@ class TableRows:
         self._args = args
         self._limit = None if args.shuffle else args.rows
         self._labels = _Labels(args, classify)
-        self._not_features = [self._labels.target, *args.drop]
+        self._not_features = [self._labels.target, *args.drop, *filter(None, [args.time])]
         self._is_read = False
         self._known = self._labels if self.is_pipe else self._survey(classify)
         if not self.is_pipe:
@@ -139,13 +155,16 @@ class TableRows:
 
     def _batch(self, chunk: Chunk) -> _Batch:
         features: list[Any] = chunk.features(self._not_features)
-        if self._args.by:
-            columns = [keys.segments(chunk, name) for name in dict.fromkeys(self._args.by)]
-            features = list(map(_Row.of, features, segments_of(columns).objects(MISSING)))
+        if tags := _tags(self._args, chunk):
+            each_row = (
+                dict(zip(tags, row, strict=True)) for row in zip(*tags.values(), strict=True)
+            )
+            features = list(map(_Row.of, features, each_row))
         return _Batch(features, self._labels.read(chunk), chunk.sparse)
 
     def _batches(self) -> Iterator[_Batch]:
-        wanted = [*self._not_features, *self._args.by]
+        args = self._args
+        wanted = [*self._not_features, *args.by, *filter(None, [args.group])]
         yield from self._read(wanted, self._batch, others=True, limit=self._limit)
         self._is_read = self._labels.count != self._limit
 

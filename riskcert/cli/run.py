@@ -5,13 +5,15 @@ import operator
 import pickle
 from argparse import Namespace
 from collections.abc import Iterable
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from riskcert.cli import learners
-from riskcert.cli.outcome import check_gates, check_outputs, conclude
-from riskcert.cli.rows import TableRows, segment_of
-from riskcert.cli.shared import check_destination, loss_and_metrics, monitor_options
+from riskcert.cli.outcome import check_comparison, check_gates, check_outputs, conclude
+from riskcert.cli.rows import TableRows, tag_of
+from riskcert.cli.shared import check_destination, loss_and_metrics, metric_names, monitor_options
 from riskcert.evaluation import Comparison, evaluate
 from riskcert.hosts import certify
 from riskcert.logged import Summary
@@ -22,8 +24,13 @@ from riskcert.tables.identity import Identity
 from riskcert.tables.order import shuffled
 
 _SINGLE_MODEL = (
-    *("snapshots", "save_snapshot", "max_risk", "stop_at", "window", "alarm", "metrics", "by"),
-    *("require", "label_budget", "save"),
+    "snapshots",
+    "save_snapshot",
+    "stop_at",
+    "window",
+    "alarm",
+    "watch",
+    "label_budget",
 )
 _ADVICE = {
     "replay": "Remove the repeated rows from the table. If they are natural, pass --no-guard.",
@@ -36,8 +43,8 @@ def _dataset(args: Namespace) -> datasets.Dataset | None:
     first, *others = args.data
     name = None if others else datasets.find(first)
     if name is not None and not (args.target and Path(first).exists()):
-        if args.drop or args.classes:
-            raise ValueError("--drop and --classes are for files.")
+        if args.drop or args.classes or args.time:
+            raise ValueError("--drop, --classes and --time are for files.")
         return datasets.Dataset(name, args.target)
     if first != "-" and not Path(first).exists() and glob.escape(first) == first:
         known = ", ".join(name.lower() for name in datasets.NAMES)
@@ -69,13 +76,17 @@ def _card_options(args: Namespace, classes: list[Any], table: TableRows | None) 
     }
 
 
-def _by(args: Namespace, dataset: Any) -> Any:
-    """What gives a row's segment."""
-    if not args.by:
-        return None
+def _readers(args: Namespace, dataset: Any) -> dict[str, Any]:
+    """The options that read a row's segment, group and time."""
     if dataset is None:
-        return segment_of
-    return operator.itemgetter(*dict.fromkeys(map(dataset.feature, args.by)))
+        asked = {"by": args.by, "group": args.group, "moment": args.time}
+        return {name: partial(tag_of, name) for name, column in asked.items() if column}
+    readers: dict[str, Any] = {}
+    if args.by:
+        readers["by"] = operator.itemgetter(*dict.fromkeys(map(dataset.feature, args.by)))
+    if args.group:
+        readers["group"] = dataset.feature(args.group)
+    return readers
 
 
 def _wrapped(args: Namespace, models: dict[str, Any], options: dict[str, Any]) -> Any:
@@ -95,14 +106,33 @@ def _wrapped(args: Namespace, models: dict[str, Any], options: dict[str, Any]) -
     return model
 
 
+def _check_against(args: Namespace) -> None:
+    check_comparison(args)
+    for name in _SINGLE_MODEL:
+        value = getattr(args, name)
+        if value is not False and value not in (None, []):
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(f"--against compares models, and {flag} is a single-model option.")
+
+
+def _check_time(args: Namespace) -> None:
+    is_timed = isinstance(args.window, timedelta)
+    if is_timed and not args.time:
+        raise ValueError("A --window that is a time needs --time, a column of dates.")
+    if args.time and not (is_timed or args.by or metric_names(args)):
+        raise ValueError("Here --time is for a --window such as 7d, or to date --metrics.")
+    if args.time_format and not args.time:
+        raise ValueError("--time-format goes with --time.")
+
+
 def _check(args: Namespace) -> None:
     check_outputs(args)
     check_destination(args.save_snapshot, new=True)
-    given = [getattr(args, name) for name in _SINGLE_MODEL]
-    if args.against and any(value is not False and value not in (None, []) for value in given):
-        raise ValueError(
-            "--against reports differences in risk, so it takes no single-model option."
-        )
+    if args.against:
+        _check_against(args)
+    _check_time(args)
+    if args.group and args.no_guard:
+        raise ValueError("The guard finds each first row of a --group, so leave out --no-guard.")
     for flag, value in (("--delay", args.delay), ("--rows", args.rows)):
         if value is not None and value < 1:
             raise ValueError(f"{flag} must be 1 or more; got {value}.")
@@ -115,7 +145,7 @@ def _note_sources(args: Namespace, summary: Summary, table: TableRows | None) ->
     if table is None:
         name = f"{datasets.find(args.data[0])} {args.target}"
         summary.sources.append(Identity.of(name.encode(), b"", None))
-    elif not args.against:
+    else:
         summary.came_from(table.files)
 
 
@@ -139,8 +169,9 @@ def main(args: Namespace) -> int:
 
     options = monitor_options(args) | {"loss": loss, "guard": not args.no_guard}
     options["snapshots"] = args.snapshots or args.save_snapshot is not None
+    options |= _readers(args, dataset)
     if metrics:
-        options |= {"metrics": metrics, "by": _by(args, dataset)}
+        options |= {"metrics": metrics, "watch": args.watch or None}
         if classes:
             options |= _card_options(args, classes, table)
     binary = bool(dataset and dataset.binary)
@@ -159,10 +190,9 @@ def main(args: Namespace) -> int:
         table.check_order()
     _note_sources(args, summary, table)
     if args.shuffle:
-        summary.note(
-            "order",
+        summary.parts[0].notes["order"] = (
             f"The rows were shuffled with seed {args.seed}, so the bounds are about rows drawn "
-            "from the whole table, and say nothing about drift in its own order.",
+            "from the whole table, and say nothing about drift in its own order."
         )
     status = conclude(summary, args)
     if args.save_snapshot:

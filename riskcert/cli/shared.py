@@ -1,6 +1,5 @@
 """What ``run`` and ``bound`` both do with their options."""
 
-import re
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -16,15 +15,6 @@ _CAPPED: dict[str, Callable[[float], losses.Loss]] = {
     "squared": losses.Squared,
 }
 _LOSS_OF = {"mae": "absolute", "mse": "squared", "rmse": "squared", "log_loss": "log"}
-_OPTION = re.compile(
-    r"(?<![\w'-])(positive|classes|score|frozen|metrics|by|min_probability|label_budget|seed)="
-    r"(True)?(?=[\s,.;:]|$)"
-)
-
-
-def respelt(message: str) -> str:
-    """A scorecard's or a wrapper's word for an option, such as ``positive=``, as a flag."""
-    return _OPTION.sub(lambda found: "--" + found[1].replace("_", "-"), message)
 
 
 def _implied_loss(args: Namespace, default_cap: float | None) -> str:
@@ -55,9 +45,10 @@ def chosen_loss(
 
 
 def metric_names(args: Namespace) -> list[str]:
-    """What --require names is on the scorecard too."""
+    """What --require and --watch name is on the scorecard too."""
     names = [name for text in args.metrics for name in text.replace(",", " ").split()]
-    names += [condition.metric for text in args.require for condition in parse(text)]
+    conditions = (condition for text in args.require + args.watch for condition in parse(text))
+    names += [condition.metric for condition in conditions]
     return list(dict.fromkeys(names))
 
 

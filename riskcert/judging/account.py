@@ -12,6 +12,18 @@ from typing import Any, NamedTuple, Self
 from riskcert.judging.caveats import Caveat, Kind
 from riskcert.storage import require
 
+SET_ASIDE = {
+    "unlabelled": "Rows of the log with no label, left out: {:,}.",
+    "repeated_predictions": "Rows that repeat an id and its prediction, counted once: {:,}.",
+    "changed_predictions": "Rows that repeat an id with another prediction, not scored: {:,}.",
+    "repeated_labels": "Labels that repeat an id and its label, counted once: {:,}.",
+    "disputed_labels": "Ids whose labels disagree, taken as unknown: {:,}.",
+    "labels_without_prediction": "Ids with a label but no prediction, left out: {:,}.",
+    "undrawn_labels": "Labels of rows that were not drawn, left out: {:,}.",
+    "pooled": "Further rows of the groups, averaged into them: {:,}.",
+}
+"""The counts of a log's rows and labels that are not scored one by one, with their sentences."""
+
 
 class LeftOut(NamedTuple):
     """The predictions that a bound does not speak for, which a verdict takes at their worst."""
@@ -60,6 +72,15 @@ class Account:
     def caveats(self) -> list[Caveat]:
         return list(self._caveats.values())
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether scoring stopped at a pending row. A log's changed predictions hold none back."""
+        return self.pending > self.counts["changed_predictions"]
+
+    def set_aside(self) -> list[str]:
+        """A sentence for each count of `SET_ASIDE` that is not 0."""
+        return [text.format(self.counts[n]) for n, text in SET_ASIDE.items() if self.counts[n]]
+
     def note(self, caveat: Caveat) -> None:
         """Add a caveat, in place of any with the same kind and subject."""
         self._caveats[caveat.kind, caveat.subject] = caveat
@@ -84,15 +105,24 @@ class Account:
 
     def states(self, scored: int, failed: int, unknown: int, unlabelled: int) -> dict[str, int]:
         """The rows in each state. The last three arguments are parts of ``scored``."""
+        unscored = self.counts["unscored"] - self.counted_twice
         return {
-            "covered": scored - failed - unknown - unlabelled,
+            "covered": scored - failed - unknown - unlabelled + self.counts["pooled"],
             "pending": self.pending,
             "failed": failed,
             "rejected": self.counts["rejected"],
             "unknown": unknown,
-            "unlabelled": unlabelled,
-            "unscored": self.counts["unscored"] - self.counted_twice,
+            "unlabelled": unlabelled + self.counts["unlabelled"],
+            "unscored": unscored + self.counts["repeated_predictions"],
         }
+
+    def take_in(self, other: "Account") -> None:
+        """Allow for all that another account of the same rows does."""
+        self.pending = max(self.pending, other.pending)
+        self.overturned_weight = max(self.overturned_weight, other.overturned_weight)
+        self.counts.update(other.counts - self.counts)
+        self.seeds |= other.seeds
+        self._caveats = other._caveats | self._caveats
 
     @classmethod
     def merged(cls, parts: Iterable["Account"]) -> Self:

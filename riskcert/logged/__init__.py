@@ -1,8 +1,8 @@
 """Certifying predictions that any framework has logged: files, data frames and Dask.
 
 A `plan` says what each column means. `decoding` checks the cells, `joining` brings in labels and
-sorts, and `feeding` gives the rows to a monitor and a scorecard. `job` runs those steps on one log,
-and `partitions` on each partition of a Dask frame.
+sorts, `rows` makes `Observations`, and `feeding` adds them to results. `job` runs those steps on
+one log, and `partitions` on each partition of a Dask frame.
 """
 
 from riskcert.logged.api import certify_log

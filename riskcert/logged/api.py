@@ -27,8 +27,8 @@ def _source(table: Any, options: dict[str, Any]) -> Source:
 
 def _check_options(options: dict[str, Any]) -> None:
     known = {*inspect.signature(certify_log).parameters, *inspect.signature(RiskMonitor).parameters}
-    for name in options.keys() - known:
-        close = difflib.get_close_matches(name, sorted(known), n=1, cutoff=0.7)
+    for name in options.keys() - (known - {"any_order"}):
+        close = difflib.get_close_matches(name, sorted(known - {name}), n=1, cutoff=0.7)
         hint = f" Did you mean {close[0]}=?" if close else ""
         if "weight" in name:
             hint = " Each row counts once. If rows were labelled by chance, pass probability=."
@@ -39,7 +39,7 @@ def certify_log(
     source: Any,
     *,
     label: str | None = None,
-    prediction: str | None = None,
+    prediction: str | Sequence[str] | None = None,
     score: str | Sequence[str] = (),
     column: str | None = None,
     grade: str | None = None,
@@ -48,18 +48,24 @@ def certify_log(
     loss_range: tuple[float, float] | None = None,
     metrics: Any = None,
     by: str | Sequence[str] | None = None,
+    watch: str | Sequence[str] | None = None,
     threshold: float | None = None,
     positive: Hashable | None = None,
     classes: Sequence[Hashable] = (),
     classes_as: str | None = None,
     frozen: bool = False,
+    group: str | None = None,
     labels: Any = None,
     id: str | None = None,
     time: str | None = None,
     time_format: str | None = None,
+    in_time_order: bool = True,
+    label_time: str | None = None,
     unlabelled: str | None = None,
     probability: str | None = None,
     min_probability: float | None = None,
+    drawn: str | None = None,
+    guess: str | None = None,
     encoding: str = "utf-8-sig",
     decimal: str | None = None,
     sheet: str | None = None,
@@ -74,6 +80,7 @@ def certify_log(
         A pandas, polars, Arrow or Dask frame; or a file, a pattern, a folder or a list of them.
     label, prediction
         The columns of true and of predicted values. ``"output.answer"`` names a nested field.
+        A list of prediction columns compares them, with a `PairedMonitor` and a `PairedScorecard`.
     score
         The column of the positive class's score, or a list with a column for each class.
     column
@@ -87,7 +94,7 @@ def certify_log(
     loss, loss_range
         As for `certify`. With only a regressor's ``metrics``, there need be no loss. Your own
         function is given numbers, unless ``classes`` or ``classes_as`` says that it takes classes.
-    metrics, positive, classes, frozen
+    metrics, watch, positive, classes, frozen
         As for `Scorecard`. ``classes`` also names the class of each ``score`` column.
     by
         The column of segments, or a list of columns. A segment is then a tuple of their values.
@@ -96,20 +103,33 @@ def certify_log(
         for scores from 0 to 1.
     classes_as
         ``"text"`` if 1, 1.0 and 01 are different classes, or ``"numbers"`` if they are one.
+    group
+        The column of each row's user, patient or question. The bounds are then about a new one.
     labels, id
         A table of labels in any of the forms of ``source``, and the column to join it on. A
         repeated id counts once, with or without ``labels``.
     time, time_format
         The column to sort by, and its format for ``strptime`` unless it is ISO 8601 or numbers.
+    in_time_order
+        False if the last rows are not the latest, so that no gate tests them. With no ``time``, a
+        window or an alarm is your word that they are.
+    label_time
+        The column of each label's time. Of an id's labels, the latest counts.
     unlabelled
         A row with no label is ``"unknown"``, and counts as the worst; or it was left out at
         ``"random"``. By default it is unknown after a join, and is otherwise refused.
     probability, min_probability
         The column of each row's chance of being labelled, and its floor; by default its least.
+    drawn
+        With ``probability``, the column that says which rows drew a label. If one of those has
+        none, it is unknown.
+    guess
+        With ``probability``, the column of a judge's guess of each row's loss, or of its grade.
     encoding, decimal, sheet, quoting
         For reading files, as on the command line.
     **options
-        For `RiskMonitor`: ``delta``, ``window``, ``tolerance``, ``log`` and so on.
+        For `RiskMonitor`: ``delta``, ``window``, ``tolerance``, ``log`` and so on. A window serves
+        the scorecard too, and may be a ``timedelta`` if ``time`` has dates.
 
     Returns
     -------
@@ -140,14 +160,20 @@ def certify_log(
         loss_range=loss_range,
         metrics=metrics,
         by=by,
+        watch=watch,
         frozen=frozen,
+        group=group,
         joined=labels is not None,
         id=id,
         time=time,
         time_format=time_format,
+        in_time_order=in_time_order,
+        label_time=label_time,
         unlabelled=unlabelled,
         probability=probability,
         min_probability=min_probability,
+        drawn=drawn,
+        guess=guess,
         monitor_options=options,
     )
     if is_dask(source) or is_dask(labels):
@@ -156,10 +182,9 @@ def certify_log(
         reading = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "quoting": quoting}
         answers = None if labels is None else _source(labels, reading)
         summary = summarise(plan, _source(source, reading), answers)
-    caveats = summary.monitor.account.caveats if summary.monitor else []
-    warning = next((caveat.text for caveat in caveats if caveat.subject == "classes"), None)
-    if warning := warning or summary.parts[0].notes.get("!classes"):
-        warnings.warn(warning, stacklevel=2)
+    for caveat in summary.account.caveats:
+        if caveat.subject == "classes":
+            warnings.warn(caveat.text, stacklevel=2)
     return summary
 
 

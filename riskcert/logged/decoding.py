@@ -6,18 +6,20 @@ one more column, give it an option in `Plan` and a line in `Decoder.columns`.
 
 import string
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from riskcert._numeric import Floats
 from riskcert._wording import worded
 from riskcert.logged.plan import Plan
 from riskcert.tables import Chunk, Classes, keys
-from riskcert.tables.arrays import codes
+from riskcert.tables.arrays import codes, unpacked
 from riskcert.tables.classes import MOST_FRACTIONS, is_fraction, number_in
-from riskcert.tables.times import TIME, read_times
+from riskcert.tables.times import TIME, are_dates, read_times, require_dates
 
 _TEXT = pa.string()
 _NUMBER = pa.float64()
@@ -78,9 +80,9 @@ class Decoder:
         self._classes = Classes(plan.truth, plan.classes_as, named)
         self._fractions: set[str] | None = None  # among the labels, once there are any
         # What only the whole log can show. Classes are kept only if one is the positive class.
-        self._kinds_of_time: set[str] = set()
+        self._kinds_of_time: dict[str, set[str]] = {}  # by column
         self._labels: set[str] = set()
-        self._predicted: set[str] = set()
+        self._predicted: dict[str, set[str]] = {name: set() for name in plan.prediction}
         self._negatives: set[str] = set()  # beside a single score
         self.has_unbounded_scores = False
 
@@ -91,12 +93,18 @@ class Decoder:
         columns = {"id": Column(plan.id, _TEXT, keys.ids)}
         if of_labels or not plan.joined:
             columns["label"] = Column(plan.truth, answer, self._truth)
+            columns["label_time"] = Column(plan.label_time, TIME, self._label_times)
         if not of_labels:
             # Rows are numbered if they will be rearranged.
-            columns["row"] = Column(plan.id or plan.time, pa.int64(), self._row_numbers)
+            columns["row"] = Column(plan.id or plan.time or plan.group, pa.int64(), self._numbers)
             columns["time"] = Column(plan.time, TIME, self._times)
-            columns["prediction"] = Column(plan.prediction, answer, self._predictions)
+            columns["dated"] = Column(plan.time, pa.bool_(), self._are_dates)
+            columns["group"] = Column(plan.group, _TEXT, keys.groups)
             columns["probability"] = Column(plan.probability, _NUMBER, self._probabilities)
+            columns["drawn"] = Column(plan.drawn, pa.bool_(), self._drawn)
+            columns["guess"] = Column(plan.guess, _NUMBER, self._guesses)
+            for at, name in enumerate(plan.prediction):
+                columns[f"prediction_{at}"] = Column(name, answer, self._predictions)
             for at, name in enumerate(plan.score):
                 columns[f"score_{at}"] = Column(name, _NUMBER, self._scores)
             for at, name in enumerate(plan.by):
@@ -119,25 +127,59 @@ class Decoder:
             self._check_total(chunk, [decoded[f"score_{n}"] for n in range(len(self.plan.score))])
         return pa.table(decoded)
 
-    def _row_numbers(self, chunk: Chunk, _: str) -> Any:
+    def _numbers(self, chunk: Chunk, _: str) -> Any:
         self._rows += len(chunk)
         return np.arange(self._rows - len(chunk), self._rows)
 
     def _probabilities(self, chunk: Chunk, name: str) -> Floats:
         return probabilities(chunk, name, self.plan.min_probability)
 
+    def _drawn(self, chunk: Chunk, name: str) -> Any:
+        flags = chunk.numbers(name)
+        chunk.require(name, (flags == 0) | (flags == 1), "is not 0 or 1, or false or true")
+        is_certain = chunk.numbers(str(self.plan.probability)) == 1
+        chunk.require(name, (flags == 1) | ~is_certain, "denies a draw whose probability is 1")
+        return flags == 1
+
+    def _guesses(self, chunk: Chunk, name: str) -> Floats:
+        guesses = chunk.numbers(name, optional=True)
+        low, high = self.plan.value_range
+        if self.plan.loss is not None and self.plan.loss.capped:
+            guesses = np.minimum(guesses, high)
+        kind = "grade" if self.plan.grade else "loss"
+        problem = f"is not a guess of the row's {kind}, from {low:g} to {high:g}"
+        chunk.require(name, ~((guesses < low) | (guesses > high)), problem)
+        return guesses
+
     def _times(self, chunk: Chunk, name: str) -> Any:
         times = read_times(chunk, name, self.plan.time_format)
-        self._meet_times(times.kinds)
+        self._meet_times(name, times.kinds)
         return times.values
 
-    def _meet_times(self, kinds: set[str]) -> None:
-        self._kinds_of_time |= kinds
-        if len(self._kinds_of_time) > 1:
-            found = " and ".join(sorted(self._kinds_of_time))
+    def _are_dates(self, chunk: Chunk, name: str) -> Any:
+        found = self._kinds_of_time[name], self.plan.time_format
+        if self.plan.has_timed_window:
+            require_dates(chunk, name, *found)
+        return np.full(len(chunk), are_dates(*found))
+
+    def _label_times(self, chunk: Chunk, name: str) -> Any:
+        labels = pa.array(self._truth(chunk, self.plan.truth))
+        has_none = labels.is_null(nan_is_null=True)
+        first = pc.index(has_none, False).as_py()
+        if first < 0:
+            return pa.nulls(len(chunk), TIME)
+        # A row with no label needs no time, so it borrows one.
+        column = unpacked(chunk.columns[name])
+        filled = pc.if_else(has_none, column[first], column)
+        return self._times(replace(chunk, columns={name: filled}), name)
+
+    def _meet_times(self, name: str, kinds: set[str]) -> None:
+        met = self._kinds_of_time.setdefault(name, set())
+        met |= kinds
+        if len(met) > 1:
             raise ValueError(
-                f"Column {self.plan.time!r} has both {found}, which have no order. Write them "
-                "all alike: in UTC, or with an offset such as -05:00."
+                f"Column {name!r} has both {' and '.join(sorted(met))}, which have no order. Write "
+                "them all alike: in UTC, or with an offset such as -05:00."
             )
 
     def _truth(self, chunk: Chunk, name: str) -> Any:
@@ -237,7 +279,7 @@ class Decoder:
             self._check_fractions(chunk, name, predicted)
         self._require_known(chunk, name, predicted)
         if self.plan.positive is not None and self.plan.metrics:
-            self._predicted.update(names)
+            self._predicted[name].update(names)
         return predicted
 
     def _check_fractions(self, chunk: Chunk, name: str, predicted: Any) -> None:
@@ -256,9 +298,11 @@ class Decoder:
     def absorb(self, other: "Decoder") -> None:
         """Make the checks that span the whole log, with what ``other`` met in a part of it."""
         self._classes.absorb(other._classes)
-        self._meet_times(other._kinds_of_time)
+        for name, kinds in other._kinds_of_time.items():
+            self._meet_times(name, kinds)
         self._labels |= other._labels
-        self._predicted |= other._predicted
+        for name, predicted in other._predicted.items():
+            self._predicted[name] |= predicted
         self.has_unbounded_scores |= other.has_unbounded_scores
         for label in other._negatives:
             if not self._is_one_of_two(label):
@@ -269,10 +313,14 @@ class Decoder:
         if positive not in self._labels:
             message = "The positive class {name!r} never occurs in {truth!r}; check {positive}."
             raise ValueError(worded(message, name=positive, truth=self.plan.truth))
-        strays = self._predicted - self._labels - set(self.plan.known_classes)
+        for name, predicted in self._predicted.items():
+            self._check_spelling(positive, name, predicted)
+
+    def _check_spelling(self, positive: str, column: str, predicted: set[str]) -> None:
+        strays = predicted - self._labels - set(self.plan.known_classes)
         suspects = {name for name in strays if _loosely(name) == _loosely(positive)}
         # If all the labels are positive, a rightly spelt negative is a stray too.
-        if positive not in self._predicted and len(self._labels) > 1:
+        if positive not in predicted and len(self._labels) > 1:
             suspects = strays
         if suspects:
             message = (
@@ -280,7 +328,7 @@ class Decoder:
                 "would not count as the positive class {name!r}. Spell the predictions as the "
                 "labels are or, if these are classes of their own, list them all with {classes}."
             )
-            names = {"where": self.plan.prediction, "truth": self.plan.truth, "name": positive}
+            names = {"where": column, "truth": self.plan.truth, "name": positive}
             raise ValueError(worded(message, strays=_shown(sorted(suspects)), **names))
 
     def finish(self) -> str | None:

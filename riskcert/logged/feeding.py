@@ -1,98 +1,42 @@
-"""From decoded rows, in their final order, to a monitor and a scorecard."""
+"""The monitor and the scorecard that a plan asks for, with a log's rows added to them.
 
-import re
+A log may have been sorted or split by anything, so both show only bounds that hold in any order.
+Rows in groups are a stream unless `Plan.averages_groups`; docs/large-logs.md has the reasons.
+"""
+
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from riskcert._numeric import Floats
-from riskcert._wording import worded
 from riskcert.logged.plan import Plan
+from riskcert.logged.rows import array, coded, has_label, is_disputed, observations, value_of
 from riskcert.logged.values import LoggedLoss
-from riskcert.losses import Loss, Probabilities, ZeroOne
-from riskcert.monitor import UNKNOWN_LOSS, RiskMonitor
+from riskcert.monitor import PairedMonitor, RiskMonitor
+from riskcert.monitor.views import Findings, Marks
+from riskcert.paired import PairedScorecard, fixed_set
+from riskcert.results import Observations, Results, State
 from riskcert.results.baselines import Baselines
-from riskcert.results.raw import raw_losses
-from riskcert.scorecard import MISSING, Scorecard
+from riskcert.results.coded import for_card
+from riskcert.results.results import card_columns
+from riskcert.results.sharing import share_account
+from riskcert.scorecard import Scorecard, held_out
 from riskcert.sinks import Destinations
-from riskcert.tables.arrays import codes
 
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
-
-
-def value_of(name: str) -> Hashable:
-    """A class or a segment as the scorecard knows it: a plain whole number, or else its text."""
-    return int(name) if _WHOLE.fullmatch(name) else name
+_SEED = 0  # of the order in which a fixed set's groups are bet on; fixed, so that runs agree
 
 
-@dataclass
-class _Named:
-    """A column of classes or segments: ``values[codes]``, where a code of -1 is a missing cell."""
-
-    codes: Any
-    values: list[Hashable]
-
-    @classmethod
-    def of(cls, column: Any) -> "_Named":
-        column = column.dictionary_encode()
-        return cls(codes(column), list(map(value_of, column.dictionary.to_pylist())))
-
-    def __getitem__(self, rows: Any) -> "_Named":
-        return _Named(self.codes[rows], self.values)
-
-    def objects(self, missing: Any = None) -> Any:
-        return np.fromiter([*self.values, missing], object)[self.codes]
-
-    def quick(self, missing: Any = None) -> Any:
-        """The values in the form that a scorecard reads fastest."""
-        gaps = self.codes < 0
-        is_of_one_type = set(map(type, self.values)) in ({int}, {str})
-        if not is_of_one_type or (missing is not None and gaps.any()):
-            return self.objects(missing)
-        return pa.DictionaryArray.from_arrays(self.codes, self.values, mask=gaps, safe=False)
-
-
-def segments_of(columns: Sequence[Any]) -> _Named:
-    """Each row's segment. For several columns, it is the tuple of their values."""
-    if len(columns) == 1:
-        return _Named.of(columns[0])
-    places = np.zeros(len(columns[0]), np.int64)
-    combinations: list[Any] = [()]
-    for column in map(_Named.of, columns):
-        values = [MISSING, *column.values]
-        pairs = pa.array(places * len(values) + column.codes + 1).dictionary_encode()
-        met = (divmod(pair, len(values)) for pair in pairs.dictionary.to_pylist())
-        combinations = [(*combinations[earlier], values[at]) for earlier, at in met]
-        places = codes(pairs).astype(np.int64)
-    return _Named(places, combinations)
-
-
-def _floats(column: Any) -> Floats:
-    values: Floats = column.to_numpy(zero_copy_only=False)
-    return values
-
-
-def _is_labelled(batch: Any) -> Any:
-    return ~batch["label"].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-
-
-def _is_disputed(batch: Any) -> Any:
-    """Only a join finds labels that disagree."""
-    if "disputed" not in batch.schema.names:
-        return False
-    return batch["disputed"].to_numpy(zero_copy_only=False)
-
-
-def _for_scorecard(column: Any) -> Any:
-    return column.quick() if isinstance(column, _Named) else column
-
-
-def _monitor(plan: Plan) -> RiskMonitor:
-    options = {"min_probability": plan.min_probability, "any_order": True, **plan.monitor_options}
+def _monitor(plan: Plan) -> Any:
+    options = {"any_order": True, **plan.monitor_options}
+    options["in_time_order"] = plan.in_time_order and not plan.averages_groups
+    if plan.compares:
+        return _paired_monitor(plan, options)
+    options["min_probability"] = plan.min_probability
+    if plan.watch and "tolerance" not in plan.over_time:
+        options["warm_up"] = 0  # it is for the scorecard's alarms alone
     if not plan.keeps_history:
         options["history"] = False
     if plan.loss is None:
@@ -107,163 +51,148 @@ def _monitor(plan: Plan) -> RiskMonitor:
     return monitor
 
 
-def _scorecard(plan: Plan) -> Scorecard:
-    options = plan.monitor_options
-    logs: dict[str, Any] = {name: options.get(name) for name in ("log", "every")}
-    if plan.has_monitor and logs["log"] is not None:
-        logs["log"] = Destinations.of(logs["log"]).for_scorecard()
+def _paired_monitor(plan: Plan, options: dict[str, Any]) -> PairedMonitor:
+    assert plan.loss is not None  # the plan has refused
+    own = ("delta", "any_order", "in_time_order", "log", "every")
+    options = {name: value for name, value in options.items() if name in own}
+    monitor = PairedMonitor(plan.prediction, loss_range=plan.loss_range, **options)
+    monitor.loss_name = plan.loss.name
+    monitor.notes["loss"] = f"The loss is the {plan.loss.name}."
+    return monitor
+
+
+def _card_options(plan: Plan) -> dict[str, Any]:
+    """Those that every kind of scorecard takes."""
     positive = plan.positive if plan.classify else None
-    return Scorecard(
+    return {
+        "delta": plan.monitor_options.get("delta", 0.05),
+        "positive": None if positive is None else value_of(positive),
+        "classes": list(map(value_of, plan.known_classes)) or None,
+    }
+
+
+def _scorecard(plan: Plan) -> Any:
+    options = _card_options(plan)
+    options.update(on_failure="worst", in_time_order=plan.in_time_order)
+    if plan.compares:
+        segments = None if plan.by else ()  # so that all of δ goes to the overall intervals
+        paired = PairedScorecard(plan.prediction, plan.metrics, segments=segments, **options)
+        paired.state.reader.checks_classes = plan.positive is None
+        return paired
+    options |= {name: plan.monitor_options.get(name) for name in ("window", "log", "every")}
+    if plan.has_monitor and options["log"] is not None:
+        options["log"] = Destinations.of(options["log"]).for_scorecard()
+    card = Scorecard(
         plan.metrics,
-        options.get("delta", 0.05),
-        positive=None if positive is None else value_of(positive),
-        classes=list(map(value_of, plan.known_classes)) or None,
         threshold=plan.cut,
-        frozen=plan.frozen,
+        # Rows that share a group are not i.i.d., though the model is fixed.
+        frozen="model" if plan.frozen and plan.group else plan.frozen,
         min_probability=plan.min_probability,
-        on_failure="worst",
+        watch=plan.watch or None,
+        warm_up=plan.monitor_options.get("warm_up", 0) if plan.watch else 0,
         any_order=True,
-        in_time_order=bool(plan.time),
         history=plan.keeps_history,
-        **logs,
+        **options,
     )
+    # The decoder checks it on the whole log. In a sorted one, it may well come last.
+    if plan.positive is not None:
+        card.trust_classes()
+    return card
 
 
-@dataclass
-class _Rows:
-    """A batch, as NumPy reads it. Classes are `_Named`, and numbers are floats."""
-
-    labels: Any
-    predicted: Any
-    """``None`` if a single score stands for the predictions."""
-    score: Any
-    labelled: Any
-    unknown: Any
-    """Where a label is due and never came. Other rows with no label did not draw one."""
-    probability: Floats | None
-
-
-class Feeder:
-    """Takes the batches of one log, or of one partition of it."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self.counts = Counter[str]()
-        self.scorecard = _scorecard(plan) if plan.metrics else None
-        self.monitor = _monitor(plan) if plan.has_monitor else None
-        self._baselines = None
-        # Rows chosen for labelling are no fair sample for a trivial model's score.
-        if self.monitor and plan.loss and not plan.values and not plan.probability:
-            self.monitor.baselines = self._baselines = Baselines(plan.loss, plan.classify)
-
-    def feed(self, batch: Any) -> None:
-        if self._plan.unlabelled == "random":
-            kept = _is_labelled(batch) | _is_disputed(batch)
-            self.counts["unlabelled"] += int((~kept).sum())
-            batch = batch.filter(kept)
-        if not len(batch):
-            return
-        rows = self._rows(batch)
-        self.counts["labelled"] += int(rows.labelled.sum())
-        if self.scorecard is not None:
-            self._feed_scorecard(self.scorecard, rows, batch)
-        if self.monitor is not None:
-            self._feed_monitor(self.monitor, rows)
-
-    def _rows(self, batch: Any) -> _Rows:
-        plan = self._plan
-        read: Any = _Named.of if plan.classify else _floats
-        score = self._score(batch)
-        if plan.prediction:
-            predicted = read(batch["prediction"])
-        elif plan.values:
-            predicted = np.zeros(len(batch))  # a scorecard takes a row with none for a failure
-        else:
-            predicted = self._likeliest(score)
-        labelled = _is_labelled(batch)
-        unknown = ~labelled
-        probability = None
-        if plan.probability:  # a row that was certain to be labelled did not merely miss the draw
-            probability = _floats(batch["probability"])
-            unknown &= (probability == 1) | _is_disputed(batch)
-        return _Rows(read(batch["label"]), predicted, score, labelled, unknown, probability)
-
-    def _score(self, batch: Any) -> Any:
-        plan = self._plan
-        columns = [_floats(batch[f"score_{at}"]) for at in range(len(plan.score))]
-        if len(columns) < 2:
-            return next(iter(columns), None)
-        return Probabilities(list(map(value_of, plan.known_classes)), np.column_stack(columns))
-
-    def _likeliest(self, score: Any) -> _Named | None:
-        """The prediction that a column for each class makes."""
-        if not isinstance(score, Probabilities):
-            return None
-        places = score.matrix.argmax(axis=1)
-        if self._plan.threshold is not None:
-            flagged = self._plan.known_classes.index(str(self._plan.flagged))
-            places = np.where(score.matrix[:, flagged] > self._plan.cut, flagged, 1 - flagged)
-        return _Named(np.where(np.isnan(score.matrix).any(axis=1), -1, places), [*score.classes])
-
-    def _feed_scorecard(self, card: Scorecard, rows: _Rows, batch: Any) -> None:
-        by = [batch[f"segment_{at}"] for at in range(len(self._plan.by))]
-        card.update_many(
-            _for_scorecard(rows.labels),
-            _for_scorecard(rows.predicted),
-            score=rows.score,
-            segment=segments_of(by).quick(MISSING) if by else None,
-            probability=rows.probability,
-            unknown=rows.unknown,
-        )
-
-    def _feed_monitor(self, monitor: RiskMonitor, rows: _Rows) -> None:
-        raw = np.full(len(rows.labelled), UNKNOWN_LOSS)
-        if rows.labelled.any():
-            at = slice(None) if rows.labelled.all() else rows.labelled  # a slice copies nothing
-            raw[at] = self._losses(rows, at, monitor.n)
-        drawn = None if rows.probability is None else rows.labelled | rows.unknown
-        monitor.record_many(raw, probabilities=rows.probability, labelled=drawn)
-
-    def _losses(self, rows: _Rows, at: Any, done: int) -> Any:
-        """Those of the rows ``at``, before any cap. ``done`` rows came before, for messages."""
-        plan = self._plan
-        labels = rows.labels[at]
-        if plan.grade:
-            return plan.value_range[1] - labels
-        if plan.column:
-            return labels
-        assert plan.loss is not None
-        if not plan.classify:
-            if self._baselines is not None:
-                self._baselines.add_many(labels)
-            return raw_losses(plan.loss, rows.predicted[at], labels, done)
-        if self._baselines is not None:
-            self._baselines.add_coded(labels.codes, labels.values)
-        if rows.predicted is not None and not plan.loss.needs_probabilities:
-            return _losses_of_classes(plan.loss, labels, rows.predicted[at], done)
-        if isinstance(rows.score, Probabilities):
-            places = {label: place for place, label in enumerate(rows.score.classes)}
-            truth = np.array([places[label] for label in labels.values])[labels.codes]
-            by_place = Probabilities(range(len(places)), rows.score.matrix[at])
-            return raw_losses(plan.loss, by_place, truth, done)
-        return self._losses_of_score(plan.loss, labels, rows.score[at], done)
-
-    def _losses_of_score(self, loss: Loss, labels: _Named, score: Floats, done: int) -> Any:
-        positive = value_of(str(self._plan.flagged))
-        truth = np.array([label == positive for label in labels.values])[labels.codes]
-        if loss.needs_probabilities:
-            both = Probabilities([0, 1], np.column_stack([1 - score, score]))
-            return raw_losses(loss, both, truth, done)
-        if type(loss) is not ZeroOne:
-            message = "The {name} needs {prediction}, as it names both classes."
-            raise ValueError(worded(message, name=loss.name))
-        return np.where(np.isnan(score), np.nan, truth != (score > self._plan.cut))
+def _kept(plan: Plan, batches: Iterable[Any], counts: Counter[str]) -> Iterator[Any]:
+    """The batches less any rows that chance left unlabelled, and with their labels counted."""
+    for batch in batches:
+        is_labelled = has_label(batch)
+        if plan.drawn:
+            is_drawn = array(batch["drawn"])
+            counts["undrawn_labels"] += int((is_labelled & ~is_drawn).sum())
+            is_labelled &= is_drawn
+        counts["labelled"] += int(is_labelled.sum())
+        if plan.unlabelled == "random":
+            is_kept = is_labelled | is_disputed(batch)
+            counts["unlabelled"] += int((~is_kept).sum())
+            batch = batch.filter(is_kept)
+        if len(batch):
+            yield batch
 
 
-def _losses_of_classes(loss: Loss, labels: _Named, predicted: _Named, done: int) -> Floats:
-    if type(loss) is not ZeroOne:
-        return np.asarray(raw_losses(loss, predicted.objects(), labels.objects(), done))
-    # Only equality matters, so codes can stand for the classes.
-    places = {label: place for place, label in enumerate(labels.values)}
-    recoded = np.array([*(places.get(value, -1) for value in predicted.values), np.nan])
-    return np.asarray(raw_losses(loss, recoded[predicted.codes], labels.codes, done))
+def _marks(plan: Plan, batch: Any) -> Marks | None:
+    if not plan.group:
+        return None
+    findings = Findings(grouped=True, frozen=plan.frozen, sampled=True)
+    return Marks(len(batch), array(batch["is_first"]), ~array(batch["is_sampled"]), findings)
+
+
+def _paired_columns(plan: Plan, blocks: list[Observations]) -> dict[str, Any]:
+    predictions = (for_card(rows.prediction) for rows in blocks)
+    return {
+        "y_true": for_card(blocks[0].label),
+        "y_pred": dict(zip(plan.prediction, predictions, strict=True)),
+        "segment": for_card(blocks[0].segment),
+    }
+
+
+def add_stream(plan: Plan, batches: Iterable[Any], counts: Counter[str]) -> tuple[Any, Any]:
+    """The monitor and the scorecard of these rows, in their order and in bounded memory."""
+    card = _scorecard(plan) if plan.metrics else None
+    monitor = _monitor(plan) if plan.has_monitor else None
+    share_account(monitor, card)
+    if plan.compares:
+        _compare(plan, _kept(plan, batches, counts), monitor, card)
+        return monitor, card
+
+    baselines = None
+    # Rows chosen for labelling are no fair sample for a trivial model's score.
+    if plan.loss and not plan.values and not plan.probability:
+        baselines = Baselines(plan.loss, plan.classify)
+    results = Results(None if plan.values else plan.loss, monitor, card, baselines)
+    for batch in _kept(plan, batches, counts):
+        (rows,) = observations(plan, batch, results.n)
+        results.add(rows, _marks(plan, batch))
+    return monitor, card
+
+
+def _compare(plan: Plan, batches: Iterable[Any], monitor: Any, card: Any) -> None:
+    for batch in batches:
+        blocks = observations(plan, batch, monitor.n)
+        marks = _marks(plan, batch)
+        if card is not None:
+            unknown = blocks[0].are(State.UNKNOWN)
+            card.update_many(**_paired_columns(plan, blocks), unknown=unknown, marks=marks)
+        monitor.record_many(np.column_stack([np.asarray(rows.loss) for rows in blocks]), marks)
+
+
+def _mean_losses(plan: Plan, rows: Observations, groups: Any) -> Floats:
+    """A cap then applies to the means, which can only raise them above those of capped losses."""
+    raw = np.asarray(rows.loss)
+    raw = np.where(np.isnan(raw), plan.loss_range[1], raw)
+    means: Floats = np.bincount(groups, raw) / np.bincount(groups)
+    return means.clip(plan.loss_range[0], raw.max())  # against rounding
+
+
+def add_groups(plan: Plan, batches: Iterable[Any], counts: Counter[str]) -> tuple[Any, Any]:
+    """The same for a fixed set, in memory, of which each group is one row."""
+    kept = list(_kept(plan, batches, counts))
+    monitor: Any = _monitor(plan) if plan.has_monitor else None
+    if not kept:
+        return monitor, _scorecard(plan) if plan.metrics else None
+    batch = pa.concat_batches(kept)
+    blocks = observations(plan, batch, 0)
+    groups = coded(batch["group"]).codes
+    counts["pooled"] += len(batch) - int(groups.max()) - 1
+
+    if plan.compares:
+        monitor.record_many(np.column_stack([_mean_losses(plan, rows, groups) for rows in blocks]))
+        monitor.close_set("groups", None, {})
+    elif monitor is not None:
+        monitor.record_many(_mean_losses(plan, blocks[0], groups))
+    if not plan.metrics:
+        return monitor, None
+
+    options = _card_options(plan)
+    if plan.compares:
+        options |= _paired_columns(plan, blocks) | {"groups": groups.tolist()}
+        return monitor, fixed_set.held_out(list(plan.prediction), plan.metrics, **options)
+    options |= card_columns(blocks[0]) | {"groups": groups, "threshold": plan.cut, "seed": _SEED}
+    return monitor, held_out(plan.metrics, for_card(blocks[0].label), on_failure="worst", **options)

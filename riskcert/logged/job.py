@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from riskcert._wording import worded
+from riskcert.judging import Caveat, Kind
 from riskcert.logged.decoding import Decoder, probabilities
-from riskcert.logged.feeding import Feeder
+from riskcert.logged.feeding import add_groups, add_stream
 from riskcert.logged.joining import arranged
 from riskcert.logged.plan import Plan
-from riskcert.logged.summary import Summary
+from riskcert.logged.summary import GROUPS, Summary
 from riskcert.tables import Chunk, File, read_files
 from riskcert.tables.frames import read_frame
 
@@ -28,9 +29,25 @@ _AT_RANDOM = (
     "wrong if a reviewer, a score or an outcome had any say."
 )
 _WEIGHTED = (
-    "A row with no label is taken to have drawn none, unless its probability is 1. If some were "
-    "asked for and never came, fill in a wrong label for them."
+    "A row with no label is taken to have drawn none, unless its probability is 1. If any were "
+    "drawn and never entered, the bounds are wrong without {drawn}."
 )
+_UNFINISHED = "If some labels were drawn and never entered, mark the drawn rows with {drawn}."
+_ALL_WRONG = "Every prediction is wrong; are labels spelt alike in both columns?"
+_CHANGED = "Each repeats an id with another prediction; only an id's first is scored."
+_FILE_ORDER = (
+    "Windows and alarms take the order of the rows for that of time, on your word. They are wrong "
+    "if the log was sorted otherwise; then pass {time}."
+)
+_GROUP_MEANS = (
+    "Each group of {name!r} counts as one row, with its own mean, so groups weigh equally. The "
+    "bounds are about a new group, if the groups are drawn alike and the model learned none."
+)
+_GROUP_ROWS = (
+    "The bounds are about a new group of {name!r}. They hold for each group's first row and, in "
+    "case the log was sorted, for one row of each that was drawn at random."
+)
+_NARROWER = " If one fixed model learned none of them, {frozen} uses each group's mean instead."
 _FLOOR = (
     "The floor on a row's chance of a label is taken to be {floor:g}, the least in the log. That "
     "holds unless the labels themselves moved it; if they could have, pass {min_probability}."
@@ -62,7 +79,7 @@ class Part(NamedTuple):
     """A summary that still lacks what is said of the log as a whole."""
 
     summary: Summary
-    counts: Counter[str]
+    labelled: int
 
 
 def least_probability(plan: Plan, log: Source) -> float:
@@ -75,52 +92,75 @@ def least_probability(plan: Plan, log: Source) -> float:
 
 def fed(plan: Plan, predictions: Iterable[Any], labels: Iterable[Any] | None) -> Part:
     """Join, sort and score tables from a `Decoder`."""
-    feeder = Feeder(plan)
-    if plan.id or plan.time:
-        batches = arranged(predictions, labels, Decoder(plan).schema, feeder.counts)
+    counts = Counter[str]()
+    if plan.is_rearranged:
+        batches = arranged(predictions, labels, Decoder(plan).schema, counts)
     else:
         batches = (batch for table in predictions for batch in pa.table(table).to_batches())
-    for batch in batches:
-        feeder.feed(batch)
-    return Part(Summary(feeder.monitor, feeder.scorecard), feeder.counts)
+    add = add_groups if plan.averages_groups else add_stream
+    summary = Summary(*add(plan, batches, counts))
+    labelled = counts.pop("labelled", 0)
+    summary.account.counts.update(+counts)
+    summary.account.pending += counts["changed_predictions"]
+    return Part(summary, labelled)
 
 
-def _note_cut(plan: Plan, summary: Summary, decoder: Decoder) -> None:
-    sentence = f"A score above {plan.cut:g} is taken to predict the class {plan.flagged!r}."
-    if plan.threshold is None and decoder.has_unbounded_scores:
-        doubt = " The scores are not probabilities, so the error rate needs a {threshold}."
-        summary.note("!threshold", sentence + worded(doubt))
-    else:
-        summary.note("threshold", sentence)
+def _notes(plan: Plan, guessed_floor: bool) -> Iterator[tuple[str, str]]:
+    """What the report says of any such log, by topic."""
+    yield "source", _SOURCE
+    if plan.probability and not plan.drawn:
+        yield "probability", worded(_WEIGHTED)
+    if guessed_floor:
+        yield "floor", worded(_FLOOR, floor=plan.min_probability)
+    if plan.guess:
+        yield "guess", f"Column {plan.guess!r} must have been made without sight of coin or label."
+    if plan.uses_cut:
+        yield (
+            "threshold",
+            f"A score above {plan.cut:g} is taken to predict the class {plan.flagged!r}.",
+        )
+
+
+def _caveats(plan: Plan, summary: Summary, decoder: Decoder) -> Iterator[Caveat]:
+    """What a reader must know before trusting the figures."""
+    if summary.account.counts["unlabelled"]:
+        yield Caveat(Kind.LABELS, _AT_RANDOM, "unlabelled")
+    if summary.account.has(Kind.PROBABILITIES) and not plan.drawn:
+        yield Caveat(Kind.LABELS, worded(_UNFINISHED), "drawn")
+    if plan.over_time and not plan.time:
+        yield Caveat(Kind.DEPENDENCE, worded(_FILE_ORDER), "order")
+    if plan.group:
+        text = _GROUP_MEANS if plan.averages_groups else _GROUP_ROWS
+        if not plan.frozen and replace(plan, frozen=True).averages_groups:
+            text += _NARROWER
+        yield Caveat(Kind.DEPENDENCE, worded(text, name=plan.group), GROUPS)
+    if plan.uses_cut and plan.threshold is None and decoder.has_unbounded_scores:
+        text = "The scores are not probabilities, so the error rate needs a {threshold}."
+        yield Caveat(Kind.LABELS, worded(text), "threshold")
+
+    warning = decoder.finish()
+    has_one_risk = plan.classify and plan.has_monitor and not plan.compares
+    if has_one_risk and summary.monitor.empirical_risk == plan.loss_range[1]:
+        warning = warning or _ALL_WRONG
+    if warning:
+        yield Caveat(Kind.LABELS, warning, "classes")
 
 
 def finished(plan: Plan, part: Part, decoder: Decoder, guessed_floor: bool) -> Summary:
     """The summary, once the log as a whole has been checked and described."""
     summary = part.summary
-    counts = Counter(part.counts)
-    if not counts.pop("labelled", 0):
+    if not part.labelled:
         if not plan.joined:
             raise ValueError("No row of the log has a label.")
         raise ValueError(
             f"No id in {plan.id!r} has both a prediction and a label. Ids are compared as written, "
             "so 007 is not 7."
         )
-    summary.set_aside(+counts)
-    summary.note("source", _SOURCE)
-    if counts["unlabelled"]:
-        summary.note("!unlabelled", _AT_RANDOM)
-    if plan.probability:
-        summary.note("probability", _WEIGHTED)
-    if guessed_floor:
-        summary.note("floor", worded(_FLOOR, floor=plan.min_probability))
-    if plan.uses_cut:
-        _note_cut(plan, summary, decoder)
-    monitor = summary.monitor
-    warning = decoder.finish()
-    if plan.classify and monitor and monitor.empirical_risk == plan.loss_range[1]:
-        warning = warning or "Every prediction is wrong; are labels spelt alike in both columns?"
-    if warning:
-        summary.note("!classes", warning)
+    summary.parts[0].notes.update(_notes(plan, guessed_floor))
+    for caveat in _caveats(plan, summary, decoder):
+        summary.account.note(caveat)
+    if summary.monitor is not None and summary.account.pending:
+        summary.monitor.advice["pending"] = _CHANGED
     summary.flush()
     return summary
 

@@ -1,4 +1,4 @@
-"""Joining labels by id and sorting by time, in DuckDB, which goes to disk past its memory."""
+"""Joining labels by id, marking groups and sorting by time, in DuckDB, which can go to disk."""
 
 import tempfile
 from collections import Counter
@@ -17,17 +17,33 @@ _ROWS = 1 << 16  # in a batch
 # later one may have been made after the model learned the label.
 _JOINED = """
 WITH answers AS (
-    SELECT id, min(label) AS label, count(*) AS copies, min(label) <> max(label) AS disputed
-    FROM labels WHERE label IS NOT NULL GROUP BY id
+    SELECT id, min(label) AS label, count(*) AS copies, min(label) <> max(label) AS disputed,
+        bool_or(corrected) AS corrected
+    FROM ({labels}) GROUP BY id
 ), ranked AS (
-    SELECT COLUMNS(lambda name: name <> 'label'), row_number() OVER same_id > 1 AS repeated,
+    SELECT COLUMNS(lambda name: name NOT LIKE 'label%'),
+        row_number() OVER same_id > 1 AS repeated,
         row({said}) IS DISTINCT FROM first_value(row({said})) OVER same_id AS changed
     FROM predictions WINDOW same_id AS (PARTITION BY id ORDER BY {order})
 )
 SELECT ranked.* EXCLUDE (id), CASE WHEN NOT disputed THEN label END AS label,
-    coalesce(copies, 0) AS copies, coalesce(disputed, false) AS disputed
-FROM ranked FULL JOIN answers USING (id) ORDER BY {order}
+    coalesce(copies, 0) AS copies, coalesce(disputed, false) AS disputed,
+    coalesce(corrected AND NOT disputed, false) AS corrected
+FROM ranked FULL JOIN answers USING (id)
 """
+_ALL_LABELS = "SELECT id, label, false AS corrected FROM labels WHERE label IS NOT NULL"
+_LATEST_LABELS = """
+SELECT id, label, min(label) OVER same_id <> max(label) OVER same_id AS corrected
+FROM labels WHERE label IS NOT NULL WINDOW same_id AS (PARTITION BY id)
+QUALIFY label_time = max(label_time) OVER same_id
+"""
+# The hash of a row's number has nothing to do with its outcome, however the log was sorted.
+_GROUPED = """
+SELECT *, row_number() OVER (PARTITION BY "group" ORDER BY {scored}{order}) = 1 AS is_first,
+    row_number() OVER (PARTITION BY "group" ORDER BY {scored}hash("row")) = 1 AS is_sampled
+FROM ({rows})
+"""
+_NOT_SAID = ("id", "label", "label_time", "time", "dated", "row")
 
 
 def plain(batch: Any, schema: Any) -> Any:
@@ -58,10 +74,25 @@ def _first_of_each_id(batch: Any, counts: Counter[str], apart: bool) -> Any:
     counts["repeated_predictions"] += _count(batch["repeated"]) - changed
     batch = batch.filter(pc.invert(pc.fill_null(batch["repeated"], True)))
     counts["disputed_labels"] += _count(batch["disputed"])
+    counts["corrected"] += _count(batch["corrected"])
     if apart:
         agreed = pc.filter(batch["copies"], batch["label"].is_valid())
         counts["repeated_labels"] += _count(agreed) - len(agreed)
     return batch
+
+
+def _query(names: list[str], has_label_times: bool) -> str:
+    order = ", ".join(f'"{name}"' for name in ("time", "row") if name in names)
+    rows = "FROM predictions"
+    scored = ""
+    if "id" in names:
+        said = ", ".join(f'"{name}"' for name in names if name not in _NOT_SAID)
+        labels = _LATEST_LABELS if has_label_times else _ALL_LABELS
+        rows = _JOINED.format(labels=labels, said=said or "0", order=order)
+        scored = "repeated, "
+    if "group" in names:
+        rows = _GROUPED.format(rows=rows, scored=scored, order=order)
+    return f"FROM ({rows}) ORDER BY {order}"
 
 
 def arranged(
@@ -72,6 +103,7 @@ def arranged(
 ) -> Iterator[Any]:
     """Batches with one row for each id, if there are ids, in the order of their times, if any.
 
+    With groups, ``is_first`` and ``is_sampled`` each mark one row of every group.
     ``schema_of`` is `Decoder.schema`. What is set aside is added to ``counts``.
     """
     import duckdb
@@ -82,11 +114,7 @@ def arranged(
         if labels is not None:
             _write(labels, folder / "labels", schema_of(True))
         _write(predictions, folder / "predictions", schema)
-        order = ", ".join(f'"{key}"' for key in ("time", "row") if key in schema.names)
-        said = [key for key in schema.names if key not in ("id", "label", "time", "row")]
-        query = f"FROM predictions ORDER BY {order}"
-        if "id" in schema.names:
-            query = _JOINED.format(said=", ".join(said) or "0", order=order)
+        query = _query(schema.names, "label_time" in schema_of(True).names)
         settings: dict[str, Any] = {
             "memory_limit": MEMORY,
             "threads": min(pa.cpu_count(), 4),  # each needs its share of the memory

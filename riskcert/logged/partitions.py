@@ -3,7 +3,6 @@
 No task changes anything, so one that is run again after its worker died counts no row twice.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,7 +18,6 @@ from riskcert.logged.plan import Plan
 from riskcert.logged.summary import Summary
 from riskcert.tables.fields import Selection
 
-_IN_ORDER = ("window", "tolerance", "log")
 _ROWS = 1 << 40  # more than any partition has, so that rows are numbered in the log's order
 
 
@@ -101,7 +99,9 @@ def _tasks_in_place(plan: Plan, log: Any) -> tuple[list[Any], list[Any]]:
 
 def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
     dask = require_extra("dask", "dask")
-    if asked := [name for name in _IN_ORDER if plan.monitor_options.get(name) is not None]:
+    asked = plan.over_time + ["group"] * bool(plan.group)
+    asked += ["log"] * (plan.monitor_options.get("log") is not None)
+    if asked:
         raise ValueError(
             f"{asked[0]}= needs the rows in one order, which Dask's partitions are not. Pass the "
             "files' names in place of the frame."
@@ -119,6 +119,6 @@ def summarise_partitions(plan: Plan, log: Any, labels: Any) -> Summary:
         decoder.absorb(other)
     whole = Part(
         Summary.merged([part.summary for part in parts]),
-        sum((part.counts for part in parts), Counter()),
+        sum(part.labelled for part in parts),
     )
     return finished(plan, whole, decoder, guessed_floor)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Self
 
@@ -63,7 +64,8 @@ class Plan:
     grade: str | None = None
     lower_is_better: bool = False
     label: str | None = None
-    prediction: str | None = None
+    prediction: tuple[str, ...] = ()
+    """Several columns are models to compare."""
     score: tuple[str, ...] = ()
     threshold: float | None = None
     positive: str | None = None
@@ -77,15 +79,21 @@ class Plan:
     """Of the losses, or of the grades."""
     metrics: Mapping[str, Measure] = field(default_factory=dict)
     by: tuple[str, ...] = ()
+    watch: Any = None
     frozen: bool = False
+    group: str | None = None
     joined: bool = False
     """Whether the labels are in a table of their own."""
     id: str | None = None
     time: str | None = None
     time_format: str | None = None
+    in_time_order: bool = True
+    label_time: str | None = None
     unlabelled: str | None = None
     probability: str | None = None
     min_probability: float | None = None
+    drawn: str | None = None
+    guess: str | None = None
     keeps_history: bool = True
     monitor_options: Mapping[str, Any] = field(default_factory=dict)
 
@@ -96,7 +104,7 @@ class Plan:
         column: str | None,
         grade: str | None,
         label: str | None,
-        prediction: str | None,
+        prediction: str | Sequence[str] | None,
         score: str | Sequence[str],
         positive: Hashable | None,
         classes: Sequence[Hashable],
@@ -107,9 +115,10 @@ class Plan:
         **as_given: Any,
     ) -> Self:
         """The plan for options as a user writes them."""
+        predictions = _names(prediction)
         scores = _names(score)
         segments = tuple(dict.fromkeys(_names(by)))
-        if not (column or grade or label or prediction or scores):
+        if not (column or grade or label or predictions or scores):
             column = "loss"
         named_positive = _positive(positive, metrics)
         values = column or grade
@@ -130,15 +139,16 @@ class Plan:
                 name=values,
             )
             mean = MeanGrade(values, limits) if grade else LoggedLoss(values, limits, bool(loss))
-            metrics = {values: mean} if grade or segments or asked else None
-        elif loss and loss.needs_probabilities and prediction and not scores:
-            scores = (prediction,)
-            prediction = None
+            is_scored = grade or segments or asked or as_given["watch"]
+            metrics = {values: mean} if is_scored else None
+        elif loss and loss.needs_probabilities and len(predictions) == 1 and not scores:
+            scores = predictions
+            predictions = ()
         return cls(
             column=column,
             grade=grade,
             label=label,
-            prediction=prediction,
+            prediction=predictions,
             score=scores,
             positive=named_positive,
             classes=tuple(map(_as_written, classes)),
@@ -154,15 +164,50 @@ class Plan:
         self._check_classes()
         self._check_threshold()
         self._check_labels()
-        _refuse(
-            self._watches_loss and not self.has_monitor,
-            "{window} and {tolerance} need a bounded loss, such as {cap}.",
-        )
+        self._check_time()
+        self._check_comparison()
+        _refuse(self.watch and not self.metrics, "{watch} needs {metrics}.")
         _refuse(self.by and not self.metrics, "{by} needs {metrics}.")
-        _refuse(self.time_format and not self.time, "{time_format} goes with {time}.")
+
+    def _check_time(self) -> None:
+        _refuse(
+            "tolerance" in self.over_time and not self.has_monitor,
+            "Alarms on the risk ({tolerance}) need a bounded loss, such as {cap}.",
+        )
+        _refuse(
+            self.time_format and not (self.time or self.label_time),
+            "{time_format} goes with {time} or {label_time}.",
+        )
+        _refuse(
+            self.has_timed_window and not self.time,
+            "A {window} that is a time needs {time}, a column of dates.",
+        )
+        if self.in_time_order:
+            return
+        for name in self.over_time:
+            remedy = "give {time} in place of {not_in_time_order}."
+            raise ValueError(worded("{" + name + "} needs the order of time: " + remedy))
+        _refuse(
+            self.group and not self.frozen,
+            "{group} must know each group's first row, so it needs {time}. If one fixed model, "
+            "which learned none of the groups, made all the predictions, pass {frozen} instead.",
+        )
+
+    def _check_comparison(self) -> None:
+        if not self.compares:
+            return
+        _refuse(
+            len(set(map(plain_name, self.prediction))) < len(self.prediction),
+            "{prediction} names one column twice.",
+        )
+        single = [name for name in ("score", "probability") if getattr(self, name)]
+        single += [name for name in ("bounds", "warm_up") if self.monitor_options.get(name)]
+        for name in (*single, *self.over_time):
+            raise ValueError(worded("{" + name + "} is for one model; {prediction} names several."))
+        _refuse(self.loss is None, "Models are compared by a bounded loss, such as {cap}.")
 
     def _check_columns(self) -> None:
-        answers = [plain_name(name) for name in (self.prediction, *self.score) if name]
+        answers = [plain_name(name) for name in (*self.prediction, *self.score)]
         forms = [self.column, self.grade, self.label or answers]
         _refuse(
             sum(map(bool, forms)) != 1 or bool(self.label) != bool(answers),
@@ -202,6 +247,11 @@ class Plan:
             of_classes and not self.classify,
             "{score}, {positive}, {classes} and {classes_as} are for a classifier.",
         )
+        _refuse(
+            self.needs_scores and self.compares,
+            "Several {prediction} columns are compared as classes or numbers, and this loss or "
+            "metric needs scores.",
+        )
         _refuse(self.needs_scores and not self.score, "This loss or metric needs {score}.")
         _refuse(
             len(self.score) > 1 and len(set(self.known_classes)) != len(self.score),
@@ -240,9 +290,15 @@ class Plan:
             "With {probability}, a row with no label is one that drew none; leave out "
             "{unlabelled}.",
         )
+        _refuse(self.label_time and not self.id, "{label_time} needs {id}.")
+        for name in "min_probability", "drawn", "guess":
+            _refuse(
+                getattr(self, name) is not None and not self.probability,
+                "{" + name + "} goes with {probability}, each row's chance of being labelled.",
+            )
         _refuse(
-            self.min_probability is not None and not self.probability,
-            "{min_probability} goes with {probability}.",
+            self.guess and not self.joined and plain_name(self.guess) == plain_name(self.truth),
+            "{guess} must be made without sight of the label, so it cannot be that column.",
         )
 
     @property
@@ -266,8 +322,30 @@ class Plan:
         return (0.0, high - low) if self.grade else (low, high)
 
     @property
-    def _watches_loss(self) -> bool:
-        return any(self.monitor_options.get(name) is not None for name in ("window", "tolerance"))
+    def compares(self) -> bool:
+        return len(self.prediction) > 1
+
+    @property
+    def over_time(self) -> list[str]:
+        """The options that were given, of those that mean nothing without the order of time."""
+        given = {"watch": self.watch or None, **self.monitor_options}
+        return [name for name in ("window", "tolerance", "watch") if given.get(name) is not None]
+
+    @property
+    def has_timed_window(self) -> bool:
+        return isinstance(self.monitor_options.get("window"), timedelta | np.timedelta64)
+
+    @property
+    def averages_groups(self) -> bool:
+        """Whether the log is a fixed set of groups, and whole, so that each can be one row."""
+        # Labels of one id may disagree, which leaves it unknown.
+        may_lack_labels = self.id or (self.allows_gaps and self.unlabelled != "random")
+        is_stream = self.time or self.over_time or self.monitor_options.get("log")
+        return bool(self.group and self.frozen and not may_lack_labels and not is_stream)
+
+    @property
+    def is_rearranged(self) -> bool:
+        return bool(self.id or self.time or self.group)
 
     @cached_property
     def classify(self) -> bool:
@@ -314,7 +392,7 @@ class Plan:
     @property
     def cut_matters(self) -> bool:
         """Whether a figure that was asked for does. Beside ROC AUC alone, the loss was not."""
-        is_asked = self.loss_is_asked or self._watches_loss or not self.metrics
+        is_asked = self.loss_is_asked or "tolerance" in self.over_time or not self.metrics
         return self.uses_cut and (self._metrics_use_cut or is_asked)
 
     @cached_property
@@ -334,4 +412,4 @@ class Plan:
 
     @property
     def allows_gaps(self) -> bool:
-        return bool(self.joined or self.unlabelled or self.probability)
+        return bool(self.joined or self.unlabelled or self.probability or self.label_time)

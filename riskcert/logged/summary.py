@@ -5,15 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from riskcert.judging import Caveat, Kind
-from riskcert.merging import merge
-from riskcert.monitor import RiskMonitor
-from riskcert.monitor.report import SET_ASIDE
-from riskcert.scorecard import Scorecard
+from riskcert._wording import worded
+from riskcert.judging import Account, Caveat, Kind
+from riskcert.merging import from_dict
+from riskcert.monitor import PairedMonitor, RiskMonitor
+from riskcert.results import sharing
+from riskcert.storage import opened, seal
 from riskcert.tables import File
 from riskcert.tables.identity import Identity, overlap
 
-_CHANGED = "Each repeats an id with another prediction; only an id's first is scored."
+GROUPS = "groups"
+"""The subject of the caveat on a log whose rows are in groups."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,10 +43,10 @@ class Summary:
 
     Attributes
     ----------
-    monitor : RiskMonitor or None
+    monitor : RiskMonitor, PairedMonitor or None
         The bounds on the loss; ``None`` if only a regressor's metrics were asked for.
-    scorecard : Scorecard or None
-        The metrics, if any were asked for.
+    scorecard : Scorecard, PairedScorecard or None
+        The metrics, if any were asked for. It shares the monitor's account.
     sources : list
         Digests of the files that were read, by which `merged` refuses rows in common.
 
@@ -57,14 +59,33 @@ class Summary:
     900
     """
 
-    monitor: RiskMonitor | None
-    scorecard: Scorecard | None = None
+    monitor: Any
+    scorecard: Any = None
     sources: list[Identity] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        sharing.share_account(self.monitor, self.scorecard)
 
     @property
     def parts(self) -> list[Any]:
         """The monitor and the scorecard, as far as there are any."""
         return [part for part in (self.monitor, self.scorecard) if part is not None]
+
+    @property
+    def account(self) -> Account:
+        """The rows that are not scored, and the caveats, which every verdict allows for."""
+        account: Account = self.parts[0].account
+        return account
+
+    @property
+    def states(self) -> dict[str, int]:
+        """The number of rows in each state. They add up to the log's."""
+        return dict(self.parts[0].states)
+
+    @property
+    def compares(self) -> bool:
+        """Whether it is of the differences between several models."""
+        return hasattr(self.parts[0], "names")
 
     def report(self) -> Reports:
         """Every certificate and interval, with what it covers.
@@ -85,39 +106,20 @@ class Summary:
     def flush(self) -> None:
         """Write out any logs."""
         for part in self.parts:
-            part.flush()
-
-    def note(self, topic: str, sentence: str) -> None:
-        """Add a sentence to the report: to the monitor's, or with no monitor to the scorecard's."""
-        if self.monitor is not None and topic.startswith("!"):
-            self.monitor.account.note(Caveat(Kind.LABELS, sentence, topic[1:]))
-        else:
-            self.parts[0].notes[topic] = sentence
-
-    def set_aside(self, counts: Mapping[str, int]) -> None:
-        """Report the rows of a log that were not scored, and tell the gates of those in doubt."""
-        for name, count in counts.items():
-            if self.monitor is not None:
-                self.monitor.count(name, count)
-            else:
-                self.note(name, SET_ASIDE[name].format(count))
-        if changed := counts.get("changed_predictions"):
-            for part in self.parts:
-                part.pending += changed
-            if self.monitor is not None:
-                self.monitor.advice["pending"] = _CHANGED
+            if hasattr(part, "flush"):  # a paired scorecard has no log
+                part.flush()
 
     def came_from(self, files: Sequence[File]) -> None:
         """Remember the files, once they have been read."""
         self.sources = [file.identity() for file in files]
         if twins := overlap([[source] for source in self.sources]):
             first, second = (files[at].name for at in twins)
-            self.note(
-                "!copies",
+            text = (
                 f"{first} and {second} have the same content. If one is a copy of the other, its "
-                "rows count twice and the bounds are too narrow; leave it out.",
+                "rows count twice and the bounds are too narrow; leave it out."
             )
-        if self.monitor is not None:
+            self.account.note(Caveat(Kind.REPLAY, text, "copies"))
+        if isinstance(self.monitor, RiskMonitor):
             self.monitor.runs |= {source.digest for source in self.sources}
 
     def to_dict(self) -> dict[str, Any]:
@@ -132,7 +134,21 @@ class Summary:
         saved: dict[str, Any] = self.parts[0].to_dict()
         if self.monitor is not None and self.scorecard is not None:
             saved["scorecard"] = self.scorecard.to_dict()
-        return saved | {"sources": [source._asdict() for source in self.sources]}
+        return saved | {"sources": self._plain_sources()}
+
+    def _plain_sources(self) -> list[dict[str, Any]]:
+        return [source._asdict() for source in self.sources]
+
+    def __getstate__(self) -> dict[str, Any]:
+        parts = {"monitor": self.monitor, "scorecard": self.scorecard}
+        return seal("summary", parts | {"sources": self._plain_sources()})
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        with opened("summary", state, pickled=True) as saved:
+            self.monitor = saved["monitor"]
+            self.scorecard = saved["scorecard"]
+            self.sources = list(map(Identity.checked, saved["sources"]))
+        self.__post_init__()
 
     @classmethod
     def from_dict(cls, saved: Any) -> Self:
@@ -147,15 +163,15 @@ class Summary:
         -------
         Summary
         """
-        if isinstance(saved, Mapping) and saved.get("format") == "riskcert.scorecard":
-            monitor, card = None, saved
-        else:
-            monitor, card = RiskMonitor.from_dict(saved, log=None), saved.get("scorecard")
+        first = from_dict(saved)
         try:
             sources = [Identity.checked(source) for source in saved.get("sources", ())]
         except (TypeError, KeyError) as error:
             raise ValueError(f"The saved list of sources is damaged: {error!r}.") from error
-        return cls(monitor, None if card is None else Scorecard.from_dict(card, log=None), sources)
+        if not isinstance(first, RiskMonitor | PairedMonitor):
+            return cls(None, first, sources)
+        card = saved.get("scorecard")
+        return cls(first, None if card is None else from_dict(card), sources)
 
     @classmethod
     def merged(cls, parts: Iterable["Summary | Mapping[str, Any]"]) -> Self:
@@ -184,6 +200,12 @@ class Summary:
                     f"Parts 1 and {number} differ: one has a monitor or a scorecard that the other "
                     "lacks, so the result would not cover all their rows."
                 )
-        groups: list[Any] = [[part.monitor for part in every], [part.scorecard for part in every]]
-        monitor, card = (None if group[0] is None else merge(group) for group in groups)
+            if len(every) > 1 and any(caveat.subject == GROUPS for caveat in part.account.caveats):
+                message = (
+                    "Part {number} was made with {group}, and a group may have rows in several "
+                    "parts. Certify all the logs in one call instead."
+                )
+                raise ValueError(worded(message, number=number))
+        monitors = [part.monitor for part in every]
+        monitor, card = sharing.merged(monitors, [part.scorecard for part in every])
         return cls(monitor, card, [source for part in every for source in part.sources])

@@ -13,6 +13,7 @@ from typing import Any
 
 from riskcert._numeric import check_target
 from riskcert._printing import rounded_down, rounded_up
+from riskcert._wording import worded
 from riskcert.bounds import any_order
 from riskcert.judging import (
     MET,
@@ -175,6 +176,8 @@ def latest_rows(monitor: MonitorCore, limit: float, figure: str) -> Iterator[Cav
         return
     first = "groups' first rows" if monitor.views.findings.grouped else "new rows"
     words = {None: "rows", FIRST: first, OUTSIDE: "rows outside a second pass"}
+    if monitor.views.findings.sampled:
+        words[OUTSIDE] = "rows that were drawn from their groups"
     for name, ledger in [(None, monitor.ledger), *monitor.views.in_play.items()]:
         stretches = ledger.block.stretches()
         halvings = ledger.block.start.halvings
@@ -188,8 +191,8 @@ def latest_rows(monitor: MonitorCore, limit: float, figure: str) -> Iterator[Cav
             f"The latest rows refute it: {figure} is at least {rounded_down(lowers[worst])} on the "
             f"last {rows}{since}"
         )
-        if monitor.columns.any_order:
-            text += " (if the rows are not in the order of time, pass in_time_order=False)"
+        if monitor.columns.any_order and math.isnan(stretches.time[worst]):
+            text += worded(" (if the rows are not in the order of time, pass {not_in_time_order})")
         yield Caveat(Kind.LATEST_ROWS, f"{text}.")
         return
 

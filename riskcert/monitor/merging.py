@@ -57,7 +57,7 @@ def _closed(ledger: Ledger, monitor: MonitorCore) -> Checkpoint:
     account = monitor.account
     weighted = monitor.columns.weighted
     end = ledger.block.checkpoint()
-    if account.pending and not account.counts["parts"]:
+    if account.is_waiting and not account.counts["parts"]:
         probability = None
         guess = 0.0
         ledger = Ledger(monitor.columns.rules, start=end)

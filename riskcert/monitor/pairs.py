@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from riskcert.judging import UNDECIDED, Account
-from riskcert.monitor.views import FIRST, ROWS, Findings, T, Views
+from riskcert.monitor.views import FIRST, ROWS, Findings, T, Views, rows_of
 from riskcert.storage import opened, seal
 
 _LEFT_OUT = {
@@ -116,6 +116,7 @@ def warnings_of(account: Account) -> Iterator[str]:
     yield from map(str, account.caveats)
     if account.pending:
         yield f"Pending rows, which verdicts take at their worst: {account.pending:,}."
+    yield from account.set_aside()
     for name, sentence in _LEFT_OUT.items():
         if account.counts[name]:
             yield sentence.format(account.counts[name])
@@ -125,6 +126,8 @@ def rests_on(view: str, rows: int, findings: Findings) -> str:
     """A report's note on a view that is in play."""
     if view == FIRST and findings.grouped:
         return f"The claims are about each group's first row, of which there are {rows:,}."
+    if findings.sampled:
+        return f"Each interval also holds for {rows_of(view, findings)}."
     words = ROWS[view].removeprefix("the ")
     if view == FIRST and findings.halvings:
         words += " that the guard tracks"

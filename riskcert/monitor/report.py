@@ -9,6 +9,7 @@ from typing import Any
 
 from riskcert._printing import Printable, holds, rounded_up
 from riskcert.bounds.base import Bound
+from riskcert.judging.account import SET_ASIDE
 from riskcert.storage import opened, seal
 
 
@@ -66,14 +67,6 @@ _NOTES = {
         "Merged from {:,} parts. This holds if no row is in two of them, and if they were saved "
         "by clock or count and not picked by their results."
     ),
-}
-SET_ASIDE = {
-    "unlabelled": "Rows of the log with no label, left out: {:,}.",
-    "repeated_predictions": "Rows that repeat an id and its prediction, counted once: {:,}.",
-    "changed_predictions": "Rows that repeat an id with another prediction, not scored: {:,}.",
-    "repeated_labels": "Labels that repeat an id and its label, counted once: {:,}.",
-    "disputed_labels": "Ids whose labels disagree, taken as unknown: {:,}.",
-    "labels_without_prediction": "Ids with a label but no prediction, left out: {:,}.",
 }
 _CAVEATS = SET_ASIDE | {
     "rejected": (

@@ -37,6 +37,17 @@ class Findings(NamedTuple):
     """Whether a first visit is a group's first row. Every claim is then about such rows."""
     frozen: bool = False
     """Whether the model cannot memorise, so that new rows need no alarm of their own."""
+    sampled: bool = False
+    """Whether all but one row of each group, drawn at random, are marked as copies."""
+
+
+def rows_of(view: str, findings: Findings) -> str:
+    """The rows of a view, in words."""
+    if view == FIRST and findings.grouped:
+        return FIRST_OF_GROUPS
+    if view == OUTSIDE and findings.sampled:
+        return "one row of each group, drawn at random"
+    return ROWS[view]
 
 
 class Marks(NamedTuple):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from riskcert._wording import worded
 from riskcert.judging import Account, Caveat, Evidence, Kind, LeftOut, Requirement
 from riskcert.judging.winner import Winner, winner
 from riskcert.paired import intervals, rates
@@ -150,7 +151,7 @@ class Question:
                 yield Caveat(
                     Kind.LATEST_ROWS,
                     f"the latest {rows:,} rows refute it (if the rows are not in the order of "
-                    "time, pass in_time_order=False)",
+                    + worded("time, pass {not_in_time_order})"),
                 )
                 return
 

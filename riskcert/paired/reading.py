@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert._wording import worded
 from riskcert.monitor.pairs import by_name
 from riskcert.monitor.views import Column
 from riskcert.paired import rates
@@ -59,7 +60,7 @@ class Reader:
         for name in settings.metrics.keys() - rates.comparable(settings).keys():
             raise ValueError(
                 f"Models are compared on one positive class, and {name} is about others. Name one "
-                "for all the metrics, with positive=."
+                + worded("for all the metrics, with {positive}.")
             )
         self.names = names
         self.settings = settings

@@ -168,7 +168,7 @@ class State:
         for part, account in zip(parts, accounts, strict=True):
             whole.gaps += part.gaps
             whole.runs |= part.runs
-            whole.cut += part.cut + (account.pending > part.cut)
+            whole.cut += part.cut + (account.is_waiting and account.pending > part.cut)
         return whole
 
     def to_state(self, others: list[Any] | None) -> dict[str, Any]:

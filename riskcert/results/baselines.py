@@ -15,6 +15,7 @@ import numpy as np
 from riskcert._numeric import Floats
 from riskcert.losses import Loss
 from riskcert.monitor.views import Column
+from riskcert.results.coded import Coded
 
 _BULK = 4096  # labels that are counted together, as counting has a fixed cost
 _LEAST_FOR_NUMPY = 512
@@ -38,21 +39,24 @@ class Baselines(Mapping[str, float]):
         self._loss_by_mean = 0.0
         self._scores: dict[str, float] = {}
 
-    def add_many(self, labels: Column) -> None:
+    def add_many(self, labels: Column | Coded) -> None:
         if isinstance(labels, list):
             self._uncounted += labels
+        elif isinstance(labels, Coded):
+            if len(labels):
+                self._add_coded(labels.codes, labels.values)
         elif len(labels) < _LEAST_FOR_NUMPY or labels.dtype.kind not in "biuf":
             self._uncounted += labels.tolist()
         elif self._for_classes:
             classes, codes = np.unique(labels, return_inverse=True)
-            self.add_coded(codes, classes.tolist())
+            self._add_coded(codes, classes.tolist())
         else:
             self._count()
             self._add_numbers(labels.astype(float))
         if len(self._uncounted) >= _BULK:
             self._count()
 
-    def add_coded(self, codes: Any, classes: Sequence[Any]) -> None:
+    def _add_coded(self, codes: Any, classes: Sequence[Any]) -> None:
         """`add_many` for the labels ``classes[codes]``, of which there is at least one."""
         self._count()
         size = len(classes)

@@ -1,20 +1,21 @@
 """A block of rows, as columns.
 
 Every entry point hands its rows over in this form. A batch keeps its NumPy arrays. A single row is
-a block of lists with one item each, which costs far less than arrays of one would.
+a block of lists with one item each, which costs far less than arrays of one would. A log's block
+has arrays throughout, and `Coded` classes and segments.
 """
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from riskcert.losses import Probabilities, one_by_one
 from riskcert.monitor.views import Column
 
-Index = slice | list[int]
+Index = slice | list[int] | NDArray[np.intp]
 
 
 class State(IntEnum):
@@ -56,7 +57,7 @@ def as_list(column: Column | Probabilities) -> list[Any]:
 def _picked(column: Column | Probabilities, index: Index) -> Column | Probabilities:
     if isinstance(column, Probabilities):
         return Probabilities(column.classes, column.matrix[index])
-    if isinstance(column, list) and isinstance(index, list):
+    if isinstance(column, list) and not isinstance(index, slice):
         return [column[at] for at in index]
     return column[index]  # type: ignore[index]
 
@@ -82,6 +83,8 @@ class Observations:
     """Under few labels: the row's chance of one."""
     guess: Column | None = None
     """And the guess of its loss, on [0, 1], which was made before the coin was drawn."""
+    judged: Column | None = None
+    """Or a judge's estimate of the loss, in the loss's units; NaN if it gave none."""
     confidence: Column | None = None
 
     label: Column | None = None
@@ -116,10 +119,12 @@ class Observations:
         rows.__dict__.update((name, cells) for name, cells in columns.items() if cells is not None)
         return rows
 
-    def are(self, state: State) -> list[bool]:
+    def are(self, state: State) -> Column:
         """Whether each row is in this state."""
         if self.state is None:
             return [state is State.LABELLED] * len(self)
+        if not isinstance(self.state, list):
+            return np.asarray(self.state) == state
         return [each is state for each in self.state]
 
     def take(self, index: Index) -> Self:
@@ -135,7 +140,7 @@ class Observations:
         """The rows that a mask chooses; all, if it is ``None``."""
         if mask is None:
             return self
-        return self.take(list(compress(range(len(self)), np.asarray(mask).tolist())))
+        return self.take(np.flatnonzero(mask))
 
     @classmethod
     def joined(cls, blocks: Sequence[Self]) -> Self:

@@ -16,6 +16,7 @@ from riskcert._numeric import Floats
 from riskcert.losses import Loss, Probabilities, ZeroOne, one_by_one
 from riskcert.monitor import UNKNOWN_LOSS
 from riskcert.monitor.views import Column
+from riskcert.results.coded import Coded
 
 NO_PREDICTION = math.nan
 """Stands for the loss of a row with no usable prediction. A loss that is NaN is refused."""
@@ -85,13 +86,15 @@ def raw_loss(loss: Loss, prediction: Any, label: Any, done: int) -> float:
     return raw
 
 
-def raw_losses(loss: Loss, predictions: Any, labels: Column, done: int) -> Column:
+def raw_losses(loss: Loss, predictions: Any, labels: Any, done: int) -> Column:
     """`raw_loss` for a column of predictions, or `Probabilities`; ``None`` if all failed."""
     if predictions is None:
         predictions = [None] * len(labels)
     elif type(predictions) is not list:
         if isinstance(labels, np.ndarray):
             return _of_arrays(loss, predictions, labels, done)
+        if isinstance(labels, Coded):
+            return _of_codes(loss, predictions, labels, done)
         predictions = one_by_one(predictions)
     if type(labels) is not list:
         labels = one_by_one(labels)
@@ -110,6 +113,8 @@ def failed(predictions: Any) -> Column:
     if isinstance(predictions, Probabilities):
         totals = predictions.matrix.sum(axis=1)
         return np.asarray(~((totals > 0) & (totals < math.inf)))
+    if isinstance(predictions, Coded):
+        return np.asarray(predictions.codes < 0)
     if predictions.dtype.kind in "biuUS":
         return np.zeros(len(predictions), bool)
     if predictions.dtype.kind == "f":
@@ -125,6 +130,19 @@ def unknown_losses(predictions: Any) -> Column:
             for each in predictions
         ]
     return np.where(failed(predictions), NO_PREDICTION, UNKNOWN_LOSS)
+
+
+def _of_codes(loss: Loss, predictions: Coded | Probabilities, labels: Coded, done: int) -> Floats:
+    """Where only the equality of classes matters, numbers stand for them."""
+    if isinstance(predictions, Probabilities):
+        places = {label: place for place, label in enumerate(predictions.classes)}
+        truth = np.array([places[label] for label in labels.values])[labels.codes]
+        return _of_arrays(loss, Probabilities(range(len(places)), predictions.matrix), truth, done)
+    if type(loss) is not ZeroOne:
+        return _of_arrays(loss, predictions.objects(), labels.objects(), done)
+    places = {label: place for place, label in enumerate(labels.values)}
+    recoded = np.array([*(places.get(value, -1) for value in predictions.values), np.nan])
+    return _of_arrays(loss, recoded[predictions.codes], labels.codes, done)
 
 
 def _of_arrays(loss: Loss, predictions: Any, labels: NDArray[Any], done: int) -> Floats:

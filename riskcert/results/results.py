@@ -14,8 +14,9 @@ import numpy as np
 from riskcert.judging import Account
 from riskcert.losses import Loss, ZeroOne
 from riskcert.monitor import RiskMonitor
-from riskcert.monitor.views import FIRST, FIRST_OF_GROUPS, ROWS, Column, Marks, Views
+from riskcert.monitor.views import Column, Marks, Views, rows_of
 from riskcert.results.baselines import Baselines
+from riskcert.results.coded import for_card
 from riskcert.results.observations import UNLABELLED, Observations, State, as_list
 from riskcert.results.raw import check_labels, failed, raw_loss, raw_losses
 from riskcert.scorecard import Scorecard
@@ -63,7 +64,8 @@ def score(loss: Loss | None, rows: Observations, done: int) -> None:
 
 def card_columns(rows: Observations) -> dict[str, Any]:
     """The rows as a scorecard takes them, after their labels."""
-    return {"y_pred": rows.prediction, "score": rows.scores, "segment": rows.segment}
+    segment = for_card(rows.segment)
+    return {"y_pred": for_card(rows.prediction), "score": rows.scores, "segment": segment}
 
 
 class Results:
@@ -114,7 +116,9 @@ class Results:
 
     def _for_card(self, rows: Observations) -> dict[str, Any]:
         # A scorecard can use only a guess of whether the prediction is wrong.
-        guess = rows.guess if type(self.loss) is ZeroOne else None
+        guess = None
+        if type(self.loss) is ZeroOne:
+            guess = rows.judged if rows.guess is None else rows.guess
         drawn = {"probability": rows.probability, "guess": guess}
         return card_columns(rows) | drawn | {"time": rows.time}
 
@@ -127,16 +131,14 @@ class Results:
                 probabilities=rows.probability,
                 labelled=None if rows.probability is None else drew_a_label(rows),
                 guesses=rows.guess,
+                judged=rows.judged,
                 times=rows.time,
                 moments=None if rows.moments is None else tuple(np.array(rows.moments).T),
             )
         if self.card is not None:
             self._add_to_card(self.card, rows, marks)
         if self.baselines is not None and rows.label is not None:
-            labels = rows.label
-            if rows.state is not None and None in labels:
-                labels = [label for label in as_list(labels) if label is not None]
-            self.baselines.add_many(labels)
+            self.baselines.add_many(_known_labels(rows))
         for part in self.watched:
             part.note_alarms()
 
@@ -144,7 +146,7 @@ class Results:
         has_unknown = rows.state is not None and State.UNKNOWN in rows.state
         if has_unknown:
             given_up = rows.where(rows.are(State.UNKNOWN))
-            self.account.failed_unknown += int(np.sum(failed(given_up.prediction)))
+            self.account.failed_unknown += int(np.sum(failed(answers_of(given_up))))
         in_play = self.card_views.in_play
         twins = self.card_views.route(card, marks)
         if self.card_views.in_play is not in_play:
@@ -152,7 +154,7 @@ class Results:
         for each, mask in (*twins, (card, None)):
             chosen = rows.where(mask)
             unknown = has_unknown and chosen.are(State.UNKNOWN)
-            labels = [None] * len(chosen) if chosen.label is None else chosen.label
+            labels = [None] * len(chosen) if chosen.label is None else for_card(chosen.label)
             each.update_many(labels, **self._for_card(chosen), unknown=unknown)
 
     def hold_card(self) -> None:
@@ -160,8 +162,7 @@ class Results:
         if self.card is None:
             return
         views = self.card_views
-        words = ROWS | ({FIRST: FIRST_OF_GROUPS} if views.findings.grouped else {})
-        twins = {words[name]: twin for name, twin in views.in_play.items()}
+        twins = {rows_of(name, views.findings): twin for name, twin in views.in_play.items()}
         self.card.hold_against(twins, alarms=not views.findings.frozen)
 
     def correct(
@@ -210,8 +211,24 @@ class Results:
         return part.look_ahead(bets, labels, **self._for_card(rows), unknown=is_out)
 
 
-def drew_a_label(rows: Observations) -> list[bool] | None:
+def answers_of(rows: Observations) -> Any:
+    """The predictions or, in a log that has none, the scores that stand for them."""
+    return rows.scores if rows.prediction is None else rows.prediction
+
+
+def _known_labels(rows: Observations) -> Any:
+    labels: Any = rows.label
+    if rows.state is None:
+        return labels
+    if not isinstance(rows.state, list):
+        return labels[rows.are(State.LABELLED)]
+    return [label for label in as_list(labels) if label is not None] if None in labels else labels
+
+
+def drew_a_label(rows: Observations) -> Column | None:
     """Under few labels, which rows were to have one."""
     if rows.probability is None or rows.state is None:
         return None
+    if not isinstance(rows.state, list):
+        return np.logical_not(rows.are(State.UNLABELLED))
     return [state is not UNLABELLED for state in rows.state]

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from riskcert._numeric import Floats, Numeric, where
+from riskcert._wording import worded
 from riskcert.bounds.base import State as Bets
 from riskcert.metrics import Quantile
 from riskcert.monitor.alarm import AlarmRule
@@ -94,7 +95,8 @@ def _watched(layout: Layout) -> list[Condition]:
                 "such as recall, or use meets(), which tests the latest rows."
             )
         if is_by_class and layout.settings.classes is None:
-            raise ValueError(f"To watch {entry.name} in each class, list them as classes=.")
+            message = "To watch {name} in each class, list them as {classes}."
+            raise ValueError(worded(message, name=entry.name))
         if not 0 < _tolerance(entry, condition) < 1:
             raise ValueError(f"To watch {condition.text!r}, its target must be inside the range.")
     return found

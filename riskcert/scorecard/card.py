@@ -180,6 +180,10 @@ class Scorecard(View):
         super().share(lock, account)
         self._is_shared = True
 
+    def trust_classes(self) -> None:
+        """Take the positive class on trust, as the caller checks it once all rows have come."""
+        self._is_checked = True
+
     def update(
         self,
         y_true: Any,

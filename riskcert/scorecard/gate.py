@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskcert._printing import rounded_down, rounded_up
+from riskcert._wording import worded
 from riskcert.bounds.weighted import contradiction
 from riskcert.judging import (
     UNDECIDED,
@@ -93,7 +94,7 @@ def _checks(
     @functools.cache
     def latest() -> dict[int, Caveat]:
         return {
-            at: _latest_caveat(found, shown[at], each is tally)
+            at: _latest_caveat(found, shown[at], each is tally, tally.settings.any_order)
             for each in reversed(tallies)
             for at, found in _refuted_lately(each, places, requirement).items()
         }
@@ -223,7 +224,7 @@ def _suspects(
         yield from ((at, tail) for tail in np.flatnonzero(suspect).tolist())
 
 
-def _latest_caveat(found: _Refutation, line: Line, is_own: bool) -> Caveat:
+def _latest_caveat(found: _Refutation, line: Line, is_own: bool, is_log: bool) -> Caveat:
     rows = f"the latest {found.rows:,} rows"
     since = [f"row {found.since.start + 1:,}"] if is_own and not found.is_merged else []
     if when := moment(found.since.time):
@@ -235,8 +236,7 @@ def _latest_caveat(found: _Refutation, line: Line, is_own: bool) -> Caveat:
     if since:
         rows += f", since {' at '.join(since)},"
     interval = f"from {rounded_down(found.estimate.lower)} to {rounded_up(found.estimate.upper)}"
-    return Caveat(
-        Kind.LATEST_ROWS,
-        f"{rows} refute it: there {line.title} is {interval} (if the rows are not in the order of "
-        "time, say so with in_time_order=False)",
-    )
+    text = f"{rows} refute it: there {line.title} is {interval}"
+    if not (when and is_log):  # a log with dates was sorted by them
+        text += worded(" (if the rows are not in the order of time, pass {not_in_time_order})")
+    return Caveat(Kind.LATEST_ROWS, text)

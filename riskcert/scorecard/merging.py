@@ -64,7 +64,7 @@ def cuts(accounts: Sequence[Account]) -> list[float | None]:
     return [
         account.next_pending and account.next_pending[0]
         for account in accounts
-        if account.pending and not account.has(Kind.MERGE)
+        if account.is_waiting and not account.has(Kind.MERGE)
     ]
 
 

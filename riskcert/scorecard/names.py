@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from itertools import islice
 from typing import Self
 
+from riskcert._wording import worded
 from riskcert.scorecard.columns import is_missing
 from riskcert.scorecard.rows import ALL
 from riskcert.scorecard.settings import MAX_CLASSES, USUAL_LABELS, Settings
@@ -15,8 +16,8 @@ MISSING, OTHER = "(missing)", "(other)"
 Coded = dict[Hashable, int]
 
 _PATIENCE = 50  # rows for each class, before a positive class that is absent is an error
-_AS_SCORE = "If the predictions are scores, pass them as score=."
-_LIST_THEM = "or if it is a rare class among several, list them in classes=."
+_AS_SCORE = "If the predictions are scores, pass them as {score}."
+_LIST_THEM = "or if it is a rare class among several, list them in {classes}."
 
 
 class Names:
@@ -63,9 +64,11 @@ class Names:
         if label in self.classes:
             return self.classes[label]
         if self.settings.classes is not None:
-            raise ValueError(f"The class {label!r} is not among classes= ({_shown(self.classes)}).")
+            message = "The class {name!r} is not among {classes} ({known})."
+            raise ValueError(worded(message, name=label, known=_shown(self.classes)))
         if self.settings.names_classes and len(self.classes) >= MAX_CLASSES:
-            raise ValueError(f"{label!r} would make more than {MAX_CLASSES:,} classes. {_AS_SCORE}")
+            excess = f"{label!r} would make more than {MAX_CLASSES:,} classes."
+            raise ValueError(f"{excess} {worded(_AS_SCORE)}")
         return self.classes.setdefault(label, self._next_code(label))
 
     def segment_name(self, segment: Hashable) -> Hashable:
@@ -96,7 +99,8 @@ class Names:
             if not self.is_settled():
                 raise ValueError(
                     f"The positive class is ambiguous among {_shown(self.classes)}. Name it with "
-                    f"positive=, or list classes= for a line for each class. {_AS_SCORE}"
+                    + worded("{positive}, or list {classes} for a line for each class. ")
+                    + worded(_AS_SCORE)
                 )
             return
         for positive in self._doubted():
@@ -123,7 +127,7 @@ class Names:
         if mistyped or _is_overdue(len(self.classes), rows, batch):
             raise ValueError(
                 f"The positive class {positive!r} never occurs; the labels are "
-                f"{_shown(self.classes)}. Correct positive=, {_LIST_THEM}"
+                f"{_shown(self.classes)}. " + worded("Correct {positive}, " + _LIST_THEM)
             )
 
     def _check_spelling(self, positive: Hashable, rows: int, batch: bool) -> None:
@@ -134,8 +138,8 @@ class Names:
         is_overdue = is_plain and _is_overdue(len(self.labels), rows, batch)
         if mistyped or (is_overdue and strangers and positive not in self.predictions):
             raise ValueError(
-                f"{self._misspelling(positive, mistyped or strangers)} {_AS_SCORE} Otherwise spell "
-                f"them alike, {_LIST_THEM}"
+                f"{self._misspelling(positive, mistyped or strangers)} "
+                + worded(f"{_AS_SCORE} Otherwise spell them alike, {_LIST_THEM}")
             )
 
     def _strangers(self, positive: Hashable) -> list[Hashable]:

@@ -159,6 +159,7 @@ def caveats(tally: Tally, twins: Mapping[str, Tally], account: Account) -> Itera
     settings, layout, table = tally.settings, tally.layout, tally.state.table
     counts = gaps.counts(table)
     yield from (caveat.text for caveat in account.caveats if caveat.kind is Kind.MERGE)
+    yield from account.set_aside()
     for name, twin in twins.items():
         yield (
             f"Each interval is widened to hold for {name} ({twin.n:,} rows) as well as for all "
@@ -170,9 +171,9 @@ def caveats(tally: Tally, twins: Mapping[str, Tally], account: Account) -> Itera
             yield "ROC AUC needs every label, so it has no bounds where one is unknown."
     if failed := counts.failed + counts.failed_unlabelled:
         yield f"Rows with no usable prediction, counted as wrong: {failed:,}."
-    if tally.state.corrections:
+    if corrected := tally.state.corrections or account.counts["corrected"]:
         yield (
-            f"Labels that were corrected: {tally.state.corrections:,}. The intervals are those of "
+            f"Labels that were corrected: {corrected:,}. The intervals are those of "
             "the present labels, and assume that none changes again."
         )
     if overturned := account.counts["overturned"]:

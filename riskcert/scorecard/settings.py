@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from riskcert._numeric import check_delta, checked, finite, whole
+from riskcert._wording import worded
 from riskcert.bounds import Weighted
 from riskcert.metrics import Measure, Quantile, resolve
 from riskcert.metrics.standard import Macro, Rate, RocAuc
@@ -17,10 +18,10 @@ USUAL_LABELS = ({0, 1}, {-1, 1})
 """Labels whose positive class, 1 or True, needs no naming."""
 FOR_FROZEN = (
     "is only for one fixed model on i.i.d. rows, as a learner's scores depend on earlier labels. "
-    "If the model is fixed, say frozen=True. For a learner, take a snapshot (snapshots=True, then "
+    "If the model is fixed, say {frozen}. For a learner, take a snapshot (snapshots=True, then "
     "best_snapshot()) or the finished model, and pass it to riskcert.holdout."
 )
-NEEDS_ALL_LABELS = "needs every row's label: no bound is proved for it under min_probability="
+NEEDS_ALL_LABELS = "needs every row's label: no bound is proved for it under {min_probability}"
 
 _SINGLE_PRECISION = 1 - 2.0**-24  # room for the floor itself, as a column of float32 holds it
 
@@ -92,16 +93,20 @@ class Settings:
 
     def _check_metric(self, name: str, metric: Measure) -> None:
         if self.weighted and isinstance(metric, Quantile | RocAuc):
-            raise ValueError(f"{name} {NEEDS_ALL_LABELS}. Leave it out, or label every row.")
-        if isinstance(metric, RocAuc) and not self.frozen:
-            raise ValueError(f"{name} {FOR_FROZEN}")
-        if isinstance(metric, RocAuc) and (self.by_class or metric.positive is not None):
-            raise ValueError(f"The positive class of {name} is ambiguous: pass positive=.")
-        if self.weighted and isinstance(metric, Macro) and self.classes is None:
             raise ValueError(
-                f"{name} needs classes= under min_probability=, as a class may occur only "
-                "among the rows that drew no label."
+                f"{name} {worded(NEEDS_ALL_LABELS)}. Leave it out, or label every row."
             )
+        if isinstance(metric, RocAuc) and not self.frozen:
+            raise ValueError(f"{name} {worded(FOR_FROZEN)}")
+        if isinstance(metric, RocAuc) and (self.by_class or metric.positive is not None):
+            message = "The positive class of {name} is ambiguous: pass {positive}."
+            raise ValueError(worded(message, name=name))
+        if self.weighted and isinstance(metric, Macro) and self.classes is None:
+            message = (
+                "{name} needs {classes} under {min_probability}, as a class may occur only among "
+                "the rows that drew no label."
+            )
+            raise ValueError(worded(message, name=name))
 
     @cached_property
     def weighted(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from riskcert._numeric import checked
+from riskcert._wording import worded
 from riskcert.judging import Account, Accounted, Caveat, Kind
 from riskcert.metrics import Measure
 from riskcert.scorecard import conditions as parsing
@@ -395,12 +396,12 @@ class View(Accounted, LoggedTable):
         rate = checked(option, given, lambda r: (r > 0) & (r < 1), "between 0 and 1")
         positives = min_recall is not None
         if not self.settings.frozen:
-            raise ValueError(f"A threshold {FOR_FROZEN}")
+            raise ValueError(f"A threshold {worded(FOR_FROZEN)}")
         if self.span:
             raise ValueError("A threshold is chosen from all of a card's rows, not from a window.")
         if not self.settings.keeps_scores:
             why = NEEDS_ALL_LABELS if self.settings.weighted else "needs a classifier's metrics"
-            raise ValueError(f"A threshold {why}.")
+            raise ValueError(f"A threshold {worded(why)}.")
         wrong = 1 - rate if positives else rate
         level, exact = -math.log(self.delta), self.settings.held_out
         found = []

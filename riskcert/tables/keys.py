@@ -33,8 +33,12 @@ def segments(chunk: Chunk, name: str) -> Any:
     return recode(encoded, _names(encoded.dictionary, name in chunk.untyped).to_pylist())
 
 
-def ids(chunk: Chunk, name: str) -> Any:
+def ids(chunk: Chunk, name: str, problem: str = "is no id") -> Any:
     """An array of names, none of which may be empty."""
     keys = _names(chunk.exact(name), name in chunk.untyped)
-    chunk.require(name, present(keys), "is no id")
+    chunk.require(name, present(keys), problem)
     return keys
+
+
+def groups(chunk: Chunk, name: str) -> Any:
+    return ids(chunk, name, "is no group; every row needs one")

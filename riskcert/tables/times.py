@@ -24,6 +24,7 @@ ZONED = "dates with a time zone"
 
 _LARGEST = 1e25
 _FITS = r"^-?\d{1,25}(\.\d{1,12})?$"  # in a TIME, with no rounding
+_DATES = -6.2e10, 2.53e11  # in seconds: the years that can be shown, where logs have 9999 too
 _TICKS = {"s": "1", "ms": "1e-3", "us": "1e-6", "ns": "1e-9"}  # in seconds
 _UNIVERSAL = {"UTC", "GMT", "UT", "Z"}
 # What each directive of strptime takes up, as far as is needed to find the next.
@@ -128,6 +129,22 @@ def _by_iso(chunk: Chunk, name: str, texts: Any) -> Times:
         'or all without; or pass a {time_format} such as "%d/%m/%Y %H:%M"'
     )
     raise chunk.error(name, row, worded(problem))
+
+
+def are_dates(kinds: set[str], form: str | None) -> bool:
+    """A mere number could be in any unit, so it only sorts."""
+    return NUMBERS not in kinds or form == "%s"
+
+
+def require_dates(chunk: Chunk, name: str, kinds: set[str], form: str | None) -> None:
+    if not are_dates(kinds, form):
+        problem = "is a number, and a date is needed. For seconds since 1970, pass {time_format:%s}"
+        raise chunk.error(name, 0, worded(problem))
+
+
+def as_seconds(dates: Any) -> Any:
+    """An array of `TIME` as floats."""
+    return pc.cast(dates, pa.float64()).to_numpy(zero_copy_only=False).clip(*_DATES)
 
 
 def read_times(chunk: Chunk, name: str, form: str | None) -> Times:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from riskcert.storage.version_2 import cards, monitors, pairs, wrappers
+from riskcert.storage.version_2 import cards, monitors, pairs, summaries, wrappers
 
 MIGRATIONS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
     "monitor": monitors.monitor,
@@ -13,6 +13,7 @@ MIGRATIONS: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {
     "difference": pairs.difference,
     "rmse": cards.rmse,
     "scorecard": cards.scorecard,
+    "summary": summaries.summary,
     "wrapper": wrappers.wrapper,
     "comparison": wrappers.comparison,
     "snapshot": wrappers.snapshot,
