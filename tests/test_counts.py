@@ -56,6 +56,4 @@ def test_arrays_numbers_and_the_single_evaluation_agree():
     assert (lower[0], upper[0]) == (0, 1)
     target = rng.random(len(n))
     assert (counts.is_below(n, total, target, delta) == (upper < target)).all()
-    assert (counts.is_above(n, total, target, delta) == (lower > target)).all()
-    assert counts.is_above(100, 100, 0.0, 0.05) is True
     assert counts.is_below(100, 100, 1.0, 0.05) is False

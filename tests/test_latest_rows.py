@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from riskcert import RiskMonitor, losses, merge, trajectory
 from riskcert.bounds import any_order
-from riskcert.monitor.latest import Stretches
+from riskcert.monitor.latest import Stretches, share_at
 from riskcert.monitor.views import Findings, Marks
 
 WEEK = timedelta(days=7)
@@ -134,6 +134,14 @@ class TestTheGate:
         workers = [fed(errors([0.01, 0.3], [5000, 24], seed)) for seed in range(30)]
         assert all(worker.gate(0.05) for worker in workers)
         assert "latest rows" in str(merge(workers).gate(0.05))
+
+    def test_a_merged_parts_own_rows_have_a_quarter_of_their_share_divided_among_the_parts(self):
+        values = errors([0.0, 0.6], [4096 + 64, 64 * 3 + 1])
+        merged = merge([fed(values), *(fed(np.zeros(4000)) for _ in range(9))])
+        total = values[4096 + 64 :].sum()
+        lower = any_order.lower(64 * 3 + 1, total, total, 0.05 * share_at(4096 + 64) / (3 * 4 * 10))
+        assert merged.gate(lower + 1e-6)
+        assert not merged.gate(lower - 1e-6)
 
     def test_a_sorted_log_is_told_how_to_say_so(self):
         values = np.sort(errors([0.02], [10_000]))

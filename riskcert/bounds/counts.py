@@ -86,10 +86,3 @@ def is_below(
     # One bet that reaches 1/δ settles it, so capping each there only averts an overflow.
     shown = np.exp(np.minimum(log_wealth, 0.0)).sum(axis=-1) >= 1.0
     return shown if shown.ndim else bool(shown)
-
-
-def is_above(
-    n: Numeric, total: Numeric, target: Numeric, delta: Numeric, halvings: int = 0
-) -> Numeric:
-    """Whether the rows show that the rate is above ``target``."""
-    return is_below(n, np.subtract(n, total), np.subtract(1.0, target), delta, halvings)

@@ -116,6 +116,10 @@ class MonitorCore(Logged, Accounted):
             value, amounts = self._entry(raw, probability, guess, 0)
             self._append(value, amounts, stamps, marks, probability, guess)
 
+    def record_in_range(self, loss: float, marks: Marks | None) -> None:
+        """`record` with no check, for a caller that holds the lock and needs to give no more."""
+        self._append((loss - self._low) / self._width, None, None, marks, None, 0.0)
+
     def record_many(
         self,
         raw: Column,
@@ -408,13 +412,12 @@ class MonitorCore(Logged, Accounted):
         raw: Column,
         *,
         probabilities: Any = None,
-        guesses: Any = None,
         labelled: Any = None,
     ) -> tuple[State, int] | None:
         """Run the alarm on past step n, over waiting rows; `UNKNOWN_LOSS` is a label still out.
 
         ``bets`` is ``None`` at step n, and else what an earlier call returned. If it fires, so has
-        the monitor's alarm. No alarm reads the ``guesses``.
+        the monitor's alarm.
         """
         alarm = self.columns.alarm
         if alarm is None or not len(raw):

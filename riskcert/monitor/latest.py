@@ -6,7 +6,7 @@ docs/proofs.md has the proofs.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,8 +17,7 @@ from riskcert.bounds.recent import HOPS
 # A stretch starts after an odd multiple of 2^level rows, and lasts for this many times 2^level.
 # So any recent row is close, for its age, to the start of one.
 _LIFE = 4
-_FIRST_LEVEL = 2
-FINEST = 1 << _FIRST_LEVEL
+FINEST = 4
 _INHERITED = -1.0
 _HOPS_KEPT = 2 * HOPS
 # Values are rounded down to multiples of this, and squares up, so that no order of adding matters.
@@ -35,14 +34,16 @@ def share_at(position: int) -> float:
     return (before - after) / (level * (level - 1))
 
 
-def _starts(done: int, end: int) -> Iterator[tuple[int, float]]:
-    """The position and the share of each stretch that begins in these rows and outlasts them."""
-    for level in range(_FIRST_LEVEL, end.bit_length()):
-        spacing = 1 << level
-        last = ((end - 1) // spacing - 1) | 1  # the last odd multiple
-        earliest = max(done, end - _LIFE * spacing, 1)
-        for position in range(last * spacing, earliest - 1, -2 * spacing):
-            yield position, share_at(position)
+def _starts(done: int, end: int) -> list[int]:
+    """The positions of the stretches that begin in these rows and outlast them, in order."""
+    found: list[int] = []
+    done = max(done, 1)
+    spacing = FINEST
+    while (last := (end - 1) // spacing) * spacing >= done:
+        last_odd = (last - 1) | 1
+        found += range(last_odd * spacing, max(done, end - _LIFE * spacing) - 1, -2 * spacing)
+        spacing *= 2
+    return sorted(found)
 
 
 class Stretches(NamedTuple):
@@ -83,24 +84,23 @@ class Stretches(NamedTuple):
         if not len(values):
             return self
         end = done + len(values)
-        starts = np.array(sorted(_starts(done, end)), float).reshape(-1, 2)
-        positions, shares = starts.T
-        rows = positions.astype(int) - done
+        starts = _starts(done, end)
+        positions = np.array(starts, int)
+        rows = positions - done
         steps = np.fmax(stamps["step"][rows], positions) if "step" in stamps else positions
         times = stamps["time"][rows] if "time" in stamps else positions * math.nan
+        shares = list(map(share_at, starts))
 
-        grains = np.floor(values / _GRAIN)
-        terms = np.ones(len(values)), grains, np.ceil(grains * grains * _GRAIN)
-        # The sums from the first row, and from each new start, to the end.
-        cuts = np.concatenate([[0], rows])
-        pieces = np.array([np.add.reduceat(term, cuts) for term in terms])
-        pieces[:, 0] *= 0 not in rows  # reduceat reads one term for an empty piece
-        sums = pieces[:, ::-1].cumsum(axis=1)[:, ::-1] * [[1.0], [_GRAIN], [_GRAIN]]
+        grains = np.floor(values * (1 / _GRAIN))
+        terms = grains, np.ceil(grains * grains * _GRAIN)
+        pieces = np.array([np.add.reduceat(term, rows) for term in terms])
+        sums = _GRAIN * pieces[:, ::-1].cumsum(axis=1)[:, ::-1]
+        new = positions, steps, times, shares, end - positions, *sums
 
         before = self.position.astype(np.int64)
         old = np.array(self)[:, (before < 0) | (end - before <= _LIFE * (before & -before))]
-        old[-len(sums) :] += sums[:, :1]
-        return self.of(np.hstack([old, [positions, steps, times, shares, *sums[:, 1:]]]))
+        old[-3:] += [len(values)], *([_GRAIN * term.sum()] for term in terms)
+        return type(self)(*np.concatenate([old, new], axis=1))
 
     def corrected(self, steps: Floats, changes: Floats) -> Self:
         """After the rows at ``steps`` have added ``changes`` to the total and to the squares."""

@@ -189,6 +189,10 @@ class PairedMonitor(Logged, Accounted):
 
     def _hold(self, monitors: list[RiskMonitor], account: Account) -> None:
         self._monitors = dict(zip(itertools.permutations(self.names, 2), monitors, strict=True))
+        self._positions = [
+            (self.names.index(first), self.names.index(second), monitor)
+            for (first, second), monitor in self._monitors.items()
+        ]
         self._any = monitors[-1]
         self.share(self.lock, account)
 
@@ -205,12 +209,15 @@ class PairedMonitor(Logged, Accounted):
         losses = pairs.by_name(losses, self.names) or losses
         if len(losses) != len(self.names):
             raise ValueError(f"Give one loss for each of {self.names}; got {losses!r}.")
-        low, high = self.loss_range
-        done = self.n
-        for loss in losses:
-            if loss is not None and not low <= self._scale.number(loss, done) <= high:
-                raise self._scale.refusal(loss, done)
-        self.record_many([[UNKNOWN_LOSS if loss is None else float(loss) for loss in losses]])
+        self._record_row(list(map(self._raw, losses)), None)
+
+    def _raw(self, loss: Any) -> float:
+        if loss is None:
+            return UNKNOWN_LOSS
+        number = loss if type(loss) is float else self._scale.number(loss, self._any.ledger.n)
+        if not self._scale.low <= number <= self._scale.high:
+            raise self._scale.refusal(loss, self.n)
+        return number
 
     def update_many(self, losses: Any) -> None:
         """Record rows of known losses: all of them or, if one is refused, none.
@@ -232,14 +239,26 @@ class PairedMonitor(Logged, Accounted):
 
     def record_many(self, table: Any, marks: Marks | None = None) -> None:
         """Record raw losses, rows by models, as `RiskMonitor.record_many` takes them."""
+        if len(table) == 1:
+            return self._record_row(list(map(float, table[0])), marks)
         self._check_open()
         with self.lock:
-            if len(table) == 1:
-                return self._record(list(map(float, table[0])), marks)
             table = np.asarray(table, float)
             for start in range(0, len(table), BLOCK):
                 rows = slice(start, start + BLOCK)
                 self._record(list(table[rows].T), marks and marks.take(rows))
+
+    def _record_row(self, raw: list[float], marks: Marks | None) -> None:
+        self._check_open()
+        low, high = self.loss_range
+        with self.lock:
+            for loss in raw:
+                if not low <= loss <= high:
+                    return self._record(raw, marks)
+            for a, b, monitor in self._positions:
+                monitor.record_in_range(raw[a] - raw[b], marks)
+            if self._schedule is not None:
+                self._schedule.tick(self, self.n)
 
     def _record(self, raw: list[Numeric], marks: Marks | None) -> None:
         """Each model's raw loss is a number, or a column."""
@@ -254,16 +273,13 @@ class PairedMonitor(Logged, Accounted):
         unknown = [each == UNKNOWN_LOSS for each in raw]
         # A failed prediction is NaN, which becomes the worst loss.
         losses = [where(u, low, at_most(each, high)) for u, each in zip(unknown, raw, strict=True)]
-        positions = itertools.permutations(range(len(raw)), 2)
-        for (a, b), monitor in zip(positions, self._monitors.values(), strict=True):
+        for a, b, monitor in self._positions:
             values = where(unknown[a] | unknown[b], UNKNOWN_LOSS, losses[a] - losses[b])
             yield monitor, [values] if type(values) is float else values
 
     def _tally(self, raw: list[Numeric], sign: int) -> None:
         """Count what the differences do not show; or take it out again, if ``sign`` is -1."""
-        low, high = self.loss_range
-        if type(raw[0]) is float and all(low <= each <= high for each in raw):
-            return
+        high = self._scale.high
         unknown = failed = False
         for name, each in zip(self.names, raw, strict=True):
             unknown = unknown | (each == UNKNOWN_LOSS)

@@ -49,7 +49,7 @@ def check_alike(settings: Sequence[Mapping[str, Any]]) -> None:
 
 def _labels(data: Any) -> list[Any] | None:
     """The names of a table's columns, or of a row's fields, if it has any."""
-    if isinstance(data, list | tuple):
+    if isinstance(data, (list, tuple)):
         return None
     if isinstance(data, Mapping) or hasattr(data, "keys"):  # pandas too
         return list(data.keys())

@@ -204,8 +204,8 @@ class Results:
 
     def _look(self, part: Any, bets: Any, rows: Observations) -> Any:
         if isinstance(part, RiskMonitor) and rows.loss is not None:
-            weights = {"probabilities": rows.probability, "guesses": rows.guess}
-            return part.look_ahead(bets, rows.loss, **weights, labelled=drew_a_label(rows))
+            coins = {"probabilities": rows.probability, "labelled": drew_a_label(rows)}
+            return part.look_ahead(bets, rows.loss, **coins)
         is_out = [state in (State.PENDING, State.UNKNOWN) for state in rows.state or ()]
         labels = [None] * len(rows) if rows.label is None else rows.label
         return part.look_ahead(bets, labels, **self._for_card(rows), unknown=is_out)
