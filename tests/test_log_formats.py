@@ -21,6 +21,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import riskcert.tables.excel
 import riskcert.tables.json
 from riskcert import certify_log
 from riskcert.tables import read_table
@@ -93,6 +94,51 @@ def test_cells_of_several_lines_are_read(saved):
     assert errors(path, quoting="standard") == (1000, 500)
 
 
+@pytest.mark.parametrize("order", [("y", "p", "note"), ("note", "y", "p"), ("y", "note", "p")])
+@pytest.mark.parametrize("notes", [('"so, then', 'a, b 12"'), ('"so', 'a,b,12"')])
+def test_stray_quotes_are_found_in_text_that_has_commas(saved, notes, order):
+    with pytest.raises(ValueError, match="Lines 2 to 3 are one row"):
+        errors(saved(with_notes(dict(enumerate(notes)), order=order)))
+
+
+def test_indented_json_in_a_cell_is_not_taken_for_rows(saved):
+    frame = pd.DataFrame({"answer": json.dumps(dict.fromkeys("abcd", 1), indent=1), "y": [0, 1]})
+    assert column(saved(frame.to_csv(index=False)), "y") == ["0", "1"]
+
+
+def lines_and_cells(path, **options):
+    try:
+        chunks = list(read_table(path, ["n", "t"], **options))
+    except ValueError as error:
+        return str(error)
+    columns = [(c.lines, c.columns["n"].to_pylist(), c.columns["t"].to_pylist()) for c in chunks]
+    return [(at, n.strip(), t.strip()) for each in columns for at, n, t in zip(*each, strict=True)]
+
+
+CELLS = st.text('a1,"\n ', max_size=6)
+QUOTED = CELLS.map(lambda cell: '"' + cell.replace('"', '""') + '"')
+
+
+@given(st.lists(QUOTED.map("1,{}".format) | QUOTED.map("{},a".format) | CELLS, max_size=6))
+def test_blocks_give_what_reading_row_by_row_does(tmp_path_factory, rows):
+    path = tmp_path_factory.mktemp("csv") / "log"
+    path.write_text("\n".join(["n,t", *rows]))
+    assert lines_and_cells(path) == lines_and_cells(path, limit=100)
+
+
+def test_cells_of_several_lines_may_straddle_blocks(saved):
+    note = "a long line, of prose\n" * 9 + "end"
+    path = saved("n,t\n" + "".join(f'{n},"{note}"\n\n' for n in range(12_000)))
+    assert lines_and_cells(path) == [(2 + 11 * n, str(n), note) for n in range(12_000)]
+
+
+@pytest.mark.parametrize("write", [json.dumps, lambda columns: pd.DataFrame(columns).to_json()])
+def test_json_may_hold_columns(saved, write):
+    assert errors(saved(write({"y": [1, 0] * 50, "p": [1, 1] * 50}))) == (100, 50)
+    with pytest.raises(ValueError, match="do not have the same rows"):
+        errors(saved('{"y": [1, 0, 1], "p": [1, 0]}'))
+
+
 NOTES = st.lists(st.text('a1," \t\n', max_size=6), min_size=1, max_size=8)
 
 
@@ -129,6 +175,17 @@ def with_formulas(value, *, calculated):
             cell = r"><f>(\d)</f><v ?(/>|></v>)"
             target.writestr(name, re.sub(cell, lambda found: value(found[1]), text))
     return file.getvalue()
+
+
+def test_a_workbook_is_limited_by_its_unpacked_size(saved, monkeypatch):
+    path = saved(with_formulas(lambda n: f"><v>{n}</v>", calculated=True))
+    with zipfile.ZipFile(path) as archive:
+        size = sum(len(archive.read(name)) for name in archive.namelist())
+    monkeypatch.setattr(riskcert.tables.excel, "MAX_WORKBOOK", size)
+    assert errors(path) == (200, 100)
+    monkeypatch.setattr(riskcert.tables.excel, "MAX_WORKBOOK", size - 1)
+    with pytest.raises(ValueError, match=f"more than the limit of {size - 1:,} bytes"):
+        errors(path)
 
 
 def test_formulas_count_only_if_they_were_worked_out(saved):

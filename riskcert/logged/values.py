@@ -17,7 +17,8 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # in exact_match, isCorrect
 _GRADE = re.compile(
     r"acc|accura(cy|te)|(exact)?match(e[sd])?|exact|em|(is)?correct(ness)?|right|ok|hits?|"
     r"pass(e[sd])?|success(ful)?|(re)?solved|w[io]ns?|scores?|grades?|marks?|ratings?|rewards?|"
-    r"quality|similarity|precision|recall|auc|bleu|rouge|ndcg|mrr|iou|faithfulness|relevan(ce|cy)"
+    r"quality|similarity|precision|recall|auc|bleu|rouge|ndcg|mrr|iou|faithfulness|relevan(ce|cy)|"
+    r"bertscore|sacrebleu|chrf|meteor|dice|ssim|psnr|auroc|mcc|valid"
 )
 _LOSS = re.compile(
     r"loss(es)?|err|errors?|wrong|incorrect|mismatch|miss(e[sd])?|fail(ed|ures?)?|cost|risk|"

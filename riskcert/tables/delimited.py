@@ -1,8 +1,8 @@
 """CSV and its relatives.
 
-Arrow parses the file for as long as each line is plainly one row. From the first block where that
-fails, Python's parser goes on row by row. It is slower, but knows which lines made each row, and so
-can refuse a stray quote that would swallow the rows after it.
+Arrow parses the file in blocks, but does not say which lines made a row. So a block must plainly
+have one row a line, or else is first cut into rows. From the first block where both fail, Python's
+parser goes on row by row. It is slower, but can name the line at fault.
 """
 
 import csv
@@ -27,7 +27,8 @@ from riskcert.tables.request import MAX_LINE, Request
 
 _ONE_COLUMN = "\x1f"  # a delimiter that no file has, so that a lone "0,25" stays one cell
 _DELIMITERS = ",;\t|"
-_BLANK = re.compile(r'[\s,;|"]*')  # spreadsheets save a blank row as a line of delimiters
+_MOST_REPEATS = 100  # of a group in a pattern, as Arrow limits them
+_ESCAPED = re.compile(r'""\w')  # only a writer that quotes its cells doubles a quote
 _NUMBER = re.compile(r"[+-]?\d[\d.,eE+-]* *")
 _NUMBER_OR_GAP = re.compile(r"[\s\d.,e+-]*|\s*(na|nan|null)\s*", re.IGNORECASE)
 _UNCLOSED = (
@@ -84,6 +85,8 @@ class _Parser:
     quoting: str | None
     header: str
     """Its line, as written."""
+    is_lone: bool
+    """Whether there is one column, in which a blank line may be a missing value."""
 
     def chunk(self, columns: dict[str, Any], lines: Sequence[int]) -> Chunk:
         # Semicolons go with decimal commas, which settles a doubtful 1,234.
@@ -111,21 +114,17 @@ class _Parser:
             ),
         )
 
-    def plain_block(self, block: str, first: int) -> Chunk | None:
-        """The block's rows, if each of its lines is one row of data."""
-        block = block.removesuffix("\n")
-        count = block.count("\n") + 1
-        last = block.rpartition("\n")[2]
+    def _parsed(self, block: str, last: str, lines: Sequence[int]) -> Chunk | None:
+        """The block's rows, if they are all data and there is one for each of ``lines``."""
+        count = len(lines)
         if len(last) > MAX_LINE or grid.is_summary(_cells(last, self.delimiter)[:1] or [""]):
-            return None
-        if f'{self.delimiter} "' in block:  # Arrow would keep these quotes as text
             return None
         if self.width > 1 and self.header in block:
             return None
         # A quote that is still open swallows this last row, and so shows in the count.
         sentinel = self.delimiter.join("0" * self.width)
         try:
-            table = self._by_arrow(f"{block}\n{sentinel}\n")
+            table = self._by_arrow(f"{block}{sentinel}\n")
         except (pa.ArrowInvalid, UnicodeError):
             return None
         if len(table) != count + 1:
@@ -138,7 +137,50 @@ class _Parser:
         else:
             return None
         columns = {name: table[str(at)].combine_chunks()[:count] for name, at in self.keep.items()}
-        return self.chunk(columns, range(first, first + count))
+        return self.chunk(columns, lines)
+
+    def _row_pattern(self) -> re.Pattern[str]:
+        """Finds rows whose quotes Arrow and Python read alike, and then one empty match."""
+        edge = self.delimiter + r"\n"
+        quoted = rf'(?<![^{edge}])"[^"]*(?:""[^"]*)*"(?![^{edge}])'
+        literal = rf'(?<=[^{edge}])(?<![{edge} ] )(?<!^ )"'
+        quote = '"' if self.quoting == "none" else f"{quoted}|{literal}"
+        return re.compile(rf'([^"\n]*(?:(?:{quote})[^"\n]*)*\n)|(?s:.*)')
+
+    def _cut_block(self, block: str, first: int) -> tuple[Chunk | None, int]:
+        """The whole rows at the start of the block, and how many characters they take up."""
+        texts = list(filter(None, self._row_pattern().findall(block)))
+        try:
+            rows = pa.array(texts, pa.string())
+        except UnicodeError:
+            return None, 0
+        sizes = pc.utf8_length(rows).to_numpy()
+        heights = pc.count_substring(rows, "\n").to_numpy()
+        starts = first + np.cumsum(heights) - heights
+        is_blank = pc.match_substring_regex(rows, rf"^[ \t{self.delimiter}]*\n$")
+        filled = pc.indices_nonzero(pc.invert(is_blank)).to_pylist()
+        if not filled or sizes.max() > MAX_LINE or (self.is_lone and len(filled) < len(texts)):
+            return None, 0
+        # Only a row with two lines of enough cells can hide another.
+        repeats = min(self.width - 1, _MOST_REPEATS)
+        wide = rf"(?:[{self.delimiter}][^\n]*){{{repeats}}}"
+        doubtful = pc.match_substring_regex(rows, rf"(?s){wide}\n.*{wide}.*\n")
+        for at in pc.indices_nonzero(doubtful).to_pylist():
+            lines = io.StringIO(texts[at]).readlines()
+            self._check_quotes(list(enumerate(lines, starts[at])), next(self._reader(lines)))
+        data = "".join([texts[at] for at in filled])
+        return self._parsed(data, texts[filled[-1]], starts[filled].tolist()), int(sizes.sum())
+
+    def by_block(self, block: str, first: int) -> tuple[Chunk | None, int]:
+        """The rows that Arrow can take from the block, and how many characters they take up."""
+        if not block.endswith("\n"):
+            block += "\n"
+        # Arrow would keep as text a quote that comes after a cell's leading spaces.
+        if not (' "' in block and re.search(rf'[{self.delimiter}\n] +"', f"\n{block}")):
+            last = block[:-1].rpartition("\n")[2]
+            if chunk := self._parsed(block, last, range(first, first + block.count("\n"))):
+                return chunk, len(block)
+        return self._cut_block(block, first)
 
     def _reader(self, lines: Iterable[str], strict: bool = False) -> Iterator[list[str]]:
         return csv.reader(
@@ -150,16 +192,21 @@ class _Parser:
         )
 
     def _is_like(self, line: str, row: list[str]) -> bool:
-        """Whether the line has as many cells as ``row``, with numbers in the same places."""
+        """Whether the line has the cells that ``row`` has around its cell of several lines."""
+        numbers = [at for at, own in enumerate(row) if _NUMBER.fullmatch(own)]
         cells = line.split(self.delimiter)
-        if len(cells) != len(row) or _BLANK.fullmatch(line):
-            return False
-        numeric = [cell for cell, own in zip(cells, row, strict=True) if _NUMBER.fullmatch(own)]
-        if numeric:
-            return all(map(_NUMBER_OR_GAP.fullmatch, numeric))
-        # With no numbers to go by, a comma that a space follows is taken for prose.
+        # Unless numbers can decide, a comma that a space follows is taken for prose.
         spaced = f"{self.delimiter} "
-        return self.delimiter not in ",;" or spaced in self.header or spaced not in line
+        may_be_prose = self.delimiter in ",;" and spaced not in self.header
+        if may_be_prose and not (numbers and len(cells) == len(row)):
+            cells = line.replace(spaced, " ").split(self.delimiter)
+        if len(cells) < len(row) or not "".join(cells).strip(' \n"') or _ESCAPED.search(line):
+            return False
+        # Text with a stray quote was not escaped, so it may have delimiters of its own.
+        text = next(at for at, own in enumerate(row) if "\n" in own)
+        del cells[text : text + len(cells) - len(row)]
+        fitting = [at for at in numbers if _NUMBER_OR_GAP.fullmatch(cells[at])]
+        return len(fitting) >= len(numbers) / 2
 
     def _check_quotes(self, lines: list[Line], row: list[str]) -> None:
         """Refuse a row of several lines, unless its quotes plainly enclose a cell."""
@@ -196,7 +243,7 @@ class _Parser:
             number, text = taken[0]
             if len(taken) > 1:
                 self._check_quotes(taken, cells)
-            elif text.isspace() or (self.width > 1 and _BLANK.fullmatch(text)):
+            elif text.isspace() or (self.width > 1 and not "".join(cells).strip()):
                 cells = []
             elif self.width > 1 and text.removeprefix("\ufeff") == self.header:
                 raise ValueError(
@@ -223,17 +270,17 @@ def read_delimited(head: list[str], first: int, text: TextIO, request: Request) 
     if names and names[0].startswith('{"'):
         raise ValueError("This looks like JSON Lines, but its first line is not a JSON object.")
     keep = choose_columns(request.wanted, names, request.others)
-    parser = _Parser(delimiter, len(names), keep, request.quoting, header)
+    parser = _Parser(delimiter, len(names), keep, request.quoting, header, grid.is_lone(names))
     first += 1
     block = "".join(head[at + 1 :])
     # With a limit, no more may be parsed than is asked for.
     if request.limit is None and max(map(len, head)) <= MAX_LINE:
         while block := block + text.read(MAX_LINE) + text.readline(MAX_LINE + 2):
-            chunk = parser.plain_block(block, first)
+            chunk, size = parser.by_block(block, first)
             if chunk is None:
                 break
-            first += len(chunk)
-            block = ""
+            first += block.count("\n", 0, size)
+            block = block[size:]
             yield chunk
     lines = numbered(itertools.chain(io.StringIO(block), unchecked(text)), first)
     for batch in grid.batches(parser.rows(lines), names, request.limit):

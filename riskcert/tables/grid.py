@@ -12,15 +12,18 @@ _CELLS = 200_000  # in a chunk
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
+def is_lone(header: Sequence[str]) -> bool:
+    return sum(map(bool, header)) == 1
+
+
 def _filled(rows: Iterable[Row], header: Sequence[str]) -> Iterator[Row]:
     """With one column, a blank row may be a missing value, so only those at the end are dropped."""
-    is_lone = sum(map(bool, header)) == 1
     first_blank = None
     for line, cells in rows:
         if not cells:
             first_blank = first_blank or line
             continue
-        if is_lone and first_blank:
+        if first_blank and is_lone(header):
             yield from ((blank, [""] * len(header)) for blank in range(first_blank, line))
         first_blank = None
         yield line, cells

@@ -1,4 +1,4 @@
-"""JSON: an object on each line, or one document with an array of objects somewhere in it."""
+"""JSON: an object on each line, or one document of columns or with an array of objects in it."""
 
 import itertools
 import json
@@ -10,6 +10,7 @@ import orjson
 
 from riskcert.tables.arrays import TOO_DEEP
 from riskcert.tables.cells import Chunk
+from riskcert.tables.columns import plain_name
 from riskcert.tables.fields import Fields, Record
 from riskcert.tables.lines import Line, check_encoding, numbered, unchecked
 from riskcert.tables.request import MAX_DEPTH, MAX_JSON, Request
@@ -68,6 +69,26 @@ def _arrays(document: Record, prefix: str = "", depth: int = 0) -> Iterator[tupl
             yield f"{prefix}{key}", value
 
 
+def _transposed(document: Record, wanted: Sequence[str]) -> list[Record]:
+    """The rows, if the wanted names are of columns: lists, or objects by row as pandas writes."""
+    columns = {
+        name: dict(enumerate(cells)) if isinstance(cells, list) else cells
+        for name, cells in document.items()
+        if isinstance(cells, list | dict)
+    }
+    plain = {plain_name(name): cells for name, cells in columns.items()}
+    asked = [plain.get(plain_name(name), {}) for name in wanted]
+    if not asked or not all(asked):
+        return []
+    keys = asked[0].keys()
+    if not all(str(key).isdigit() for key in keys):  # they are the fields of one row
+        return []
+    if any(cells.keys() != keys for cells in asked):
+        raise ValueError(f"The columns {list(wanted)} do not have the same rows.")
+    whole = {name: cells for name, cells in columns.items() if cells.keys() == keys}
+    return [{name: cells[key] for name, cells in whole.items()} for key in keys]
+
+
 def _records_in(document: Record, wanted: Sequence[str]) -> list[Any]:
     """The one array that has the wanted fields, whose names may start with the array's own."""
     arrays = dict(_arrays(document))
@@ -86,7 +107,7 @@ def _records_in(document: Record, wanted: Sequence[str]) -> list[Any]:
     if found:
         return next(iter(found.values()))
     if fields.are_in([document]):
-        return [document]
+        return _transposed(document, wanted) or [document]
     # The refusal will list the fields of the likeliest array.
     return max(arrays.values(), key=len, default=[document])
 
