@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from riskcert import Comparison, adapt, certify, holdout, merge
+from riskcert import Comparison, adapt, certify, certify_log, holdout, merge
 from riskcert.bounds import counts
 
 USERS, EACH = 60, 50
@@ -110,3 +110,11 @@ def test_groups_that_are_in_every_merged_part_count_once(each):
         assert merged(races, name).interval(*question) == pytest.approx(
             expected.interval(*question)
         )
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_monitors_of_grouped_logs_are_not_merged(frozen):
+    log = pd.DataFrame({"user": np.arange(200) % 20, "loss": np.arange(200) % 3 == 0})
+    days = [certify_log(log, group="user", frozen=frozen) for _ in range(2)]
+    with pytest.raises(ValueError, match="group may have rows in several parts"):
+        merge(day.monitor for day in days)

@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from riskcert.judging.caveats import Caveat, Kind
+from riskcert._wording import worded
+from riskcert.judging.caveats import GROUPS, Caveat, Kind
 from riskcert.storage import require
 
 SET_ASIDE = {
@@ -128,7 +129,14 @@ class Account:
     def merged(cls, parts: Iterable["Account"]) -> Self:
         """The account of all the parts' rows. A caveat of any part stands."""
         whole = cls()
-        for part in parts:
+        every = list(parts)
+        for number, part in enumerate(every, 1):
+            if len(every) > 1 and (Kind.DEPENDENCE, GROUPS) in part._caveats:
+                message = (
+                    "Part {number} was made with {group}, and a group may have rows in several "
+                    "parts. Certify all the logs in one call instead."
+                )
+                raise ValueError(worded(message, number=number))
             for seed in whole.seeds & part.seeds:
                 raise ValueError(
                     f"Two parts chose their labels with the same seed, {seed}; give each its own, "

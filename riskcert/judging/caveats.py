@@ -30,6 +30,8 @@ class Kind(StrEnum):
     MERGE = "merge"
 
 
+GROUPS = "groups"
+"""The subject of the caveat on a log whose rows are in groups."""
 _BLOCKING = frozenset({Kind.ALARM, Kind.LATEST_ROWS, Kind.SEGMENTS, Kind.PROBABILITIES})
 
 

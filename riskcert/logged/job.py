@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from riskcert._wording import worded
 from riskcert.judging import Caveat, Kind
+from riskcert.judging.caveats import GROUPS
 from riskcert.logged.decoding import Decoder, probabilities
 from riskcert.logged.feeding import add_groups, add_stream
 from riskcert.logged.joining import arranged
 from riskcert.logged.plan import Plan
-from riskcert.logged.summary import GROUPS, Summary
+from riskcert.logged.summary import Summary
 from riskcert.tables import Chunk, File, read_files
 from riskcert.tables.frames import read_frame
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from riskcert._wording import worded
 from riskcert.judging import Account, Caveat, Kind
 from riskcert.merging import from_dict
 from riskcert.monitor import PairedMonitor, RiskMonitor
@@ -13,9 +12,6 @@ from riskcert.results import sharing
 from riskcert.storage import opened, seal
 from riskcert.tables import File
 from riskcert.tables.identity import Identity, overlap
-
-GROUPS = "groups"
-"""The subject of the caveat on a log whose rows are in groups."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -200,12 +196,6 @@ class Summary:
                     f"Parts 1 and {number} differ: one has a monitor or a scorecard that the other "
                     "lacks, so the result would not cover all their rows."
                 )
-            if len(every) > 1 and any(caveat.subject == GROUPS for caveat in part.account.caveats):
-                message = (
-                    "Part {number} was made with {group}, and a group may have rows in several "
-                    "parts. Certify all the logs in one call instead."
-                )
-                raise ValueError(worded(message, number=number))
         monitors = [part.monitor for part in every]
         monitor, card = sharing.merged(monitors, [part.scorecard for part in every])
         return cls(monitor, card, [source for part in every for source in part.sources])
