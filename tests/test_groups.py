@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from riskcert import Comparison, adapt, certify, certify_log, holdout, merge
+from riskcert import Comparison, adapt, certify, certify_log, holdout, losses, merge
 from riskcert.bounds import counts
+from riskcert.metrics import Quantile
 
 USERS, EACH = 60, 50
 RISK = 0.2  # a fifth of the users are always got wrong, and the others never
@@ -118,3 +119,24 @@ def test_the_monitors_of_grouped_logs_are_not_merged(frozen):
     days = [certify_log(log, group="user", frozen=frozen) for _ in range(2)]
     with pytest.raises(ValueError, match="group may have rows in several parts"):
         merge(day.monitor for day in days)
+
+
+@pytest.mark.parametrize("parts", range(2, 8))
+def test_a_merge_of_uneven_grouped_parts_is_saved_and_about_as_wide_as_one(parts):
+    cards = []
+    for seed in range(parts):
+        random = np.random.default_rng(seed)
+        X = pd.DataFrame({"user": -random.integers(1, 300, 400), "z": random.random(400)})
+        X["side"] = X.user % 2
+        model = certify(
+            adapt(lambda X: X["z"].to_numpy()),
+            group="user",
+            by="side",
+            loss=losses.Absolute(1),
+            metrics=["mae", Quantile(0.5)],
+        )
+        cards.append(model.partial_fit(X, X.z + random.uniform(0, 0.8, 400)).scorecard)
+    table = pd.DataFrame(pickle.loads(pickle.dumps(merge(cards))).table())
+    alone = pd.DataFrame(merge(cards[:1]).table())
+    assert ((table.lower < 0.4) & (table.upper > 0.4)).all()
+    assert (table.upper - table.lower).tolist() == pytest.approx(alone.upper - alone.lower, rel=0.3)

@@ -581,8 +581,8 @@ class Scorecard(View):
         for name in dict.fromkeys(name for card in cards for name in card._twins):
             own = [card._twins.get(name, card._tally).copy() for card in cards]
             twins[name] = merging.merged(layout, own, cuts)
-            if name == FIRST_OF_GROUPS:  # a group may have a first row in every part
-                twins[name].state.table.values /= len(cards)
+            if name == FIRST_OF_GROUPS:
+                merging.average(twins[name], len(cards))
         runs = (run for card in cards for run in card._runs)
         result = cls._of(merging.merged(layout, tallies, cuts), History(), runs)
         result._twins = twins

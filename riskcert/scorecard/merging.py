@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from riskcert.judging import Account, Caveat, Kind
+from riskcert.scorecard import gaps
 from riskcert.scorecard.histograms import Scores
 from riskcert.scorecard.layout import Layout
 from riskcert.scorecard.names import MISSING, OTHER, Names
@@ -13,7 +14,7 @@ from riskcert.scorecard.recent import Latest, Window
 from riskcert.scorecard.rows import ALL
 from riskcert.scorecard.saving import dump_settings
 from riskcert.scorecard.settings import Settings
-from riskcert.scorecard.sums import Increment
+from riskcert.scorecard.sums import ROWS_CELL, Increment
 from riskcert.scorecard.tally import Tally
 
 
@@ -128,6 +129,18 @@ def merged(layout: Layout, parts: Sequence[Tally], cut: Sequence[float | None]) 
         layout.ranking.deal(state)
     state.corrections = sum(part.state.corrections for part in parts)
     return whole
+
+
+def average(whole: Tally, parts: int) -> None:
+    """Leave the sums of an average part: a group may have a first row in every one."""
+    table = whole.state.table
+    table.values /= parts
+    # The rows in each state stay whole, and no other count is above their sum.
+    for start, block, _, _ in table.blocks():
+        if block == gaps.STATES:
+            cells = slice(start, start + block.counts)
+            table.values[cells] = np.ceil(table.values[cells])
+    table.values[ROWS_CELL] = table.read(gaps.STATES, 0, ALL).sum()
 
 
 def _names(settings: Settings, parts: Sequence[Tally]) -> Names:

@@ -122,7 +122,9 @@ class ErrorQuantile(Statistic):
         def ranked(rank: float) -> float:
             if rank <= 0:
                 return 0.0
-            return float(errors.values[within.searchsorted(rank)]) if rank <= known else math.inf
+            if rank > within[-1]:
+                return math.inf
+            return float(errors.values[within.searchsorted(rank)])
 
         # An unknown error lies above every edge for the upper bound, and below for the lower.
         upper = ranked(n - allowed(n, 1 - self._q, level, self._exact) + overturned)
