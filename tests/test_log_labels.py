@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import binom
 from sklearn import metrics
 
-from riskcert import PairedMonitor, PairedScorecard, certify_log, losses
+from riskcert import PairedMonitor, PairedScorecard, certify_log, losses, merge
 from riskcert.logged import Summary
 
 COLUMNS = {"label": "y", "prediction": "p"}
@@ -70,6 +70,7 @@ def test_the_command_line_compares_saves_and_merges(cli):
         ("--prediction old new --require recall>0.5", "single-model"),
         ("--prediction old new --loss brier", "needs scores"),
         ("--prediction old new --metrics macro_f1", "macro_f1"),
+        ("--prediction old new --cap 2 --by country", "leave out --metrics and --by"),
         ("--prediction old old", "one column twice"),
         ("--prediction old --label-time id", "--label-time needs --id"),
         ("--prediction old --guess new", "--guess goes with --probability"),
@@ -177,10 +178,17 @@ def test_groups_of_a_fixed_set_weigh_equally_and_keep_what_a_cap_took_off():
 def test_groups_are_not_merged_as_one_may_be_in_several_parts():
     frame = users(0)
     parts = [certify_log(frame[odd::2], group="user", **COLUMNS).to_dict() for odd in (0, 1)]
-    with pytest.raises(ValueError, match="made with group="):
-        Summary.merged(parts)
+    for merging in Summary.merged, merge:
+        with pytest.raises(ValueError, match="made with group="):
+            merging(parts)
     with pytest.raises(ValueError, match="group= needs the rows in one order"):
         certify_log(dd.from_pandas(frame, 2), group="user", **COLUMNS)
+
+
+def test_a_saved_log_of_groups_is_gated_alone(cli):
+    line = "bound data --label y --prediction p --metrics recall --group user --frozen"
+    first = cli(f"{line} --save one.json --json", users(0).to_parquet())
+    assert cli("merge one.json --require recall>=0.5 --json")["scorecard"] == first["scorecard"]
 
 
 def test_run_bounds_each_groups_first_row(cli):

@@ -6,6 +6,7 @@ from argparse import Namespace
 import orjson
 
 from riskcert.cli.outcome import check_outputs, conclude
+from riskcert.judging.caveats import GROUPS
 from riskcert.logged import Summary
 from riskcert.tables import File, find_files
 
@@ -31,6 +32,9 @@ def _load(file: File) -> Summary:
 def _merged(parts: dict[str, Summary]) -> Summary:
     """A refusal names the files, and not their places."""
     names = list(parts)
+    first = parts[names[0]]
+    if len(parts) == 1 and any(caveat.subject == GROUPS for caveat in first.account.caveats):
+        return first  # it cannot be merged, but it can be gated
 
     def named(found: re.Match[str]) -> str:
         return " and ".join(names[int(number) - 1] for number in found.groups() if number)

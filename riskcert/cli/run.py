@@ -121,6 +121,8 @@ def _check_time(args: Namespace) -> None:
         raise ValueError("A --window that is a time needs --time, a column of dates.")
     if args.time and not (is_timed or args.by or metric_names(args)):
         raise ValueError("Here --time is for a --window such as 7d, or to date --metrics.")
+    if args.time and args.shuffle:
+        raise ValueError("--shuffle takes the rows out of the order of time, so leave out --time.")
     if args.time_format and not args.time:
         raise ValueError("--time-format goes with --time.")
 

@@ -205,6 +205,10 @@ class Plan:
         for name in (*single, *self.over_time):
             raise ValueError(worded("{" + name + "} is for one model; {prediction} names several."))
         _refuse(self.loss is None, "Models are compared by a bounded loss, such as {cap}.")
+        _refuse(
+            self.metrics and not self.classify,
+            "Regressors are compared by their loss over all rows; leave out {metrics} and {by}.",
+        )
 
     def _check_columns(self) -> None:
         answers = [plain_name(name) for name in (*self.prediction, *self.score)]

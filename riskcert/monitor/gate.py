@@ -192,9 +192,15 @@ def latest_rows(monitor: MonitorCore, limit: float, figure: str) -> Iterator[Cav
             f"last {rows}{since}"
         )
         if monitor.columns.any_order and math.isnan(stretches.time[worst]):
-            text += worded(" (if the rows are not in the order of time, pass {not_in_time_order})")
+            text += order_remedy(is_merged=stretches.step[worst] < 0)
         yield Caveat(Kind.LATEST_ROWS, f"{text}.")
         return
+
+
+def order_remedy(is_merged: bool) -> str:
+    """What to add to a refutation by the last rows, which may not be the latest."""
+    remedy = "make each part with" if is_merged else "pass"
+    return f" (if the rows are not in the order of time, {remedy} {worded('{not_in_time_order}')})"
 
 
 def _since(step: float, time: float) -> str:

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from riskcert._wording import worded
 from riskcert.judging import Account, Caveat, Evidence, Kind, LeftOut, Requirement
 from riskcert.judging.winner import Winner, winner
+from riskcert.monitor.gate import order_remedy
 from riskcert.paired import intervals, rates
 from riskcert.paired.intervals import Cell, Slack, Span
 from riskcert.paired.state import State
@@ -148,11 +148,8 @@ class Question:
                 continue
             span = self._bound(cells, share * self._delta, Slack(overturned=unplaced))
             if not requirement.holds(requirement.best(*span)):
-                yield Caveat(
-                    Kind.LATEST_ROWS,
-                    f"the latest {rows:,} rows refute it (if the rows are not in the order of "
-                    + worded("time, pass {not_in_time_order})"),
-                )
+                remedy = order_remedy(is_merged=False)
+                yield Caveat(Kind.LATEST_ROWS, f"the latest {rows:,} rows refute it{remedy}")
                 return
 
     def verdict(self, account: Account, margin: float = 0.0, pending: bool = True) -> Winner:

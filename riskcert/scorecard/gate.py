@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from riskcert._printing import rounded_down, rounded_up
-from riskcert._wording import worded
 from riskcert.bounds.weighted import contradiction
 from riskcert.judging import (
     UNDECIDED,
@@ -21,6 +20,7 @@ from riskcert.judging import (
     judge,
 )
 from riskcert.metrics.standard import Macro
+from riskcert.monitor.gate import order_remedy
 from riskcert.scorecard import conditions, reading
 from riskcert.scorecard.alarms import moment
 from riskcert.scorecard.conditions import Place
@@ -238,5 +238,5 @@ def _latest_caveat(found: _Refutation, line: Line, is_own: bool, is_log: bool) -
     interval = f"from {rounded_down(found.estimate.lower)} to {rounded_up(found.estimate.upper)}"
     text = f"{rows} refute it: there {line.title} is {interval}"
     if not (when and is_log):  # a log with dates was sorted by them
-        text += worded(" (if the rows are not in the order of time, pass {not_in_time_order})")
+        text += order_remedy(found.is_merged)
     return Caveat(Kind.LATEST_ROWS, text)
