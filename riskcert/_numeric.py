@@ -79,7 +79,7 @@ def checked(name: str, value: Numeric, holds: Callable[[Floats], Any], condition
     array = array.astype(float, copy=False)
     good = np.isfinite(array) & holds(array)
     if not good.all():
-        culprit = np.broadcast_to(array, good.shape)[~good][0]
+        culprit = np.broadcast_to(np.asarray(value), good.shape)[~good][0]
         raise ValueError(f"{name} must be {condition}; got {culprit}.")
     return plain(array)
 

@@ -19,9 +19,10 @@ def host_of(model: Any) -> str:
     # river's wrappers for scikit-learn belong to both, and have the methods of one.
     if "sklearn" in packages and not hasattr(model, "learn_one"):
         return "sklearn"
-    if "river" in packages:
+    is_dataset = any(parts[:2] == ["river", "datasets"] for parts in modules)
+    if "river" in packages and not is_dataset:
         return "river"
-    if isinstance(model, list | tuple):
+    if is_dataset or isinstance(model, list | tuple):
         raise TypeError("Expected a model but got data; evaluate takes the stream first.")
     raise TypeError(
         f"{type(model).__name__} is not a river or scikit-learn estimator. Pass it, or a function "
@@ -72,9 +73,14 @@ def certify(model: Any, *args: Any, **options: Any) -> Any:
     (0.15, 0.8)
     """
     package = host(model)
-    check_names(options)
-    Options(*args, **options)
-    options |= dict(zip(("loss", "delta"), args, strict=False))
+    check_names(options, "certify")
+    positional = dict(zip(("loss", "delta"), args, strict=False))
+    if len(args) > len(positional):
+        raise TypeError("certify takes a model, a loss and delta; give other options by name.")
+    for name in positional.keys() & options.keys():
+        raise TypeError(f"certify was given {name} both by position and by name.")
+    options |= positional
+    Options(**options)
     if options.get("log") is not None:
         options["log"] = Destinations.checked(options["log"])
     return package.wrap(model, options)

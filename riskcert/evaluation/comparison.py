@@ -18,6 +18,7 @@ from riskcert.paired.rates import RATES, comparable
 from riskcert.scorecard import Scorecard
 from riskcert.storage import opened, seal
 from riskcert.stream.guard import lineage
+from riskcert.stream.options import check_names
 from riskcert.stream.rows import spare
 
 _RECORDS = 40_000  # of history, shared among the learners
@@ -100,8 +101,10 @@ class Comparison:
     ) -> None:
         if not isinstance(models, Mapping) or len(models) < 2:
             raise ValueError('Give two or more learners by name, as {"a": ..., "b": ...}.')
+        check_names(options, "Comparison")
         if options.get("label_budget") is not None:
             raise ValueError("A comparison needs every row's label, so it takes no label_budget=.")
+        keeps_history = options.get("history") is not False
         options.setdefault("history", min(max(_RECORDS // len(models), 200), 10_000))
         self.models = {n: certify(_own_copy(m), loss, delta, **options) for n, m in models.items()}
         _check_frozen_apart(self.models)
@@ -109,11 +112,16 @@ class Comparison:
         used = results.loss
         if used is None:
             raise ValueError("Models are compared by their loss, so a regression needs loss=.")
-        self.monitor = PairedMonitor(list(models), delta, used.range, log=log, every=every)
+        self.monitor = PairedMonitor(
+            list(models), delta, used.range, history=keeps_history, log=log, every=every
+        )
         self.monitor.loss_name = used.name
         self.monitor.notes["loss"] = f"The loss is the {used.name}."
         self._card = _paired_card(self.monitor.names, results.card)
         self._connect()
+
+    def __repr__(self) -> str:
+        return f"Comparison({self.monitor.names}, n={self.monitor.n:,})"
 
     def _connect(self) -> None:
         scorers = {name: model.scorer for name, model in self.models.items()}

@@ -73,8 +73,11 @@ class HeldOut(Certificate):
     excess: float = 0.0
     loss_range: tuple[float, float] = (-math.inf, math.inf)
 
-    def gate(self, max_risk: float) -> Gate:
-        """Whether the model's own risk is certified to be at most ``max_risk``."""
+    def gate(self, max_risk: float, pending: bool = True) -> Gate:
+        """Whether the model's own risk is certified to be at most ``max_risk``.
+
+        ``pending`` is as for a monitor, though no held-out row is ever pending.
+        """
         if math.isnan(self.upper):
             raise ValueError("There is no bound on a risk: use holdout(..., loss=), or meets.")
         limit = check_target("max_risk", max_risk, self.loss_range)

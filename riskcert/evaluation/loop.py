@@ -1,5 +1,6 @@
 """`evaluate` and its result."""
 
+import inspect
 import itertools
 import time
 from collections.abc import Iterator, Mapping
@@ -18,7 +19,7 @@ from riskcert.evaluation.stopping import stopping_rule
 from riskcert.hosts import as_learner, certify, host, host_of
 from riskcert.stream.classes import listed, needs_classes, with_labels
 from riskcert.stream.guard import lineage
-from riskcert.stream.options import DEFAULTS
+from riskcert.stream.options import DEFAULTS, check_names
 from riskcert.stream.snapshots import Snapshot
 from riskcert.stream.wrapper import Certified
 
@@ -208,6 +209,7 @@ def evaluate(
     >>> result.reached, result.rows
     (True, 1501)
     """
+    check_names(options, "evaluate", inspect.signature(evaluate).parameters)
     batch_size = batch_size if batch_size is None else whole("batch_size", batch_size)
     max_rows = max_rows if max_rows is None else whole("max_rows", max_rows)
     timing = _Timing(moment, delay, batch_size)

@@ -187,7 +187,11 @@ def compare(
     >>> results.misses["certificate"], results.misses["runs"]
     (['anytime', 'hoeffding'], [10, 10])
     """
-    chosen, n, delta = select(bounds, a), whole("n", n), check_delta(delta)
+    if not isinstance(learners, Mapping | None):
+        raise TypeError('Give learners by name, as {"tree": ...}, and streams as streams=.')
+    chosen = select(bounds, a)
+    n = whole("n", n)
+    delta = check_delta(delta)
     seeds = list(seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds)))
     cases: dict[tuple[str, str], tuple[Any, Any, float | None]] = {}
     for name, stream in named_streams(streams).items():

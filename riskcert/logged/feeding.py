@@ -53,7 +53,7 @@ def _monitor(plan: Plan) -> Any:
 
 def _paired_monitor(plan: Plan, options: dict[str, Any]) -> PairedMonitor:
     assert plan.loss is not None  # the plan has refused
-    own = ("delta", "any_order", "in_time_order", "log", "every")
+    own = ("delta", "any_order", "in_time_order", "history", "log", "every")
     options = {name: value for name, value in options.items() if name in own}
     monitor = PairedMonitor(plan.prediction, loss_range=plan.loss_range, **options)
     monitor.loss_name = plan.loss.name
@@ -91,7 +91,7 @@ def _scorecard(plan: Plan) -> Any:
         watch=plan.watch or None,
         warm_up=plan.monitor_options.get("warm_up", 0) if plan.watch else 0,
         any_order=True,
-        history=plan.keeps_history,
+        history=plan.keeps_history and plan.monitor_options.get("history") is not False,
         **options,
     )
     # The decoder checks it on the whole log. In a sorted one, it may well come last.

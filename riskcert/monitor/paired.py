@@ -6,6 +6,7 @@ The difference of two losses on one row is itself a loss, so each ordered pair o
 
 import itertools
 import math
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -96,6 +97,12 @@ class PairedReport(Printable, pairs.SavedFields, kind="paired report"):
     held_out: str = ""
     source: Any = field(default=None, compare=False)
 
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, verdicts: Any = ()) -> str:
+        """One self-contained page for sign-off, with each ``verdict(...).decision`` given."""
+        from riskcert.pages import sign_off
+
+        return sign_off(self, path=path, verdicts=verdicts)
+
     def _parts(self) -> tuple[str, list[list[str]], list[str]]:
         rows = [["difference", "empirical", "at least", "at most", "lower risk"]]
         verdicts = []
@@ -130,6 +137,8 @@ class PairedMonitor(Logged, Accounted):
         The chance that any interval is ever wrong.
     loss_range, any_order, in_time_order, log, every
         As for `RiskMonitor`.
+    history
+        Whether to keep records for `history`.
 
     Attributes
     ----------
@@ -154,6 +163,7 @@ class PairedMonitor(Logged, Accounted):
         *,
         any_order: bool = False,
         in_time_order: bool = True,
+        history: bool = True,
         log: Any = None,
         every: int | None = None,
     ) -> None:
@@ -163,12 +173,15 @@ class PairedMonitor(Logged, Accounted):
         options: dict[str, Any] = {
             "any_order": any_order,
             "in_time_order": in_time_order,
-            "history": min(max(_RECORDS // count, 200), 10_000),
+            "history": min(max(_RECORDS // count, 200), 10_000) if history else False,
         }
         share = self.delta / count
         monitors = [RiskMonitor(share, self._span, "anytime", **options) for _ in range(count)]
         self._hold(monitors, Account())
         self._attach(Destinations.checked(log), every)
+
+    def __repr__(self) -> str:
+        return f"PairedMonitor({self.names}, n={self.n:,}, delta={self.delta:g})"
 
     def _start(self, names: list[str], delta: float, loss_range: tuple[float, float]) -> None:
         self.names = names

@@ -48,7 +48,11 @@ def of_risk(report: Any, measure: str) -> Iterator[str]:
     )
     if "recent" in table:
         caption += " The line named recent is the limit for the latest rows alone."
-    yield _picture(table, caption, 4.2)
+    # The history may have skipped the very row at which the alarm fired.
+    fired = getattr(report.source, "alarm_at", None)
+    if fired is not None and fired > report.n:
+        fired = None
+    yield _picture(SimpleNamespace(history=lambda: table, alarm_at=fired), caption, 4.2)
 
 
 def of_differences(report: Any) -> Iterator[str]:

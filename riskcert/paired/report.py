@@ -1,5 +1,6 @@
 """A paired scorecard as text and as HTML, with what it covers and what it leaves out."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +46,12 @@ class PairedScorecardReport(Printable, pairs.SavedFields, kind="paired scorecard
     notes: list[str]
     held_out: str = ""
     source: Any = field(default=None, compare=False)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, verdicts: Any = ()) -> str:
+        """One self-contained page for sign-off, with each ``verdict(...).decision`` given."""
+        from riskcert.pages import sign_off
+
+        return sign_off(self, path=path, verdicts=verdicts)
 
     def _parts(self) -> tuple[str, list[list[str]], list[str]]:
         rows = [["metric", "segment", "difference", "rates", "at least", "at most", "better"]]

@@ -15,7 +15,7 @@ from riskcert.sinks.records import Table, pick
 
 View = Literal["risk", "margin", "scorecard", "segments"]
 _SCORECARD_VIEWS = ("scorecard", "segments")
-_SOURCES = "a monitor, a scorecard, a wrapped model, a history or the path of a log"
+_SOURCES = "a monitor, a scorecard, a wrapped model, a comparison, a history or the path of a log"
 
 
 def _part_of(source: Any, view: View | None) -> Any:
@@ -35,7 +35,8 @@ def _records(source: Any, segment: str | None) -> Table:
     history = source.history() if hasattr(source, "history") else source
     names = list(history if isinstance(history, Mapping) else getattr(history, "columns", ()))
     if "n" not in names:
-        raise TypeError(f"plot takes {_SOURCES}.")
+        hint = " An experiment has its own plot()." * hasattr(source, "to_latex")
+        raise TypeError(f"plot takes {_SOURCES}; got {type(source).__name__}.{hint}")
     return reading.thinned([reading.as_table({name: history[name] for name in names})], segment)
 
 

@@ -255,6 +255,7 @@ class Scorecard(View):
         probability: Any = None,
         guess: Any = None,
         time: Any = None,
+        times: Any = None,
         unknown: Any = False,
     ) -> None:
         """Add rows, as `update` would one by one. If any is refused, none is recorded.
@@ -263,13 +264,17 @@ class Scorecard(View):
         ----------
         y_true, y_pred, segment, probability, guess, time
             Columns of one length: lists, or NumPy, pandas, polars or Arrow arrays. One time may
-            serve for all rows.
+            serve for all rows. ``times`` is ``time``, as on a monitor.
         score
             A column; or class probabilities as a dict of columns, a list of dicts, a data frame or
             a matrix whose columns follow ``classes=``.
         unknown
             True if the missing labels are ones that never came, or a mask of those that are.
         """
+        if time is None:
+            time = times
+        elif times is not None:
+            raise ValueError("time= and times= mean the same; give one. Nothing was recorded.")
         with self.lock:
             if score is None and probability is None and guess is None:
                 known = self._known_rows(y_true, y_pred, segment, time, unknown)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Self
 
 from riskcert._wording import worded
-from riskcert.scorecard.columns import is_missing
+from riskcert.scorecard.columns import is_missing, native
 from riskcert.scorecard.rows import ALL
 from riskcert.scorecard.settings import MAX_CLASSES, USUAL_LABELS, Settings
 
@@ -74,6 +74,8 @@ class Names:
     def segment_name(self, segment: Hashable) -> Hashable:
         """The segment that rows of ``segment`` are kept under."""
         name = MISSING if is_missing(segment) else segment
+        if type(name) is tuple:  # its parts print by their reprs, which for NumPy's name the type
+            name = tuple(map(native, name))
         is_full = len(self.segments) >= self.settings.max_segments
         if name not in self.segments and (is_full or self.settings.segments is not None):
             return OTHER

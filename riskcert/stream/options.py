@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from datetime import timedelta
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
@@ -148,12 +148,12 @@ DEFAULTS = {field.name: field.default for field in fields(Options)}
 FOR_FIT = ("batch_size", "epochs", "random_state")
 
 
-def check_names(given: Mapping[str, Any]) -> None:
+def check_names(given: Mapping[str, Any], caller: str, own: Iterable[str] = ()) -> None:
+    """Refuse a name that is no option. ``own`` has the caller's further ones, for the hint."""
     for name in given.keys() - DEFAULTS.keys():
-        close = difflib.get_close_matches(name, DEFAULTS, n=1)
-        raise TypeError(
-            f"certify has no option {name}=" + (f"; did you mean {close[0]}=?" if close else ".")
-        )
+        close = difflib.get_close_matches(name, [*DEFAULTS, *own], n=1)
+        hint = f"; did you mean {close[0]}=?" if close else "."
+        raise TypeError(f"{caller} has no option {name}={hint}")
 
 
 def takes(

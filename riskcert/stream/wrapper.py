@@ -49,7 +49,7 @@ class Certified:
     """Attributes that `_resume` makes, and that are not saved."""
 
     def _store(self, options: dict[str, Any]) -> None:
-        check_names(options)
+        check_names(options, type(self).__name__)
         for name, value in (DEFAULTS | options).items():
             setattr(self, name, value)
 
