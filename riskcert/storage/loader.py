@@ -6,22 +6,14 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+from riskcert.storage.damage import Inconsistent
+
 VERSION = 3
-
-
-class _Inconsistent(Exception):
-    """Saved data contradicts itself."""
 
 
 def seal(kind: str, data: Mapping[str, Any]) -> dict[str, Any]:
     """``data`` with the name and the version of its format."""
     return {"format": f"riskcert.{kind}", "version": VERSION, **data}
-
-
-def require(condition: Any, what: str) -> None:
-    """Within `opened`: refuse the data unless ``condition`` holds; ``what`` names the fault."""
-    if not condition:
-        raise _Inconsistent(what)
 
 
 @contextmanager
@@ -45,7 +37,7 @@ def opened(kind: str, saved: Any, *, pickled: bool = False) -> Iterator[Mapping[
             if kind in migrations:
                 saved = migrations[kind](saved)
         yield saved
-    except _Inconsistent as error:
+    except Inconsistent as error:
         raise ValueError(f"This saved {kind} is damaged: {error}.") from None
     except (LookupError, TypeError, AttributeError, ArithmeticError, zlib.error) as error:
         raise ValueError(f"This saved {kind} is damaged or incomplete: {error!r}.") from error

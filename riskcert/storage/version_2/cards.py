@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskcert._numeric import Floats
-from riskcert.storage.loader import require
+from riskcert.storage.damage import require
 
 Saved = Mapping[str, Any]
 Key = tuple[str, int, int]
