@@ -25,7 +25,7 @@ LAYERS = [
     {"judging", "sinks"},
     {"bounds", "processes"},
     {"martingale"},
-    {"_extras", "_numeric", "_printing", "_time", "_warnings", "_wording", "storage"},
+    {"_extras", "_numeric", "_printing", "_signals", "_time", "_warnings", "_wording", "storage"},
 ]
 BESIDE = {"pages", "plots", "tables"}
 """These read the layers through public names, and a layer may call them only inside a function."""

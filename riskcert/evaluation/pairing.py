@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
+from riskcert._signals import signals_held
 from riskcert.judging import Kind
 from riskcert.monitor import PairedMonitor
 from riskcert.monitor.views import Findings, Marks
 from riskcert.paired import PairedScorecard
 from riskcert.results import Observations, State
 from riskcert.results.observations import as_list
-from riskcert.stream.locking import ReadersLock, signals_held
+from riskcert.stream.locking import ReadersLock
 from riskcert.stream.path import Scorer
 
 _BLOCK = 512  # rows that may wait to be paired

@@ -8,18 +8,17 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from riskcert._time import seconds
 from riskcert.bounds import Weighted
 from riskcert.judging import Account
 from riskcert.metrics import Measure, resolve
 from riskcert.monitor.views import FIRST_OF_GROUPS
 from riskcert.scorecard import merging, plain, saving
 from riskcert.scorecard.alarms import TWIN_PRICE, Watch
-from riskcert.scorecard.forms import ONE_ROW, Given, OneRow, aligned, only_row
+from riskcert.scorecard.forms import ONE_ROW, Given, OneRow, aligned, single_rows
 from riskcert.scorecard.history import History
 from riskcert.scorecard.layout import Layout
 from riskcert.scorecard.names import Names
-from riskcert.scorecard.reader import Reader, is_date
+from riskcert.scorecard.reader import Reader
 from riskcert.scorecard.rows import UNKNOWN, Rows
 from riskcert.scorecard.settings import Settings
 from riskcert.scorecard.tally import Tally
@@ -27,7 +26,6 @@ from riskcert.scorecard.view import View
 from riskcert.sinks import Destinations
 from riskcert.storage import require, seal
 
-_FEW = 32  # rows of a list, up to which adding them one by one beats NumPy's fixed cost
 _CHUNK = 32768  # rows of a batch that are added together, so that the arrays stay in the cache
 _RECORDS_A_BATCH = 16  # a record costs as much as thousands of a batch's rows
 
@@ -215,13 +213,10 @@ class Scorecard(View):
             When the prediction was made: a date, a datetime or a datetime64.
         """
         with self.lock:
-            row = None
-            if score is None and probability is None and guess is None:
-                row = self._known_row(y_true, y_pred, segment, time)
+            row = self._routine(y_true, y_pred, score, segment, probability, guess, time)
             if row is None:
-                row = self._accept(
-                    ONE_ROW, Given(y_true, y_pred, score, segment, probability, guess, time)
-                )
+                given = Given(y_true, y_pred, score, segment, probability, guess, time)
+                row = self._accept(ONE_ROW, given)
             self._add_row(row)
 
     def update_unknown(
@@ -276,46 +271,25 @@ class Scorecard(View):
         elif times is not None:
             raise ValueError("time= and times= mean the same; give one. Nothing was recorded.")
         with self.lock:
-            if score is None and probability is None and guess is None:
-                known = self._known_rows(y_true, y_pred, segment, time, unknown)
-                for row in known:
-                    self._add_row(row)
-                if known:
-                    return
             given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
-            if (only := only_row(given)) is not None:
-                self._add_row(self._accept(ONE_ROW, only))
+            few = single_rows(given)
+            rows = [self._routine(*row) for row in few]
+            if rows == [None]:
+                rows = [self._accept(ONE_ROW, Given(*few[0]))]
+            if rows and all(rows):
+                for row in filter(None, rows):
+                    self._add_row(row)
                 return
             batch, given = aligned(given, self.settings)
             if batch.size:
                 self._add_batch(self._accept(batch, given))
 
-    def _known_row(self, y_true: Any, y_pred: Any, segment: Any, time: Any) -> Rows | None:
-        """A row that needs no checks, as its like has come before."""
-        tally = self._tally
-        if not (tally.is_routine and self._due) or tally.settings.weighted:
-            return None
-        row = tally.known_row(y_true, y_pred, segment)
-        if time is None:
-            return None if tally.window is not None and tally.window.is_timed else row
-        time = seconds(time)
-        return row._replace(time=time) if row and type(time) is float and is_date(time) else None
-
-    def _known_rows(self, y_true: Any, y_pred: Any, segment: Any, time: Any, unknown: Any) -> Any:
-        """Short lists as single rows, if all of those are known; else none."""
-        if type(y_true) is not list or len(y_true) > _FEW:
-            return ()
-        nothing = [None] * len(y_true)
-        segment = nothing if segment is None else segment
-        time = nothing if time is None else time
-        for column in y_pred, segment, time, nothing if type(unknown) is bool else unknown:
-            if type(column) is not list or len(column) != len(y_true):
-                return ()
-        rows = list(map(self._known_row, y_true, y_pred, segment, time))
-        return rows if all(rows) else ()
+    def _routine(self, *row: Any) -> Rows | None:
+        """A row that needs no reader. The first always does, as it starts the run."""
+        return self._intake.routine.row(*row) if self._due else None
 
     def _reader(self, form: OneRow, is_checked: bool = False) -> Reader:
-        tally = self._tally
+        tally = self._intake
         return Reader(tally.layout, tally.names, form, tally.n, is_checked)
 
     def _accept(self, form: OneRow, given: Given) -> Rows:
@@ -325,8 +299,8 @@ class Scorecard(View):
         rows = reader.read(given)
         # Not before the first row: copies of an empty card, as in forked workers, share no rows.
         self._runs = self._runs or frozenset([uuid.uuid4().hex])
-        if reader.names is not self._tally.names:
-            self._tally.learn(reader.names)
+        if reader.names is not self._intake.names:
+            self._intake.learn(reader.names)
         return rows
 
     def _refuse_if_held_out(self) -> None:
@@ -337,14 +311,14 @@ class Scorecard(View):
             )
 
     def _add_row(self, row: Rows) -> None:
-        if self._tally.add_row(row) >= self._due:
+        if self._intake.add_row(row) >= self._due:
             self._catch_up()
-        elif self._tally.watch is not None:
+        elif self._intake.watch is not None:
             self._write_due()
 
     def _add_batch(self, rows: Rows) -> None:
         """In pieces that end wherever the history or a log wants a record."""
-        start = step = earliest = self._tally.n
+        start = step = earliest = self._intake.n
         end = start + rows.size
         while step < end:
             due = max(self._record_due(), earliest)
@@ -352,22 +326,22 @@ class Scorecard(View):
             piece = (
                 rows if stop - step == rows.size else rows.part(slice(step - start, stop - start))
             )
-            self._tally.add_batch(piece, end)
+            self._intake.add_batch(piece, end)
             self._catch_up(record=stop >= due)
             if stop >= due:
                 earliest = stop + rows.size // _RECORDS_A_BATCH
             step = stop
 
     def _catch_up(self, record: bool = True) -> None:
-        step = self._tally.n
+        step = self._intake.n
         if record and self._history is not None and step >= self._record_due():
             self._history.add(self._tallies, self._account.pending)
-        if step >= self._log_due or self._tally.watch is not None:
+        if step >= self._log_due or self._intake.watch is not None:
             self._write_due()
         self._due = min(self._record_due(), self._log_due)
 
     def _record_due(self) -> int:
-        return sys.maxsize if self._history is None else self._history.due(self._tally)
+        return sys.maxsize if self._history is None else self._history.due(self._intake)
 
     def _forked(self) -> None:
         super()._forked()
@@ -396,22 +370,11 @@ class Scorecard(View):
         """
         # Without the lock, which in a wrapper would empty its buffer. Names are never edited.
         self._is_checked |= self._is_shared
-        tally = self._tally
-        if (
-            tally.is_routine
-            and score is None
-            and time is None
-            and tally.is_usual(probability, guess)
-        ):
-            try:
-                hash(segment)
-                if y_pred in tally.names.predictions and (unknown or y_true in tally.names.labels):
-                    return
-            except TypeError:
-                pass  # the reader names the fault
         y_true = None if unknown else y_true
-        given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
-        self._reader(ONE_ROW).read(given, needs_time=not self._is_shared)
+        row = y_true, y_pred, score, segment, probability, guess, time, unknown
+        needs_time = not self._is_shared
+        if not self._intake.routine.row(*row, needs_time):
+            self._reader(ONE_ROW).read(Given(*row), needs_time)
 
     def check_many(
         self,
@@ -502,7 +465,7 @@ class Scorecard(View):
             The bets after these rows.
         """
         with self.lock:
-            tally = self._tally
+            tally = self._intake
             given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
             batch, given = aligned(given, self.settings)
             if tally.watch is None or not batch.size:
@@ -547,7 +510,7 @@ class Scorecard(View):
             if list(twin.metrics) != list(self.metrics) or twin.delta != self.delta:
                 raise ValueError(f"The card for {name} has other metrics or another delta.")
         with self.lock:
-            self._twins = {name: twin._tally for name, twin in twins.items()}
+            self._twin_intakes = {name: twin._intake for name, twin in twins.items()}
             self._twins_alarm = alarms
 
     def halve(self) -> None:
@@ -590,7 +553,7 @@ class Scorecard(View):
                 merging.average(twins[name], len(cards))
         runs = (run for card in cards for run in card._runs)
         result = cls._of(merging.merged(layout, tallies, cuts), History(), runs)
-        result._twins = twins
+        result._twin_intakes = twins
         result._twins_alarm = False
         result._account = Account.merged(accounts)
         result.account.note(merging.caveat(result._tally, len(cards)))
@@ -602,7 +565,7 @@ class Scorecard(View):
         with self.lock:
             self.note_alarms()
             card = self._of(self._tally.copy(), None, self._runs)
-            card._twins = {name: twin.copy() for name, twin in self._twins.items()}
+            card._twin_intakes = {name: twin.copy() for name, twin in self._twins.items()}
             card._account = Account.from_state(self.account.to_state())
             card.notes = dict(self.notes)
             return card
@@ -664,7 +627,7 @@ class Scorecard(View):
             runs, past = data["runs"], data["history"]
             require(isinstance(runs, list) and (runs or not tally.n), "its rows have no run id")
             self._start(tally, past and saving.load_history(past, others, tally), runs)
-            self._twins = {
+            self._twin_intakes = {
                 n: saving.load_tally(t, layout, others) for n, t in data["twins"].items()
             }
             self._twins_alarm = bool(data["twins_alarm"])

@@ -105,8 +105,8 @@ def held_out(
     # What is not a mean is read from one row of each group, drawn at random.
     order = generator.permutation(rows.size)
     sample = rows.part(order[np.unique(group[order], return_index=True)[1]])
-    capped = zip(sample.values, tally.layout.computed, strict=True)
-    _add_sample(tally, sample._replace(values=[np.minimum(v, m.range[1]) for v, m in capped]), seed)
+    caps = [each.metric.range[1] for each in tally.layout.computed]
+    _add_sample(tally, sample._replace(values=list(map(np.minimum, sample.values, caps))), seed)
     _add_excess(tally, rows, group)
     for entry in tally.layout.entries:
         is_counted = entry.selection is None or (entry.selection.is_binary and groups is None)

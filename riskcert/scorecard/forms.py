@@ -16,6 +16,8 @@ from riskcert.scorecard import columns
 from riskcert.scorecard.columns import Factor, is_missing, native, number, numbers, sized
 from riskcert.scorecard.settings import Settings
 
+_FEW = 64  # rows of a list, up to which reading them one by one beats NumPy's fixed cost
+
 
 class Given(NamedTuple):
     """The arguments of an update."""
@@ -156,17 +158,17 @@ class Batch(OneRow):
 ONE_ROW = OneRow()
 
 
-def only_row(given: Given) -> Given | None:
-    """A batch's one row, if its columns are lists of one."""
-    row = []
-    for column in given:
-        if type(column) is list and len(column) == 1:
-            row.append(column[0])
-        elif row and (column is None or type(column) is bool):
-            row.append(column)
-        else:
-            return None
-    return Given._make(row)
+def single_rows(given: Given) -> list[tuple[Any, ...]]:
+    """A batch's rows, if its columns are short lists; else none."""
+    if type(given.y_true) is not list or len(given.y_true) > _FEW:
+        return []
+    size = len(given.y_true)
+    lists = [[None] * size if column is None else column for column in given[:-1]]
+    unknown = given.unknown
+    lists.append([unknown] * size if type(unknown) is bool else unknown)
+    if all(type(column) is list and len(column) == size for column in lists):
+        return list(zip(*lists, strict=True))
+    return []
 
 
 def aligned(given: Given, settings: Settings) -> tuple[Batch, Given]:

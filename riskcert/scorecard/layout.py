@@ -39,6 +39,15 @@ class Entry(NamedTuple):
     excess: Excess | None = None
 
 
+class Computed(NamedTuple):
+    """A metric whose values come from raw labels and predictions, and their limits with no cap."""
+
+    metric: Metric
+    low: float
+    top: float
+    needs_probabilities: bool
+
+
 class Layout:
     """Metrics that rest on the same intervals share a statistic, and one share of δ.
 
@@ -48,15 +57,13 @@ class Layout:
         The entries with one line for all classes together, and with a line for each.
     sources
         All that fills the table.
-    computed
-        The metrics whose values are computed from raw labels and predictions.
     """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.gaps = Gaps(settings)
         self.ranking: Ranking | None = None
-        self.computed: list[Metric] = []
+        self.computed: list[Computed] = []
         self.overall: dict[str, Entry] = {}
         self.by_class: dict[str, Entry] = {}
         self._made: dict[Hashable, Entry] = {}
@@ -73,7 +80,7 @@ class Layout:
 
         metrics = settings.metrics.values()
         self.needs_prediction = not all(metric.needs_scores for metric in metrics)
-        self.needs_probabilities = any(isinstance(m, MeanLoss) and m.needs_scores for m in metrics)
+        self.needs_probabilities = any(each.needs_probabilities for each in self.computed)
         self.is_one_against_rest = all(isinstance(metric, Rate | RocAuc) for metric in metrics)
         self.reads_only_classes = not (self.computed or settings.needs_scores)
 
@@ -131,7 +138,10 @@ class Layout:
         return entry
 
     def _column(self, metric: Metric) -> int:
-        self.computed.append(metric)
+        low, high = metric.range
+        is_loss = isinstance(metric, MeanLoss)
+        top = math.inf if isinstance(metric, MeanLoss) and metric.loss.capped else high
+        self.computed.append(Computed(metric, low, top, is_loss and metric.needs_scores))
         return len(self.computed) - 1
 
     def _mean(self, name: str, metric: Measure, selection: Selection) -> Entry:

@@ -13,10 +13,10 @@ import numpy as np
 
 from riskcert._numeric import Numeric, where
 from riskcert._time import seconds
-from riskcert.metrics import MeanLoss, Metric
+from riskcert.metrics import MeanLoss
 from riskcert.scorecard.columns import Factor, is_missing, negated, picked
 from riskcert.scorecard.forms import Given, OneRow, Scores
-from riskcert.scorecard.layout import Layout
+from riskcert.scorecard.layout import Computed, Layout
 from riskcert.scorecard.names import MISSING, Names
 from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, UNLABELLED, Rows
 
@@ -85,8 +85,8 @@ class Reader:
         truth = where(missing, where(lost, UNKNOWN, UNLABELLED), truth)
 
         values = [
-            self._values(metric, missing, failed, y_true, y_pred, scores)
-            for metric in self._layout.computed
+            self._values(computed, missing, failed, y_true, y_pred, scores)
+            for computed in self._layout.computed
         ]
         if not settings.names_classes and len(self.names.classes) > _LABELS_KEPT:
             self.names = self._known
@@ -250,7 +250,7 @@ class Reader:
 
     def _values(
         self,
-        metric: Metric,
+        computed: Computed,
         missing: Numeric,
         failed: Numeric,
         y_true: Any,
@@ -259,21 +259,19 @@ class Reader:
     ) -> Numeric:
         """A metric's values, with its worst for a failed prediction."""
         score = scores.raw
-        is_loss = isinstance(metric, MeanLoss)
+        metric, low, top, needs_probabilities = computed
         if metric.needs_scores:
             failed = scores.positive != scores.positive
-            if is_loss and score is not None and scores.classes is None:
+            if needs_probabilities and score is not None and scores.classes is None:
                 self._check_single_score()
                 classes = [self._settings.positive_label, self.names.negative()]
                 score = self._form.probabilities(classes, score)
         live = negated(missing | failed)
         values = self._form.values(metric, live, y_true, y_pred, score)
 
-        low, high = metric.range
-        top = math.inf if isinstance(metric, MeanLoss) and metric.loss.capped else high
-        applies = live if is_loss else values == values
+        applies = live if isinstance(metric, MeanLoss) else values == values
         bad = applies & negated((values >= low) & (values <= top))
         why = f"The value of {metric.name} must lie in {metric.range}; got "
         self._form.refuse(bad, lambda value: f"{why}{value}.", values)
-        worst = low if metric.higher_is_better else high
+        worst = low if metric.higher_is_better else metric.range[1]
         return where(failed & negated(missing), worst, values)

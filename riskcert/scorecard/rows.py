@@ -38,6 +38,19 @@ class Rows(NamedTuple):
     values: Sequence[Numeric] = ()
     """Of each metric that is computed from raw labels; NaN where it does not apply."""
 
+    @classmethod
+    def stacked(cls, rows: Sequence["Rows"]) -> "Rows":
+        """Single rows as a batch."""
+        columns = dict(zip(cls._fields, zip(*rows, strict=True), strict=True))
+        values = list(map(np.array, zip(*columns.pop("values"), strict=True)))
+        blank = cls(ALL, None, None)
+        given = {
+            name: np.array(column)
+            for name, column in columns.items()
+            if column.count(getattr(blank, name)) < len(rows)
+        }
+        return blank._replace(**given, position=np.arange(len(rows)), values=values)
+
     @property
     def is_batch(self) -> bool:
         return isinstance(self.position, np.ndarray)

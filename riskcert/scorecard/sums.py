@@ -5,9 +5,10 @@ correction is a difference, and the sums over a stretch of rows give the lines f
 """
 
 import copy
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -83,21 +84,37 @@ def _summed(cells: Codes, amounts: Floats) -> Increment:
     return Increment(distinct, np.asarray(np.bincount(at, amounts), float))
 
 
+def _by_cell(term: Term, shifts: Codes) -> Increment:
+    """A batch's term with most of its repeated cells added up. Each row's cell is shifted."""
+    position, cell, amounts = term
+    keys = (shifts if len(position) == len(shifts) else shifts.take(position)) + cell
+    if not isinstance(cell, np.ndarray):  # the keys then come in long runs
+        starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
+        counts = np.append(starts[1:], len(keys)) - starts
+        add_up = functools.partial(np.add.reduceat, indices=starts, dtype=float)
+        distinct = keys.take(starts)
+    else:
+        at = keys
+        if keys.max() > _DENSE * len(keys):
+            distinct, at, counts = np.unique(keys, return_inverse=True, return_counts=True)
+            used: Any = slice(None)
+        else:
+            counts = np.bincount(keys)
+            distinct = used = np.flatnonzero(counts > 0)
+            counts = counts[used]
+
+        def add_up(amount: Floats) -> Floats:  # type: ignore[misc]
+            return np.asarray(np.bincount(at, amount)[used])
+
+    sums = [add_up(a) if isinstance(a, np.ndarray) else a * counts for a in amounts]
+    cells = np.add.outer(np.arange(len(amounts)), distinct)
+    return Increment(cells.ravel(), np.concatenate(sums, dtype=float))
+
+
 def grouped(terms: Sequence[Term], group: Codes, groups: int, width: int) -> list[Increment]:
     """What a batch adds to a table of ``width`` cells: in all, and then for each group of rows."""
-    size = sum(len(term.position) * len(term.amounts) for term in terms)
-    keys = np.empty(size, np.intp)
-    amounts = np.empty(size)
     shifts = group * width
-    done = 0
-    for position, cell, own in terms:
-        first = shifts.take(position) + cell
-        for offset, amount in enumerate(own):
-            part = slice(done, done + len(first))
-            np.add(first, offset, out=keys[part])
-            amounts[part] = amount
-            done += len(first)
-    keys, amounts = _summed(keys, amounts)
+    keys, amounts = Increment.joined([_by_cell(term, shifts) for term in terms])
     ends = keys.searchsorted(np.arange(groups + 1) * width).tolist()
     cells = keys % width
     parts = (Increment(cells[a:b], amounts[a:b]) for a, b in pairwise(ends))

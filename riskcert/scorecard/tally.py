@@ -1,4 +1,7 @@
-"""All that a card keeps of its rows, and how rows are added to it."""
+"""All that a card keeps of its rows, and how rows are added to it.
+
+Single rows wait in a buffer, to be added as a batch when it is full or read. Alarms never wait.
+"""
 
 import copy
 import math
@@ -8,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from riskcert._numeric import checked
+from riskcert._signals import signals_held
 from riskcert.scorecard.alarms import Watch
 from riskcert.scorecard.columns import Codes
 from riskcert.scorecard.histograms import ScoresBySegment
@@ -15,12 +19,14 @@ from riskcert.scorecard.layout import Layout
 from riskcert.scorecard.margins import MOST_HALVINGS
 from riskcert.scorecard.names import Names
 from riskcert.scorecard.recent import Bucket, Latest, Window
-from riskcert.scorecard.rows import ALL, Rows
+from riskcert.scorecard.routine import MOST_KINDS, Routine
+from riskcert.scorecard.rows import Rows
 from riskcert.scorecard.statistic import State
 from riskcert.scorecard.sums import ROWS_CELL, Increment, Term, grouped, total
 
 _TIMES_KEPT = 5  # the present is their median, which a stray date or two cannot move
-_MOST_KINDS = 50_000  # of rows, whose codes and increments are remembered
+_MOST_WAITING = 2048
+_FEW = 8  # rows, up to which adding them one by one beats NumPy's fixed cost
 
 
 class Tally:
@@ -47,19 +53,26 @@ class Tally:
         self.price = 0.0
         self.earlier = 0
         self._increments: dict[tuple[int, int, int], Increment] = {}
+        self._waiting: list[Rows] = []
+        self._before_waiting = 0
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
+        twin = copy.copy(self.settled())
         twin.state = self.state.copy()
         twin.latest = self.latest and self.latest.changed()
         twin.window = self.window and self.window.changed()
         twin.watch = self.watch and self.watch.copy()
         twin._increments = {}
-        twin._known = {}
+        twin._waiting = []
         return twin
 
     @property
     def n(self) -> int:
+        """The rows, with those that wait."""
+        return self._before_waiting + len(self._waiting) if self._waiting else self._added
+
+    @property
+    def _added(self) -> int:
         return int(self.state.table.values.item(ROWS_CELL))
 
     @property
@@ -67,36 +80,8 @@ class Tally:
         return sorted(self.times)[len(self.times) // 2] if self.times else math.nan
 
     def learn(self, names: Names) -> None:
-        self._known: dict[tuple[Any, Any, Any], Rows] = {}
         self.names = names
-        is_settled = not self.settings.needs_positive or names.is_settled()
-        self.is_routine = self.layout.reads_only_classes and is_settled
-        """Whether a row whose label and prediction have come before needs no more checks."""
-
-    def known_row(self, y_true: Any, y_pred: Any, segment: Any) -> Rows | None:
-        """A routine row whose names are all known, as numbers."""
-        key = y_true, y_pred, segment
-        try:
-            return self._known.get(key) or self._look_up(*key)
-        except (KeyError, TypeError):
-            return None
-
-    def _look_up(self, y_true: Any, y_pred: Any, segment: Any) -> Rows:
-        names = self.names
-        code = names.segments[segment] if names.segments or segment is not None else ALL
-        row = Rows(code, names.labels[y_true], names.predictions[y_pred])
-        if len(self._known) < _MOST_KINDS:
-            self._known[y_true, y_pred, segment] = row
-        return row
-
-    def is_usual(self, probability: Any, guess: Any) -> bool:
-        """Whether these need no more checks."""
-        if not self.settings.weighted:
-            return probability is None and guess is None
-        is_guess = guess is None or (type(guess) is float and 0 <= guess <= 1)
-        return (
-            is_guess and type(probability) is float and self.settings.floors[-1] <= probability <= 1
-        )
+        self.routine = Routine(self.layout, names)
 
     def _terms(self, rows: Rows) -> Iterator[Term]:
         yield Term(rows.position, ROWS_CELL, (1.0,))
@@ -105,7 +90,31 @@ class Tally:
 
     def add_row(self, row: Rows) -> int:
         """Gives the number of rows after it."""
-        n = self.n
+        if not self._waiting:
+            self._before_waiting = self._added
+        n = self._before_waiting + len(self._waiting)
+        self._waiting.append(row)
+        if self.watch is not None:
+            self.watch.add(row, self.names, n)
+        if len(self._waiting) >= _MOST_WAITING:
+            self.settled()
+        return n + 1
+
+    def settled(self) -> Self:
+        """With the waiting rows added. The sums may be read only after this."""
+        if self._waiting:
+            rows = self._waiting[self._added - self._before_waiting :]  # past an interrupt
+            if len(rows) > _FEW:
+                with signals_held():
+                    self._sum_batch(Rows.stacked(rows))
+            else:
+                for row in rows:
+                    self._sum_row(row)
+            self._waiting = []
+        return self
+
+    def _sum_row(self, row: Rows) -> None:
+        n = self._added
         increment = self._increments.get(row[:3]) or self._increment(row)
         self.state.table.values[increment.cells] += increment.amounts  # each cell is there once
         if self.latest is not None:
@@ -118,23 +127,26 @@ class Tally:
                 self.window.open([hop], self._anchor(self.window))
             if hop in self.window.buckets:
                 self.window.buckets[hop].add(increment)
-        if self.watch is not None:
-            self.watch.add(row, self.names, n)
         if self.settings.keeps_scores:
             self.state.scores.add(row)
-        return n + 1
 
     def _increment(self, row: Rows) -> Increment:
         self.state.least_probability = min(self.state.least_probability, row.probability)
         increment = Increment.of_row(self._terms(row))
         is_typical = self.layout.reads_only_classes and not self.settings.weighted
-        if is_typical and len(self._increments) < _MOST_KINDS:
+        if is_typical and len(self._increments) < MOST_KINDS:
             self._increments[row[:3]] = increment
         return increment
 
     def add_batch(self, rows: Rows, horizon: int = 0) -> None:
         """``horizon`` is the step at which the caller's whole batch ends."""
-        n, state = self.n, self.state
+        n = self.settled().n
+        self._sum_batch(rows, horizon)
+        if self.watch is not None:
+            self.watch.add(rows, self.names, n)
+
+    def _sum_batch(self, rows: Rows, horizon: int = 0) -> None:
+        n, state = self._added, self.state
         if self.settings.weighted:
             state.least_probability = min(state.least_probability, float(np.min(rows.probability)))
         times = rows.spread(rows.time)
@@ -143,14 +155,13 @@ class Tally:
             state.table.add(total(terms, rows.size, state.table.width))
         else:
             state.table.add(self._file(terms, *self.latest.cut(n, times, horizon)))
-        if not math.isnan(times[-1]):
-            self.times = (*self.times, *times[-_TIMES_KEPT:].tolist())[-_TIMES_KEPT:]
+        if isinstance(rows.time, np.ndarray) or rows.time == rows.time:
+            dated = times[times == times][-_TIMES_KEPT:]
+            self.times = (*self.times, *dated.tolist())[-_TIMES_KEPT:]
         if self.window is not None:
             hops = self.window.hops(n + rows.position, times)
             self.window.open([hops.item(0), *np.unique(hops).tolist()], self._anchor(self.window))
             self._file_by_hop(self.window, terms, hops)
-        if self.watch is not None:
-            self.watch.add(rows, self.names, n)
         if self.settings.keeps_scores:
             state.scores.add(rows)
 
@@ -167,7 +178,7 @@ class Tally:
         self._file(terms, group, list(window.buckets.values()))
 
     def _anchor(self, window: Window) -> int:
-        return int(window.hops(max(self.n - 1, 0), self.time if self.times else 0.0))
+        return int(window.hops(max(self._added - 1, 0), self.time if self.times else 0.0))
 
     def correct(self, old: Rows, new: Rows, positions: Any, names: Names) -> None:
         """Replace the labels of a batch of rows, at ``positions`` or None. Alarms keep the old."""

@@ -36,10 +36,19 @@ class View(Accounted, LoggedTable):
     _twins_alarm = True
 
     def __init__(self, tally: Tally, twins: dict[str, Tally], account: Account) -> None:
-        self._tally = tally
-        self._twins = twins
+        self._intake = tally
+        self._twin_intakes = twins
         self._account = account
         self.notes: dict[str, str] = {}
+
+    @property
+    def _tally(self) -> Tally:
+        """The sums of every row so far. It needs the lock; `_intake` leaves rows waiting."""
+        return self._intake.settled()
+
+    @property
+    def _twins(self) -> dict[str, Tally]:
+        return {name: twin.settled() for name, twin in self._twin_intakes.items()}
 
     @property
     def _tallies(self) -> list[Tally]:
@@ -48,7 +57,7 @@ class View(Accounted, LoggedTable):
     @property
     def settings(self) -> Settings:
         """The options that the card was made with."""
-        return self._tally.settings
+        return self._intake.settings
 
     @property
     def metrics(self) -> dict[str, Measure]:
@@ -73,19 +82,19 @@ class View(Accounted, LoggedTable):
     @property
     def window(self) -> int | timedelta | None:
         """The length of `recent`."""
-        return self.settings.window if self._tally.window else None
+        return self.settings.window if self._intake.window else None
 
     @property
     def watch(self) -> list[str]:
         """The conditions that have alarms."""
-        watch = self._tally.watch
+        watch = self._intake.watch
         return [condition.text for condition in watch.conditions] if watch else []
 
     @property
     def n(self) -> int:
         """The rows so far, labelled or not."""
         with self.lock:
-            return self._tally.n
+            return self._intake.n
 
     @property
     def time(self) -> datetime | None:
@@ -115,24 +124,24 @@ class View(Accounted, LoggedTable):
             own = gaps.counts(self._tally.state.table)
             moved = self.account.failed_unknown
             failed = own.failed + moved
-            return self.account.states(self._tally.n, failed, own.unknown - moved, own.unlabelled)
+            return self.account.states(self._intake.n, failed, own.unknown - moved, own.unlabelled)
 
     @property
     def classes(self) -> list[Hashable]:
         """The classes listed, or those seen in order of first appearance."""
         with self.lock:
-            return list(self._tally.names.classes)
+            return list(self._intake.names.classes)
 
     @property
     def segments(self) -> list[Hashable]:
         """The segments, in order of first appearance."""
         with self.lock:
-            return self._tally.names.whole_segments()
+            return self._intake.names.whole_segments()
 
     @property
     def recent(self) -> "View":
         """A read-only card of the rows that are in the window now, with a δ of its own."""
-        window = self._tally.window
+        window = self._intake.window
         if window is None:
             raise AttributeError("This card has no window. Make it with window=.")
         with self.lock:
@@ -149,12 +158,12 @@ class View(Accounted, LoggedTable):
     def alarms(self) -> list[Alarm]:
         """The alarms of ``watch=`` that have fired, the earliest first."""
         with self.lock:
-            watch = self._tally.watch
+            watch = self._intake.watch
             if watch is None:
                 return []
-            for twin in self._twins.values() if self._twins_alarm else ():
+            for twin in self._twin_intakes.values() if self._twins_alarm else ():
                 for alarm in twin.watch.fired.values() if twin.watch else ():
-                    watch.note(alarm._replace(row=self._tally.n))
+                    watch.note(alarm._replace(row=self._intake.n))
             return sorted(watch.fired.values(), key=lambda alarm: alarm.row)
 
     def note_alarms(self) -> None:
@@ -183,7 +192,7 @@ class View(Accounted, LoggedTable):
         -------
         Line
         """
-        layout = self._tally.layout
+        layout = self._intake.layout
         name = parsing.metric_name(layout, metric)
         entry = (layout.overall if label is None else layout.by_class).get(name)
         if entry is None and label is None:
@@ -200,10 +209,10 @@ class View(Accounted, LoggedTable):
         if len(rest) != 1:
             return self.line(metric, **dict(zip(("label", "segment"), rest, strict=False)))
         (within,) = rest
-        layout = self._tally.layout
+        layout = self._intake.layout
         name = parsing.metric_name(layout, metric)
         with self.lock:
-            names = self._tally.names
+            names = self._intake.names
         if name not in layout.overall:
             if within in names.segments and within not in names.classes:
                 raise KeyError(f"{name} is by class: ask for card[{name!r}, a_class, {within!r}].")
@@ -213,7 +222,7 @@ class View(Accounted, LoggedTable):
         return self.line(name, segment=within)
 
     def __contains__(self, metric: object) -> bool:
-        return metric in self._tally.layout.overall or metric in self._tally.layout.by_class
+        return metric in self._intake.layout.overall or metric in self._intake.layout.by_class
 
     __iter__ = None  # indexing by name would otherwise make Python try card[0], card[1], ...
 
@@ -243,7 +252,7 @@ class View(Accounted, LoggedTable):
             return self._with_alarms(columns, sys.maxsize)
 
     def _with_alarms(self, columns: dict[str, Any], steps: Any) -> dict[str, Any]:
-        if self._tally.watch is not None:
+        if self._intake.watch is not None:
             columns["alarm"] = history.alarm_column(columns, self.alarms, steps)
         return columns
 
@@ -319,9 +328,9 @@ class View(Accounted, LoggedTable):
         -------
         list
         """
-        found = parsing.conditions(self._tally.layout, conditions)
+        found = parsing.conditions(self._intake.layout, conditions)
         for condition in found if stopping and self.settings.classes is None else ():
-            selection = parsing.entry_of(self._tally.layout, condition).selection
+            selection = parsing.entry_of(self._intake.layout, condition).selection
             if selection is not None and selection.by_class:
                 raise ValueError(
                     f"To stop on {condition.text!r}, list every class as classes=: a class that "
@@ -406,7 +415,7 @@ class View(Accounted, LoggedTable):
         level, exact = -math.log(self.delta), self.settings.held_out
         found = []
         with self.lock:
-            self._tally.names.check_positive(self.n)
+            self._intake.names.check_positive(self.n)
             for tally in self._tallies:
                 scores = tally.state.scores.sorted().get(ALL, Scores())
                 cut = math.ceil(tally.layout.gaps.cut(tally.state.table))

@@ -13,6 +13,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, Protocol
 
+from riskcert._signals import signals_held
 from riskcert._warnings import ReplayWarning
 from riskcert.monitor.views import Column, Marks
 from riskcert.results import Observations, Results, State
@@ -24,7 +25,7 @@ from riskcert.stream.guard import ReplayGuard
 from riskcert.stream.labels import LabelQueue
 from riskcert.stream.labels.alarm import EarlyAlarm
 from riskcert.stream.labels.corrections import Corrections
-from riskcert.stream.locking import ReadersLock, signals_held
+from riskcert.stream.locking import ReadersLock
 from riskcert.stream.options import Options
 
 _LARGEST_BLOCK = 2048
