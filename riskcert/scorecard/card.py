@@ -4,6 +4,7 @@ import sys
 import uuid
 from collections.abc import Hashable, Iterable, Mapping
 from datetime import timedelta
+from itertools import starmap
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -213,11 +214,7 @@ class Scorecard(View):
             When the prediction was made: a date, a datetime or a datetime64.
         """
         with self.lock:
-            row = self._routine(y_true, y_pred, score, segment, probability, guess, time)
-            if row is None:
-                given = Given(y_true, y_pred, score, segment, probability, guess, time)
-                row = self._accept(ONE_ROW, given)
-            self._add_row(row)
+            self._add_row(self._one((y_true, y_pred, score, segment, probability, guess, time)))
 
     def update_unknown(
         self,
@@ -237,8 +234,7 @@ class Scorecard(View):
             As for `update`. With no prediction, the bounds allow for any.
         """
         with self.lock:
-            given = Given(None, y_pred, score, segment, probability, guess, time, True)
-            self._add_row(self._accept(ONE_ROW, given))
+            self._add_row(self._one((None, y_pred, score, segment, probability, guess, time, True)))
 
     def update_many(
         self,
@@ -273,20 +269,22 @@ class Scorecard(View):
         with self.lock:
             given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
             few = single_rows(given)
-            rows = [self._routine(*row) for row in few]
-            if rows == [None]:
-                rows = [self._accept(ONE_ROW, Given(*few[0]))]
-            if rows and all(rows):
-                for row in filter(None, rows):
+            if len(few) == 1:
+                self._add_row(self._one(few[0]))
+                return
+            rows = list(filter(None, starmap(self._intake.routine.row, few))) if self._due else []
+            if rows and len(rows) == len(few):
+                for row in rows:
                     self._add_row(row)
                 return
             batch, given = aligned(given, self.settings)
             if batch.size:
                 self._add_batch(self._accept(batch, given))
 
-    def _routine(self, *row: Any) -> Rows | None:
-        """A row that needs no reader. The first always does, as it starts the run."""
-        return self._intake.routine.row(*row) if self._due else None
+    def _one(self, given: tuple[Any, ...]) -> Rows:
+        """A single row, checked. The first is never routine, as it starts the run."""
+        row = self._intake.routine.row(*given) if self._due else None
+        return row or self._accept(ONE_ROW, Given(*given))
 
     def _reader(self, form: OneRow, is_checked: bool = False) -> Reader:
         tally = self._intake

@@ -89,6 +89,11 @@ class Factor(NamedTuple):
         return to[self.codes] if type(self.codes) is int else np.array(to).take(self.codes)
 
 
+def if_any(mask: Numeric) -> Numeric:
+    """False for a mask of no rows, so that what follows from it stays a constant."""
+    return mask if not isinstance(mask, np.ndarray) or mask.any() else False
+
+
 def negated(mask: Numeric) -> Numeric:
     return ~mask if isinstance(mask, np.ndarray) else not mask
 
@@ -97,9 +102,10 @@ def picked(mask: Numeric, *columns: Numeric) -> tuple[Numeric, ...] | None:
     """The columns at the rows of ``mask``, or None if there are none. Constants stay constants."""
     if not isinstance(mask, np.ndarray):
         return columns if mask else None
-    at = np.flatnonzero(mask)
-    if not len(at):
-        return None
+    count = np.count_nonzero(mask)
+    if count in (0, len(mask)):
+        return columns if count else None
+    (at,) = mask.nonzero()
     return tuple(c.take(at) if isinstance(c, np.ndarray) else c for c in columns)
 
 
@@ -108,8 +114,11 @@ def runs(codes: Codes) -> tuple[Codes, Codes]:
     # NumPy sorts integers of up to 16 bits in linear time.
     small = (codes + 1).astype(np.min_scalar_type(int(codes.max()) + 1))
     order = small.argsort(kind="stable")
-    ordered = small.take(order)
-    return order, np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
+    return order, run_starts(small.take(order))
+
+
+def run_starts(codes: Codes) -> Codes:
+    return np.concatenate(([True], codes[1:] != codes[:-1])).nonzero()[0]
 
 
 def by_code(codes: Numeric) -> Iterator[tuple[int, Any]]:
@@ -128,10 +137,12 @@ def factor(column: Any) -> Factor:
         return Factor(codes, list(map(native, distinct)))
     if isinstance(column, list | tuple):
         return _factor_objects(column)
-    if isinstance(column, np.ndarray) and column.dtype == bool:
-        codes = (column != column[0]).astype(np.intp)
-        both: list[Hashable] = [bool(column[0]), not column[0]]
-        return Factor(codes, both[: 1 + codes.any()])
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biu":
+        # Two classes are the usual case, and are told apart by comparing.
+        is_second = column != column[0]
+        both = column[[0, is_second.argmax()]].tolist()
+        if not (is_second & (column != both[1])).any():
+            return Factor(is_second.astype(np.intp), list(dict.fromkeys(both)))
     import pyarrow as pa
 
     is_objects = str(getattr(column, "dtype", "")).lower() == "object"

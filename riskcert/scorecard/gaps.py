@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskcert._numeric import Floats, Numeric, where
-from riskcert.scorecard.columns import negated, picked
+from riskcert.scorecard.columns import if_any, negated, picked
 from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, UNLABELLED, Rows
 from riskcert.scorecard.selections import Selection
 from riskcert.scorecard.settings import Settings
@@ -72,7 +72,8 @@ class _Floor(NamedTuple):
 
 
 def _powers(weight: Numeric) -> tuple[Numeric, ...]:
-    return 1.0, weight, weight**2, weight**3, weight**4
+    square = weight * weight
+    return 1.0, weight, square, square * weight, square * square
 
 
 class Gaps(Source):
@@ -93,11 +94,11 @@ class Gaps(Source):
 
     def terms(self, state: State, rows: Rows) -> Iterator[Term]:
         table = state.table
-        failed = rows.predicted == FAILED
+        failed = if_any(rows.predicted == FAILED)
         if self._settings.needs_scores:
-            failed = failed | (rows.score != rows.score)
-        kind = (rows.truth == UNLABELLED) + 3 * failed
-        kind = where(rows.truth == UNKNOWN, 2, kind)
+            failed = failed | if_any(rows.score != rows.score)
+        kind = if_any(rows.truth == UNLABELLED) + 3 * failed
+        kind = where(if_any(rows.truth == UNKNOWN), 2, kind)
         yield Term(rows.position, table.cell(STATES, 0, rows.segment) + kind, (1.0,))
         if self._settings.weighted:
             chance = rows.probability

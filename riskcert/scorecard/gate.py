@@ -4,8 +4,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from riskcert._printing import rounded_down, rounded_up
 from riskcert.bounds.weighted import contradiction
 from riskcert.judging import (
@@ -123,11 +121,13 @@ def _checks(
 
 
 def _caveat(ruling: Ruling, requirement: Requirement, account: Account, pending: bool) -> str:
+    if ruling.status != UNDECIDED or not ruling.reasons:
+        return ""
     worst = (rounded_down if requirement.is_floor else rounded_up)(ruling.worst)
     said = []
     # A fired alarm stands in the way of every line, so it is named only if nothing else does.
     reasons = [reason for reason in ruling.reasons if reason.kind is not Kind.ALARM]
-    for reason in (reasons or ruling.reasons[:1]) if ruling.status == UNDECIDED else ():
+    for reason in reasons or ruling.reasons[:1]:
         if reason.kind is Kind.EXCESS:
             said.append(f"up to {worst} with what the cap cut off")
         elif reason.kind is Kind.LEFT_OUT:
@@ -181,6 +181,8 @@ def _refuted_lately(
         return found
     for tails in tally.latest.tails(tally.earlier + tally.n, tally.state.table.width):
         suspects = list(_suspects(tally, tails, places, requirement))
+        if not suspects:
+            continue
         states = {tail: tally.state.showing(tails.sums[tail]) for tail in {t for _, t in suspects}}
         requests = [
             Request(
@@ -221,7 +223,7 @@ def _suspects(
             total, n = rough
             surplus = total - metric.to_mean(requirement.target) * n
             suspect = is_part & (surplus < 0 if requirement.is_floor else surplus > 0)
-        yield from ((at, tail) for tail in np.flatnonzero(suspect).tolist())
+        yield from ((at, tail) for tail in suspect.nonzero()[0].tolist())
 
 
 def _latest_caveat(found: _Refutation, line: Line, is_own: bool, is_log: bool) -> Caveat:

@@ -10,13 +10,13 @@ docs/proofs-scorecard.md has the proofs.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from riskcert._numeric import Floats, Numeric, where
 from riskcert.bounds import Stats, any_order
-from riskcert.scorecard.columns import picked, runs
+from riskcert.scorecard.columns import if_any, picked, runs
 from riskcert.scorecard.gaps import COINS, Gaps, is_usable
 from riskcert.scorecard.margins import margin
 from riskcert.scorecard.rows import ALL, Rows
@@ -101,9 +101,10 @@ class Totals(_OfSelection):
             guesses = self._selection.guess(rows, label)
             for block, value, guess in zip(self.blocks, values, guesses, strict=True):
                 guess = where(guess == guess, guess, 0.0)
-                columns = own.position, own.segment, chosen, chosen * value, own.weight, guess
-                if found := picked(chosen | (usable & (guess > 0)), *columns):
+                columns = own.position, own.segment, chosen, value, own.weight, guess
+                if found := picked(chosen | (usable & if_any(guess > 0)), *columns):
                     position, segment, is_chosen, value, weight, guess = found
+                    value = is_chosen * value
                     z = guess + (value - guess) * weight
                     amounts = is_chosen, is_chosen * weight, value * weight, z, *_powers(z)
                     yield Term(position, state.table.cell(block, label, segment), amounts)
@@ -180,17 +181,17 @@ def _mean_before(sums: Floats, cell: Numeric, own: _Chosen, total: Numeric) -> N
     if not isinstance(own.position, np.ndarray):
         return (sums.item(cell + 2) + 0.5) / (sums.item(cell + 1) + 1.0)
     size = len(own.position)
-    order: Any = slice(None)
-    starts = np.zeros(1, np.intp)
     if np.ndim(cell):
         order, starts = runs(np.maximum(own.segment, 0))
-    lengths = np.diff(starts, append=size)
 
     def earlier(amounts: Numeric) -> Floats:
-        ordered = np.broadcast_to(amounts, size)[order]
+        amounts = np.broadcast_to(amounts, size)
+        if not np.ndim(cell):
+            return np.asarray(amounts.cumsum() - amounts)
+        ordered = amounts.take(order)
         running = ordered.cumsum() - ordered
         found = np.empty(size)
-        found[order] = running - running[starts].repeat(lengths)
+        found[order] = running - running[starts].repeat(np.diff(starts, append=size))
         return found
 
     totals = earlier(total) + (sums[cell + 2] + 0.5)
@@ -214,11 +215,11 @@ class Mean(Statistic):
             self._errors = []
         self.sources = [*(self._totals if settings.weighted else [self._squares]), *self._errors]
 
-    def rough(self, query: Query) -> tuple[Floats, Floats]:
+    def rough(self, query: Query) -> tuple[Numeric, Numeric]:
         if self._settings.weighted:
-            _, weight, total = query.read(self._totals[-1].blocks[0]).T[:3]
+            _, weight, total = query.cells(self._totals[-1].blocks[0])[:3]
         else:
-            weight, total, _ = query.read(self._squares.blocks[0]).T
+            weight, total, _ = query.cells(self._squares.blocks[0])
         return total, weight
 
     def estimates(self, queries: Sequence[Query]) -> list[Estimate]:
@@ -228,7 +229,7 @@ class Mean(Statistic):
         weighted = self._settings.weighted
         first = self._totals[-1] if weighted else self._squares
         n = float(query.read(first.blocks[0])[0])
-        total, weight = map(float, self.rough(query))
+        total, weight = self.rough(query)
         if n <= 0 or weight <= 1e-9:
             return NO_ROWS._replace(n=max(n, 0.0))
         value = total / weight

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from riskcert._numeric import Floats
+from riskcert._numeric import Numeric
 from riskcert.bounds import counts
 from riskcert.bounds.frozen import clopper_pearson
 from riskcert.scorecard.columns import picked
@@ -26,7 +26,7 @@ class Outcomes(Source):
     """Counts of labelled rows by their outcome."""
 
     @abstractmethod
-    def hits_and_misses(self, query: Query, selection: Selection) -> tuple[Floats, Floats]: ...
+    def hits_and_misses(self, query: Query, selection: Selection) -> tuple[Numeric, Numeric]: ...
 
 
 class HitsAndMisses(Outcomes):
@@ -41,8 +41,8 @@ class HitsAndMisses(Outcomes):
         cell = state.table.cell(self.blocks[0], 0, rows.segment) + (value > 0.5)
         yield Term(rows.position, cell, (rows.truth >= 0,))
 
-    def hits_and_misses(self, query: Query, selection: Selection) -> tuple[Floats, Floats]:
-        misses, hits = query.read(self.blocks[0]).T
+    def hits_and_misses(self, query: Query, selection: Selection) -> tuple[Numeric, Numeric]:
+        misses, hits = query.cells(self.blocks[0])
         return hits, misses
 
 
@@ -57,14 +57,14 @@ class Confusion(Outcomes):
         cell = state.table.cell(self.blocks[0], 0, rows.segment) + outcome(rows, self._positive)
         yield Term(rows.position, cell, (rows.truth >= 0,))
 
-    def _matrix(self, query: Query, selection: OfClass) -> Sequence[Floats]:
-        return list(query.read(self.blocks[0]).T)
+    def _matrix(self, query: Query, selection: OfClass) -> Sequence[Numeric]:
+        return query.cells(self.blocks[0])
 
-    def hits_and_misses(self, query: Query, selection: Selection) -> tuple[Floats, Floats]:
+    def hits_and_misses(self, query: Query, selection: Selection) -> tuple[Numeric, Numeric]:
         assert isinstance(selection, OfClass)
         matrix = self._matrix(query, selection)
         (hits,) = selection.rate.hits
-        return matrix[hits], sum(matrix[misses] for misses in selection.rate.misses)  # type: ignore[return-value]
+        return matrix[hits], sum(matrix[misses] for misses in selection.rate.misses)
 
 
 EACH_CLASS = Block("confusion/each", (1,) * 4, by_class=True, counts=4)
@@ -96,11 +96,11 @@ class EachConfusion(Confusion):
             yield Term(failed[0], failed[1] + 3, (1.0,))
             yield Term(failed[0], failed[2] + 1, (1.0,))
 
-    def _matrix(self, query: Query, selection: OfClass) -> Sequence[Floats]:
-        missed, found, false, own_failures = query.read(EACH_CLASS).T
+    def _matrix(self, query: Query, selection: OfClass) -> Sequence[Numeric]:
+        missed, found, false, own_failures = query.cells(EACH_CLASS)
         if not selection.counts_the_rest:
             return 0 * false, false, missed, found
-        labelled, failures = query.read(_ALL_CLASSES).T
+        labelled, failures = query.cells(_ALL_CLASSES)
         false = false + failures - own_failures
         return labelled - false - missed - found, false, missed, found
 
@@ -116,7 +116,7 @@ class CountedRate(Statistic):
         self._gaps = gaps
         self._exact = exact
 
-    def rough(self, query: Query) -> tuple[Floats, Floats]:
+    def rough(self, query: Query) -> tuple[Numeric, Numeric]:
         hits, misses = self._outcomes.hits_and_misses(query, self._selection)
         return hits, hits + misses
 
@@ -124,7 +124,7 @@ class CountedRate(Statistic):
         seen = []
         sides = []  # the rows, ones and δ of the rate of misses, and then of the rate of hits
         for query in queries:
-            hits, n = map(float, self.rough(query))
+            hits, n = self.rough(query)
             zeros, ones, _, _ = self._gaps.doubt(query, 0, self._selection)
             delta = math.exp(-query.level)
             seen.append((hits, n))

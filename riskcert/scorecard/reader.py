@@ -14,7 +14,7 @@ import numpy as np
 from riskcert._numeric import Numeric, where
 from riskcert._time import seconds
 from riskcert.metrics import MeanLoss
-from riskcert.scorecard.columns import Factor, is_missing, negated, picked
+from riskcert.scorecard.columns import Factor, if_any, is_missing, negated, picked
 from riskcert.scorecard.forms import Given, OneRow, Scores
 from riskcert.scorecard.layout import Computed, Layout
 from riskcert.scorecard.names import MISSING, Names
@@ -121,7 +121,7 @@ class Reader:
         if self._settings.for_classes is None:
             return self._form.anything(column)
         values = self._form.numbers(name, column)
-        return values, values != values
+        return values, if_any(values != values)
 
     def _probability(self, column: Any) -> Numeric:
         if column is None and not self._settings.weighted:
@@ -170,13 +170,13 @@ class Reader:
     def _predictions(self, column: Any, scores: Scores) -> tuple[Any, Numeric]:
         """The predictions, or None if the threshold is to give them; and where there is none."""
         if column is None and scores.raw is not None and self._settings.for_classes:
-            failed = scores.positive != scores.positive
+            failed = if_any(scores.positive != scores.positive)
             if scores.classes is None or self._is_binary(scores.classes):
                 return None, failed
             return self._form.likeliest(scores), failed
         y_pred, failed = self._column("The prediction", column)
         if self._settings.for_classes is False:
-            failed = failed | (abs(y_pred) == math.inf)
+            failed = failed | if_any(abs(y_pred) == math.inf)
         return math.nan if y_pred is None else y_pred, failed
 
     def _is_binary(self, classes: Sequence[Hashable]) -> bool:
@@ -190,7 +190,7 @@ class Reader:
     def _thresholded(self, scores: Scores) -> Factor:
         if picked(scores.positive == scores.positive) is not None:
             self._check_single_score(self._layout.is_one_against_rest)
-        codes = where(scores.positive > self._settings.threshold, 0, 1)
+        codes = 1 - (scores.positive > self._settings.threshold)
         return Factor(codes, [self._settings.positive_label, self.names.negative()])
 
     def _check_single_score(self, is_one_against_rest: bool = False) -> None:
@@ -261,7 +261,7 @@ class Reader:
         score = scores.raw
         metric, low, top, needs_probabilities = computed
         if metric.needs_scores:
-            failed = scores.positive != scores.positive
+            failed = if_any(scores.positive != scores.positive)
             if needs_probabilities and score is not None and scores.classes is None:
                 self._check_single_score()
                 classes = [self._settings.positive_label, self.names.negative()]

@@ -30,33 +30,32 @@ def start_price(number: float) -> float:
 class Bucket:
     """What some rows added to the table. ``start`` rows came before them, the first at ``time``."""
 
-    __slots__ = ("_loose", "_parts", "_room", "start", "time")
+    __slots__ = ("_loose", "_parts", "start", "time")
 
-    def __init__(self, start: int, time: float, parts: Iterable[Increment] = ()) -> None:
+    def __init__(self, start: int, time: float, parts: Sequence[Increment] = ()) -> None:
         self.start = start
         self.time = time
-        self._parts = list(parts)
-        self._loose = sum(len(part.cells) for part in self._parts) if parts else 0
-        self._room = _LOOSE_AMOUNTS + self._loose
+        self._parts: list[Increment] = []
+        self._loose = 0
+        for part in parts:
+            self.add(part)
 
     def add(self, part: Increment) -> None:
-        if size := len(part.cells):
-            self._parts.append(part)
-            self._loose += size
-        if self._loose > self._room:
+        if not len(part.cells):
+            return
+        self._parts.append(part)
+        self._loose += len(part.cells)
+        if self._loose > _LOOSE_AMOUNTS + 2 * len(self._parts[0].cells):
             self.total()
 
     def absorb(self, other: "Bucket") -> None:
-        self._parts += other._parts
-        self._loose += other._loose
-        if self._loose > self._room:
-            self.total()
+        for part in other._parts:
+            self.add(part)
 
     def total(self) -> Increment:
         if len(self._parts) != 1:
             self._parts = [Increment.joined(self._parts)]
-        self._loose = len(self._parts[0].cells)
-        self._room = _LOOSE_AMOUNTS + 2 * self._loose
+            self._loose = len(self._parts[0].cells)
         return self._parts[0]
 
     @property

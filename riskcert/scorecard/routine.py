@@ -7,15 +7,22 @@ import math
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
+
 from riskcert._time import seconds
 from riskcert.scorecard.columns import is_missing, native
 from riskcert.scorecard.layout import Layout
-from riskcert.scorecard.names import Names
+from riskcert.scorecard.names import OTHER, Names
 from riskcert.scorecard.reader import is_date
 from riskcert.scorecard.rows import ALL, UNKNOWN, UNLABELLED, Rows
 
 MOST_KINDS = 50_000
 """Of rows with only a label, a prediction and a segment, that are remembered."""
+_NUMBERS = float, int, np.floating, np.integer
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, _NUMBERS) and math.isfinite(value)
 
 
 class Routine:
@@ -54,7 +61,7 @@ class Routine:
             row = self._read(y_true, y_pred, score, segment, probability, guess, time, unknown)
         except (LookupError, TypeError, ValueError, OverflowError):
             return None
-        if row and is_kind and len(self._known) < MOST_KINDS:
+        if row and is_kind and len(self._known) < MOST_KINDS and not self._is_pooled(row):
             self._known[y_true, y_pred, segment] = row
         return row
 
@@ -82,7 +89,7 @@ class Routine:
         code = names.segments[segment] if has_segment else ALL
 
         if not settings.for_classes:
-            if not math.isfinite(y_pred):
+            if not _is_finite(y_pred):
                 return None
             predicted = 0
         elif y_pred is None and score is not None and self._takes_threshold:
@@ -94,7 +101,7 @@ class Routine:
         values: list[float] | None = [math.nan] * len(self._layout.computed)
         if (unknown or settings.weighted) and is_missing(y_true):
             truth = UNKNOWN if unknown else UNLABELLED
-        elif settings.for_classes or math.isfinite(y_true):
+        elif settings.for_classes or _is_finite(y_true):
             truth = names.labels[y_true] if settings.for_classes else 0
             values = values and self._values(y_true, y_pred, score)
         else:
@@ -112,6 +119,9 @@ class Routine:
             math.nan if time is None else float(time),
             values,
         )
+
+    def _is_pooled(self, row: Rows) -> bool:
+        return bool(row.segment == self._names.segments.get(OTHER))
 
     def _is_score(self, score: Any) -> bool:
         if score is None:

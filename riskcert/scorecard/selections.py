@@ -8,7 +8,7 @@ from riskcert._numeric import Numeric, at_most, where
 from riskcert.losses import ZeroOne
 from riskcert.metrics import MeanLoss, Metric
 from riskcert.metrics.standard import Rate
-from riskcert.scorecard.columns import negated
+from riskcert.scorecard.columns import if_any, negated
 from riskcert.scorecard.rows import FAILED, Rows
 
 
@@ -52,8 +52,9 @@ def outcome(rows: Rows, label: int, failure_flags: bool = True) -> Numeric:
     """TN, FP, FN or TP. A failed prediction is a miss of its class, and may flag the others."""
     positive = rows.truth == label
     flagged = rows.predicted == label
-    if failure_flags:
-        flagged = flagged | ((rows.predicted == FAILED) & negated(positive))
+    failed = failure_flags and if_any(rows.predicted == FAILED)
+    if failed is not False:
+        flagged = flagged | (failed & negated(positive))
     return 2 * positive + flagged
 
 
@@ -82,6 +83,8 @@ class OfClass(Selection):
         return _among(found, self._chosen), _among(found, self.rate.hits)
 
     def guess(self, rows: Rows, label: int) -> tuple[Numeric, Numeric]:
+        if if_any(rows.guess == rows.guess) is False:
+            return super().guess(rows, label)
         flagged = rows.predicted == self.flagged_as(label)
         positive = where(flagged, 1 - rows.guess, rows.guess)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from riskcert._numeric import Floats
+from riskcert._numeric import Floats, Numeric
 from riskcert.judging import LeftOut, mean_allowing
 from riskcert.scorecard.histograms import Histogram, ScoresBySegment
 from riskcert.scorecard.rows import Rows
@@ -76,6 +76,11 @@ class Query(NamedTuple):
     def read(self, block: Block) -> Floats:
         return self.state.table.read(block, self.label * block.by_class, self.segment)
 
+    def cells(self, block: Block) -> list[Numeric]:
+        """Each of the block's sums: a number, or an array if the sums have a leading axis."""
+        sums = self.read(block)
+        return list(sums.tolist() if sums.ndim == 1 else sums.T)
+
 
 class Source(ABC):
     """Fills its ``blocks`` of the table."""
@@ -101,7 +106,7 @@ class Statistic(ABC):
     @abstractmethod
     def estimates(self, queries: Sequence[Query]) -> list[Estimate]: ...
 
-    def rough(self, query: Query) -> tuple[Floats, Floats] | None:
+    def rough(self, query: Query) -> tuple[Numeric, Numeric] | None:
         """If it is a mean: its total and its rows, for sums that may have a leading axis."""
         return None
 

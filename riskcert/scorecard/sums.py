@@ -4,16 +4,15 @@ All that a card knows of its rows is additive. So a batch is a `bincount`, a mer
 correction is a difference, and the sums over a stretch of rows give the lines for that stretch.
 """
 
-import copy
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from riskcert._numeric import Floats, Numeric
-from riskcert.scorecard.columns import Codes
+from riskcert.scorecard.columns import Codes, run_starts
 from riskcert.scorecard.rows import ALL, UNSEEN
 
 ROWS_CELL = 0
@@ -78,43 +77,45 @@ _NOTHING_ADDED = Increment(np.empty(0, np.intp), np.empty(0))
 def _summed(cells: Codes, amounts: Floats) -> Increment:
     if cells.max(initial=0) <= _DENSE * len(cells):
         sums = np.bincount(cells, amounts)
-        distinct = np.flatnonzero(sums != 0)
+        distinct = (sums != 0).nonzero()[0]
         return Increment(distinct, sums.take(distinct).astype(float, copy=False))
     distinct, at = np.unique(cells, return_inverse=True)
     return Increment(distinct, np.asarray(np.bincount(at, amounts), float))
 
 
-def _by_cell(term: Term, shifts: Codes) -> Increment:
-    """A batch's term with most of its repeated cells added up. Each row's cell is shifted."""
+def _shifted(term: Term, shifts: Codes) -> tuple[Codes, Sequence[Numeric]]:
+    """A batch's cells, each moved by its row's shift, and their amounts."""
     position, cell, amounts = term
     keys = (shifts if len(position) == len(shifts) else shifts.take(position)) + cell
-    if not isinstance(cell, np.ndarray):  # the keys then come in long runs
-        starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
-        counts = np.append(starts[1:], len(keys)) - starts
-        add_up = functools.partial(np.add.reduceat, indices=starts, dtype=float)
-        distinct = keys.take(starts)
-    else:
-        at = keys
-        if keys.max() > _DENSE * len(keys):
-            distinct, at, counts = np.unique(keys, return_inverse=True, return_counts=True)
-            used: Any = slice(None)
+    if isinstance(cell, np.ndarray):
+        return keys, amounts
+    # With one cell the keys come in long runs, which are far quicker to add than to count.
+    starts = run_starts(keys)
+    lengths = np.concatenate((starts[1:], [len(keys)])) - starts
+    sums = []
+    for amount in amounts:
+        if isinstance(amount, np.ndarray):
+            sums.append(np.add.reduceat(amount, starts, dtype=float))
         else:
-            counts = np.bincount(keys)
-            distinct = used = np.flatnonzero(counts > 0)
-            counts = counts[used]
-
-        def add_up(amount: Floats) -> Floats:  # type: ignore[misc]
-            return np.asarray(np.bincount(at, amount)[used])
-
-    sums = [add_up(a) if isinstance(a, np.ndarray) else a * counts for a in amounts]
-    cells = np.add.outer(np.arange(len(amounts)), distinct)
-    return Increment(cells.ravel(), np.concatenate(sums, dtype=float))
+            sums.append(amount * lengths)
+    return keys.take(starts), sums
 
 
 def grouped(terms: Sequence[Term], group: Codes, groups: int, width: int) -> list[Increment]:
     """What a batch adds to a table of ``width`` cells: in all, and then for each group of rows."""
     shifts = group * width
-    keys, amounts = Increment.joined([_by_cell(term, shifts) for term in terms])
+    shifted = [_shifted(term, shifts) for term in terms]
+    size = sum(len(first) * len(own) for first, own in shifted)
+    keys = np.empty(size, np.intp)
+    amounts = np.empty(size)
+    done = 0
+    for first, own in shifted:
+        for offset, amount in enumerate(own):
+            part = slice(done, done + len(first))
+            np.add(first, offset, out=keys[part])
+            amounts[part] = amount
+            done += len(first)
+    keys, amounts = _summed(keys, amounts)
     ends = keys.searchsorted(np.arange(groups + 1) * width).tolist()
     cells = keys % width
     parts = (Increment(cells[a:b], amounts[a:b]) for a, b in pairwise(ends))
@@ -126,27 +127,24 @@ def total(terms: Sequence[Term], size: int, width: int) -> Increment:
     return grouped(terms, np.zeros(size, np.intp), 0, width)[0]
 
 
+@dataclass(eq=False)
 class Table:
     """A flat array of sums, and where each block starts in it for each class and segment.
 
     Rows with no segment are kept under the code 0, which `MISSING` takes if segments come later.
     """
 
-    def __init__(self) -> None:
-        self.values: Floats = np.zeros(64)
-        self.width = ROWS_CELL + 1
-        self._starts: dict[Block, Codes] = {}
+    values: Floats = field(default_factory=lambda: np.zeros(64))
+    width: int = ROWS_CELL + 1
+    _starts: dict[Block, Codes] = field(default_factory=dict)
 
-    def copy(self) -> Self:
-        table = self.showing(self.values.copy())
-        table._starts = {block: starts.copy() for block, starts in self._starts.items()}
-        return table
+    def copy(self) -> "Table":
+        starts = {block: own.copy() for block, own in self._starts.items()}
+        return Table(self.values.copy(), self.width, starts)
 
-    def showing(self, values: Floats) -> Self:
+    def showing(self, values: Floats) -> "Table":
         """The same blocks with other sums, to be read. Those may have a leading axis."""
-        table = copy.copy(self)
-        table.values = values
-        return table
+        return Table(values, self.width, self._starts)
 
     def add(self, increment: Increment) -> None:
         # One call, which no interrupt can split.
