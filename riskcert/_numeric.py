@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from riskcert._warnings import warn_at_call
+
 Numeric: TypeAlias = Any
 """A number or an array of numbers; results have the shape of the arguments."""
 Floats: TypeAlias = NDArray[np.float64]
@@ -105,6 +107,15 @@ def whole(name: str, value: Numeric, least: int = 1) -> Numeric:
 def check_delta(delta: Numeric) -> Numeric:
     condition = "above 0 and below 1 (the chance that the bound is wrong, such as 0.05)"
     return checked("delta", delta, lambda d: (d > 0) & (d < 1), condition)
+
+
+def chosen_delta(given: Any) -> float:
+    """A certificate's delta. One above a half was probably meant as the confidence."""
+    delta = float(check_delta(given))
+    if delta > 0.5:
+        message = f"delta={delta:g} is the chance of being wrong, not the confidence."
+        warn_at_call(f"{message} Did you mean {1 - delta:g}?")
+    return delta
 
 
 def check_target(name: str, risk: Any, loss_range: tuple[float, float]) -> float:

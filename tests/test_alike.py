@@ -1,5 +1,6 @@
 """Like calls take like options, and an error names the call that the user made."""
 
+import warnings
 from datetime import timedelta
 
 import numpy as np
@@ -34,6 +35,24 @@ ROWS = datasets.Phishing()
 def test_an_error_is_in_the_users_own_terms(call, message):
     with pytest.raises((TypeError, ValueError), match=f"^{message}"):
         call()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: Scorecard(["f1"], 0.95),
+        lambda: PairedScorecard(["a", "b"], ["f1"], 0.95),
+        lambda: riskcert.holdout(MODEL, ROWS.take(50), delta=0.95),
+        lambda: Comparison(MODELS, delta=0.95, metrics="f1"),
+        lambda: compare(streams="steady", seeds=2, n=20, delta=0.95),
+    ],
+)
+def test_a_confidence_given_as_delta_gets_one_warning_at_the_users_line(call):
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        call()
+    assert [each.filename for each in caught if "Did you mean 0.05" in str(each.message)] == [
+        __file__
+    ]
 
 
 def test_history_can_be_left_out_everywhere():

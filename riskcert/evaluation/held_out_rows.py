@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from riskcert._numeric import Floats, check_delta
+from riskcert._numeric import Floats, chosen_delta
 from riskcert.hosts import as_learner, host
 from riskcert.judging import Account
 from riskcert.losses import Loss
@@ -140,7 +140,7 @@ def _score(model: Any, data: Any, groups: Any, given: Any, scorer: Scorer | None
         given["classes"] = with_labels(known, present, given.get("positive"))
     group = given.pop("group", None)
     options = Options(**given)
-    check_delta(options.delta)
+    chosen_delta(options.delta)
     loss = assembly.loss_for(options, single.is_classifier)
     _prepare(single, model, options, loss)
 

@@ -42,6 +42,14 @@ class Winner(str):
         If only that width does, about how many more rows would settle it at the present rates.
     decision : Superiority
         Whether the first model won, for a gate or a sign-off page. Any name is true as a string.
+
+    Examples
+    --------
+    >>> from riskcert import PairedMonitor
+    >>> paired = PairedMonitor(["new", "old"])
+    >>> paired.update_many([[0, 1], [0, 0]] * 100)
+    >>> paired.verdict("old", "new"), bool(paired.verdict("old", "new").decision)
+    ('new', False)
     """
 
     decision: Superiority

@@ -5,7 +5,6 @@ them from arrays, so that a history shows just what was read at each step.
 """
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -14,7 +13,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from riskcert._numeric import Floats, Numeric, at_most, check_delta, check_range, where
+from riskcert._numeric import Floats, Numeric, at_most, check_range, chosen_delta, where
 from riskcert.bounds import any_order
 from riskcert.bounds.anytime import Anytime, deviation
 from riskcert.bounds.base import Bound, Recurrence, Stats
@@ -112,10 +111,7 @@ class Columns:
     in_time_order: bool = True
 
     def __post_init__(self) -> None:
-        self.delta = float(check_delta(self.delta))
-        if self.delta > 0.5:
-            message = f"delta={self.delta:g} is the chance of being wrong, not the confidence."
-            warnings.warn(f"{message} Did you mean {1 - self.delta:g}?", stacklevel=4)
+        self.delta = chosen_delta(self.delta)
         self.low, self.high = self.loss_range = check_range(self.loss_range)
         self.width = self.high - self.low
         self.extras = tuple(self.extras)

@@ -66,7 +66,7 @@ def _assumptions(contents: list[Content]) -> Iterator[str]:
 def _sections(contents: list[Content]) -> Iterator[tuple[str, str]]:
     """Each heading, and what is under it."""
     cautions = [caution for content in contents for caution in content.cautions]
-    nothing = ["Nothing: every row that was handed over is counted in full."]
+    nothing = ["Nothing: every prediction that was made is counted in full."]
     yield "What was left out, and other cautions", markup.bullets(cautions or nothing)
     yield "How to read this page", _how_to_read(contents[0].deltas[0])
     # Before the tables, which may have thousands of lines.

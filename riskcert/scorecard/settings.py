@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any, Self
 
-from riskcert._numeric import check_delta, checked, finite, whole
+from riskcert._numeric import checked, chosen_delta, finite, whole
 from riskcert._wording import worded
 from riskcert.bounds import Weighted
 from riskcert.metrics import Measure, Quantile, resolve
@@ -218,7 +218,7 @@ def _watch(given: Any) -> tuple[str, ...]:
 
 
 _CLEANERS: dict[str, Any] = {
-    "delta": check_delta,
+    "delta": chosen_delta,
     "classes": lambda given: _distinct("classes", given),
     "segments": lambda given: _distinct("segments", given),
     "threshold": lambda given: finite("threshold", given),
