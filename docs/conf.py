@@ -32,5 +32,11 @@ def _bar(found):
     return found[1] or r"\|"
 
 
+def offer_downloads(app, name, source):
+    """Markdown outside this folder is no page of the site, so a link to it gives the file."""
+    source[0] = re.sub(r"\]\((\.\./[\w/]+\.md)(#[\w-]+)?\)", r"](path:\1)", source[0])
+
+
 def setup(app):
+    app.connect("source-read", offer_downloads)
     app.connect("autodoc-process-docstring", escape_bars)
