@@ -4,7 +4,6 @@ import sys
 import uuid
 from collections.abc import Hashable, Iterable, Mapping
 from datetime import timedelta
-from itertools import starmap
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -214,7 +213,8 @@ class Scorecard(View):
             When the prediction was made: a date, a datetime or a datetime64.
         """
         with self.lock:
-            self._add_row(self._one((y_true, y_pred, score, segment, probability, guess, time)))
+            given = y_true, y_pred, score, segment, probability, guess, time, False
+            self._add_row(self._one(given))
 
     def update_unknown(
         self,
@@ -272,7 +272,7 @@ class Scorecard(View):
             if len(few) == 1:
                 self._add_row(self._one(few[0]))
                 return
-            rows = list(filter(None, starmap(self._intake.routine.row, few))) if self._due else []
+            rows = list(filter(None, map(self._intake.routine.row, few))) if self._due else []
             if rows and len(rows) == len(few):
                 for row in rows:
                     self._add_row(row)
@@ -283,7 +283,7 @@ class Scorecard(View):
 
     def _one(self, given: tuple[Any, ...]) -> Rows:
         """A single row, checked. The first is never routine, as it starts the run."""
-        row = self._intake.routine.row(*given) if self._due else None
+        row = self._intake.routine.row(given) if self._due else None
         return row or self._accept(ONE_ROW, Given(*given))
 
     def _reader(self, form: OneRow, is_checked: bool = False) -> Reader:
@@ -324,7 +324,7 @@ class Scorecard(View):
             piece = (
                 rows if stop - step == rows.size else rows.part(slice(step - start, stop - start))
             )
-            self._intake.add_batch(piece, end)
+            self._tally.add_batch(piece, end)
             self._catch_up(record=stop >= due)
             if stop >= due:
                 earliest = stop + rows.size // _RECORDS_A_BATCH
@@ -371,7 +371,7 @@ class Scorecard(View):
         y_true = None if unknown else y_true
         row = y_true, y_pred, score, segment, probability, guess, time, unknown
         needs_time = not self._is_shared
-        if not self._intake.routine.row(*row, needs_time):
+        if not self._intake.routine.row(row, needs_time):
             self._reader(ONE_ROW).read(Given(*row), needs_time)
 
     def check_many(
@@ -463,7 +463,7 @@ class Scorecard(View):
             The bets after these rows.
         """
         with self.lock:
-            tally = self._intake
+            tally = self._tally
             given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
             batch, given = aligned(given, self.settings)
             if tally.watch is None or not batch.size:

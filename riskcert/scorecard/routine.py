@@ -1,6 +1,7 @@
 """Single rows that a look-up can check, as their classes and segment have come before.
 
 This refuses nothing. A row with anything unusual is left to `Reader`, which has the rules.
+Within this module, a `LookupError` says so.
 """
 
 import math
@@ -12,17 +13,13 @@ import numpy as np
 from riskcert._time import seconds
 from riskcert.scorecard.columns import is_missing, native
 from riskcert.scorecard.layout import Layout
-from riskcert.scorecard.names import OTHER, Names
+from riskcert.scorecard.names import OTHER, Coded, Names
 from riskcert.scorecard.reader import is_date
 from riskcert.scorecard.rows import ALL, UNKNOWN, UNLABELLED, Rows
 
 MOST_KINDS = 50_000
 """Of rows with only a label, a prediction and a segment, that are remembered."""
 _NUMBERS = float, int, np.floating, np.integer
-
-
-def _is_finite(value: Any) -> bool:
-    return isinstance(value, _NUMBERS) and math.isfinite(value)
 
 
 class Routine:
@@ -36,80 +33,54 @@ class Routine:
         self._is_timed = isinstance(layout.settings.window, timedelta)
         is_settled = names.is_settled()
         self._is_open = is_settled or not layout.settings.needs_positive
-        self._takes_threshold = is_settled and len(names.classes) <= 2
+        is_binary = layout.settings.for_classes is True and len(names.classes) <= 2
+        self._takes_threshold = is_settled and is_binary
+        self._classes = layout.settings.positive_label, names.negative()
 
-    def row(
-        self,
-        y_true: Any,
-        y_pred: Any,
-        score: Any = None,
-        segment: Any = None,
-        probability: Any = None,
-        guess: Any = None,
-        time: Any = None,
-        unknown: Any = False,
-        needs_time: bool = True,
-    ) -> Rows | None:
-        """The row as numbers, or None if it is not routine."""
+    def row(self, given: tuple[Any, ...], needs_time: bool = True) -> Rows | None:
+        """A row with the fields of `Given` as numbers, or None if it is not routine."""
+        y_true, y_pred, score, segment, probability, guess, time, unknown = given
         if time is None and needs_time and self._is_timed:
             return None
-        is_bare = score is None and probability is None and guess is None and time is None
-        is_kind = is_bare and self._layout.reads_only_classes and not unknown
         try:
-            if is_kind and (row := self._known.get((y_true, y_pred, segment))):
-                return row
-            row = self._read(y_true, y_pred, score, segment, probability, guess, time, unknown)
+            is_bare = score is None and probability is None and guess is None and time is None
+            if not is_bare or unknown or not self._layout.reads_only_classes:
+                return self._read(given)
+            row = self._known.get((y_true, y_pred, segment))
+            if row is None and (row := self._read(given)) and self._has_room_for(row):
+                self._known[y_true, y_pred, segment] = row
         except (LookupError, TypeError, ValueError, OverflowError):
             return None
-        if row and is_kind and len(self._known) < MOST_KINDS and not self._is_pooled(row):
-            self._known[y_true, y_pred, segment] = row
         return row
 
-    def _read(
-        self,
-        y_true: Any,
-        y_pred: Any,
-        score: Any,
-        segment: Any,
-        probability: Any,
-        guess: Any,
-        time: Any,
-        unknown: Any,
-    ) -> Rows | None:
-        settings, names = self._settings, self._names
+    def _has_room_for(self, row: Rows) -> bool:
+        """Pooled segments may be ids, which never come again."""
+        return len(self._known) < MOST_KINDS and row.segment != self._names.segments.get(OTHER)
+
+    def _read(self, given: tuple[Any, ...]) -> Rows | None:
+        y_true, y_pred, score, segment, probability, guess, time, unknown = given
+        settings = self._settings
         if not (self._is_open and self._is_score(score) and self._is_draw(probability, guess)):
             return None
         if time is not None:
             time = seconds(time)
             if not (isinstance(time, float) and is_date(time)):
                 return None
-        if segment not in names.segments and names.segments:
-            segment = names.segment_name(native(segment))
-        has_segment = settings.segments != () and (segment is not None or names.segments)
-        code = names.segments[segment] if has_segment else ALL
 
-        if not settings.for_classes:
-            if not _is_finite(y_pred):
-                return None
-            predicted = 0
-        elif y_pred is None and score is not None and self._takes_threshold:
+        if y_pred is None and score is not None and self._takes_threshold:
             predicted = 0 if score > settings.threshold else 1
-            y_pred = names.negative() if predicted else settings.positive_label
+            y_pred = self._classes[predicted]
         else:
-            predicted = names.predictions[y_pred]
+            predicted = self._code(y_pred, self._names.predictions)
 
-        values: list[float] | None = [math.nan] * len(self._layout.computed)
         if (unknown or settings.weighted) and is_missing(y_true):
             truth = UNKNOWN if unknown else UNLABELLED
-        elif settings.for_classes or _is_finite(y_true):
-            truth = names.labels[y_true] if settings.for_classes else 0
-            values = values and self._values(y_true, y_pred, score)
+            values = [math.nan] * len(self._layout.computed)
         else:
-            return None
-        if values is None:
-            return None
+            truth = self._code(y_true, self._names.labels)
+            values = self._values(y_true, y_pred, score) if self._layout.computed else []
         return Rows(
-            code,
+            self._segment(segment),
             truth,
             predicted,
             0,
@@ -120,8 +91,20 @@ class Routine:
             values,
         )
 
-    def _is_pooled(self, row: Rows) -> bool:
-        return bool(row.segment == self._names.segments.get(OTHER))
+    def _code(self, value: Any, seen: Coded) -> int:
+        if self._settings.for_classes:
+            return seen[value]
+        if isinstance(value, _NUMBERS) and math.isfinite(value):
+            return 0
+        raise LookupError
+
+    def _segment(self, segment: Any) -> int:
+        known = self._names.segments
+        if segment in known:
+            return known[segment]
+        if self._settings.segments == () or (segment is None and not known):
+            return ALL
+        return known[self._names.segment_name(native(segment))]
 
     def _is_score(self, score: Any) -> bool:
         if score is None:
@@ -137,17 +120,17 @@ class Routine:
         floor = self._settings.floors[-1]
         return is_guess and isinstance(probability, float) and floor <= probability <= 1
 
-    def _values(self, y_true: Any, y_pred: Any, score: Any) -> list[float] | None:
+    def _values(self, y_true: Any, y_pred: Any, score: Any) -> list[float]:
         plain = float if self._settings.for_classes is False else native
         y_true = plain(y_true)
         y_pred = plain(y_pred)
         values = []
-        for metric, low, top, takes_classes in self._layout.computed:
+        for metric, low, top, needs_probabilities in self._layout.computed:
             own = score
-            if takes_classes:
-                own = {self._settings.positive_label: score, self._names.negative(): 1 - score}
+            if needs_probabilities:
+                own = {self._classes[0]: score, self._classes[1]: 1 - score}
             value = metric.value(y_true, y_pred, own)
             if value is None or not low <= value <= top:
-                return None
+                raise LookupError
             values.append(float(value))
         return values

@@ -1,6 +1,7 @@
 """All that a card keeps of its rows, and how rows are added to it.
 
-Single rows wait in a buffer, to be added as a batch when it is full or read. Alarms never wait.
+Single rows wait in a buffer, to be added as a batch when it is full or read. A log reads the
+alarms after every row, so none is late.
 """
 
 import copy
@@ -92,13 +93,11 @@ class Tally:
         """Gives the number of rows after it."""
         if not self._waiting:
             self._before_waiting = self._added
-        n = self._before_waiting + len(self._waiting)
         self._waiting.append(row)
-        if self.watch is not None:
-            self.watch.add(row, self.names, n)
+        n = self._before_waiting + len(self._waiting)
         if len(self._waiting) >= _MOST_WAITING:
             self.settled()
-        return n + 1
+        return n
 
     def settled(self) -> Self:
         """With the waiting rows added. The sums may be read only after this."""
@@ -106,14 +105,14 @@ class Tally:
             rows = self._waiting[self._added - self._before_waiting :]  # past an interrupt
             if len(rows) > _FEW:
                 with signals_held():
-                    self._sum_batch(Rows.stacked(rows))
+                    self.add_batch(Rows.stacked(rows))
             else:
                 for row in rows:
-                    self._sum_row(row)
+                    self._add_one(row)
             self._waiting = []
         return self
 
-    def _sum_row(self, row: Rows) -> None:
+    def _add_one(self, row: Rows) -> None:
         n = self._added
         increment = self._increments.get(row[:3]) or self._increment(row)
         self.state.table.values[increment.cells] += increment.amounts  # each cell is there once
@@ -127,6 +126,8 @@ class Tally:
                 self.window.open([hop], self._anchor(self.window))
             if hop in self.window.buckets:
                 self.window.buckets[hop].add(increment)
+        if self.watch is not None:
+            self.watch.add(row, self.names, n)
         if self.settings.keeps_scores:
             self.state.scores.add(row)
 
@@ -139,14 +140,9 @@ class Tally:
         return increment
 
     def add_batch(self, rows: Rows, horizon: int = 0) -> None:
-        """``horizon`` is the step at which the caller's whole batch ends."""
-        n = self.settled().n
-        self._sum_batch(rows, horizon)
-        if self.watch is not None:
-            self.watch.add(rows, self.names, n)
-
-    def _sum_batch(self, rows: Rows, horizon: int = 0) -> None:
-        n, state = self._added, self.state
+        """Only once settled. ``horizon`` is the step at which the caller's whole batch ends."""
+        n = self._added
+        state = self.state
         if self.settings.weighted:
             state.least_probability = min(state.least_probability, float(np.min(rows.probability)))
         times = rows.spread(rows.time)
@@ -162,6 +158,8 @@ class Tally:
             hops = self.window.hops(n + rows.position, times)
             self.window.open([hops.item(0), *np.unique(hops).tolist()], self._anchor(self.window))
             self._file_by_hop(self.window, terms, hops)
+        if self.watch is not None:
+            self.watch.add(rows, self.names, n)
         if self.settings.keeps_scores:
             state.scores.add(rows)
 

@@ -158,10 +158,10 @@ class View(Accounted, LoggedTable):
     def alarms(self) -> list[Alarm]:
         """The alarms of ``watch=`` that have fired, the earliest first."""
         with self.lock:
-            watch = self._intake.watch
+            watch = self._intake.watch and self._tally.watch
             if watch is None:
                 return []
-            for twin in self._twin_intakes.values() if self._twins_alarm else ():
+            for twin in self._twins.values() if self._twins_alarm else ():
                 for alarm in twin.watch.fired.values() if twin.watch else ():
                     watch.note(alarm._replace(row=self._intake.n))
             return sorted(watch.fired.values(), key=lambda alarm: alarm.row)
@@ -281,23 +281,19 @@ class View(Accounted, LoggedTable):
         with self.lock:
             self.note_alarms()
             tally, lines = self._tally, self.lines()
-            remarks = [
-                [*self.notes.values(), *report.caveats(tally, self._twins, self.account)],
-                list(report.meanings(tally, lines)),
-                list(report.assumptions(tally)),
-            ]
-            if self.span:
-                remarks = [
-                    [],
-                    [],
-                    [f"The window has a δ of its own, {self.delta:g}, at all steps."],
-                ]
+            caveats = [*self.notes.values(), *report.caveats(tally, self._twins, self.account)]
+            meanings = list(report.meanings(tally, lines))
+            assumptions = list(report.assumptions(tally))
+            if self.span:  # the card's own report says the rest
+                caveats = []
+                meanings = []
+                assumptions = [f"The window has a δ of its own, {self.delta:g}, at all steps."]
             return ScorecardReport(
                 report.sentence(tally, lines, self.account, self.span),
                 lines,
-                remarks[0],
-                remarks[1],
-                remarks[2],
+                caveats,
+                meanings,
+                assumptions,
                 self.n,
                 self.delta,
                 self.pending,
