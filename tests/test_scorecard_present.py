@@ -15,6 +15,7 @@ from scorecard_cases import CASES, assert_same, feed_one_by_one
 import riskcert
 from riskcert import RiskAlarm, Scorecard, losses
 from riskcert.bounds import Weighted, counts
+from riskcert.scorecard.rates import CountedRate
 
 LOOSE = 0.3
 FIRST_DAY = np.datetime64("2026-01-01")
@@ -452,3 +453,19 @@ class TestVerdicts:
         card.account.overturn(100, 600.0)
         assert not card.meets("accuracy >= 0.85")
         assert card.meets("accuracy >= 0.8")
+
+
+def test_the_quick_test_of_the_latest_rows_hides_no_refutation(monkeypatch):
+    rng = np.random.default_rng(0)
+    asked = []
+    for _ in range(60):
+        good = rng.choice([0.6, 0.9, 0.995])
+        right = np.append(rng.random(4000) < good, rng.random(200) < good * rng.uniform(0.5, 1))
+        card = Scorecard(["recall", "fnr"], delta=0.5, segments=[], history=False)
+        card.update_many(np.ones(len(right), bool), right)
+        target = card["recall"].lower
+        asked += [(card, f"recall >= {target}"), (card, f"fnr <= {1 - target}")]
+    quick = [repr(card.meets(condition)) for card, condition in asked]
+    monkeypatch.setattr(CountedRate, "may_refute", lambda *_: True)
+    assert quick == [repr(card.meets(condition)) for card, condition in asked]
+    assert 20 < sum("the latest" in verdict for verdict in quick) < 110

@@ -216,13 +216,12 @@ def _suspects(
         label, segment = reading.codes(tally, place)
         if segment == UNSEEN:
             continue
-        metric = place.entry.metric
-        rough = place.entry.statistic.rough(Query(state, label, segment, 0.0))
+        entry = place.entry
         suspect = is_part
-        if rough is not None and not isinstance(metric, Macro):
-            total, n = rough
-            surplus = total - metric.to_mean(requirement.target) * n
-            suspect = is_part & (surplus < 0 if requirement.is_floor else surplus > 0)
+        if entry.selection is not None and not isinstance(entry.metric, Macro):
+            query = Query(state, label, segment, tally.layout.level)  # every tail's level is higher
+            target = entry.metric.to_mean(requirement.target)
+            suspect = is_part & entry.statistic.may_refute(query, target, requirement.is_floor)
         yield from ((at, tail) for tail in suspect.nonzero()[0].tolist())
 
 

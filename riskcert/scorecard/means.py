@@ -215,7 +215,11 @@ class Mean(Statistic):
             self._errors = []
         self.sources = [*(self._totals if settings.weighted else [self._squares]), *self._errors]
 
-    def rough(self, query: Query) -> tuple[Numeric, Numeric]:
+    def may_refute(self, query: Query, target: float, is_floor: bool) -> Numeric:
+        total, weight = self._total_and_weight(query)
+        return total < target * weight if is_floor else total > target * weight
+
+    def _total_and_weight(self, query: Query) -> tuple[Numeric, Numeric]:
         if self._settings.weighted:
             _, weight, total = query.cells(self._totals[-1].blocks[0])[:3]
         else:
@@ -229,7 +233,7 @@ class Mean(Statistic):
         weighted = self._settings.weighted
         first = self._totals[-1] if weighted else self._squares
         n = float(query.read(first.blocks[0])[0])
-        total, weight = self.rough(query)
+        total, weight = self._total_and_weight(query)
         if n <= 0 or weight <= 1e-9:
             return NO_ROWS._replace(n=max(n, 0.0))
         value = total / weight

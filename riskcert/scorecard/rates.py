@@ -116,15 +116,19 @@ class CountedRate(Statistic):
         self._gaps = gaps
         self._exact = exact
 
-    def rough(self, query: Query) -> tuple[Numeric, Numeric]:
+    def may_refute(self, query: Query, target: float, is_floor: bool) -> Numeric:
         hits, misses = self._outcomes.hits_and_misses(query, self._selection)
-        return hits, hits + misses
+        n = hits + misses
+        shortfall = (target * n - hits) * (1 if is_floor else -1)
+        # No bet earns more than n times the KL divergence, which is at most this chi-square.
+        return (shortfall > 0) & (shortfall**2 >= query.level * target * (1 - target) * n)
 
     def estimates(self, queries: Sequence[Query]) -> list[Estimate]:
         seen = []
         sides = []  # the rows, ones and δ of the rate of misses, and then of the rate of hits
         for query in queries:
-            hits, n = self.rough(query)
+            hits, misses = self._outcomes.hits_and_misses(query, self._selection)
+            n = hits + misses
             zeros, ones, _, _ = self._gaps.doubt(query, 0, self._selection)
             delta = math.exp(-query.level)
             seen.append((hits, n))

@@ -106,9 +106,9 @@ class Statistic(ABC):
     @abstractmethod
     def estimates(self, queries: Sequence[Query]) -> list[Estimate]: ...
 
-    def rough(self, query: Query) -> tuple[Numeric, Numeric] | None:
-        """If it is a mean: its total and its rows, for sums that may have a leading axis."""
-        return None
+    def may_refute(self, query: Query, target: float, is_floor: bool) -> Numeric:
+        """False where the interval cannot refute a target. The sums may have a leading axis."""
+        return True
 
     def allowing(self, query: Query, estimate: Estimate, left_out: LeftOut) -> Estimate:
         """The interval if the rows that were left out could be anything."""
