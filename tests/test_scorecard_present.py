@@ -469,3 +469,19 @@ def test_the_quick_test_of_the_latest_rows_hides_no_refutation(monkeypatch):
     monkeypatch.setattr(CountedRate, "may_refute", lambda *_: True)
     assert quick == [repr(card.meets(condition)) for card, condition in asked]
     assert 20 < sum("the latest" in verdict for verdict in quick) < 110
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_a_correction_does_not_hide_the_latest_rows_from_roc_auc(is_broken):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=42_000)
+    score = rng.normal(3 * y)
+    if is_broken:
+        score[-2000:] = rng.normal(1.5, size=2000)
+    card = Scorecard(["roc_auc"], frozen="model")
+    card.update_many(y, score=score)
+    card.correct_many(y[-1:], 1 - y[-1:], score=score[-1:], rows=[41_999])
+    assert card["roc_auc"].lower > 0.9
+    verdict = card.meets("roc_auc >= 0.9")
+    assert bool(verdict) is not is_broken
+    assert ("the latest" in repr(verdict)) is is_broken

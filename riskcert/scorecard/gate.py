@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from riskcert._printing import rounded_down, rounded_up
@@ -183,7 +184,9 @@ def _refuted_lately(
         suspects = list(_suspects(tally, tails, places, requirement))
         if not suspects:
             continue
-        states = {tail: tally.state.showing(tails.sums[tail]) for tail in {t for _, t in suspects}}
+        # Corrected rows cannot be dealt again for a tail, so ROC AUC is tested on the first labels.
+        uncorrected = replace(tally.state, corrections=0)
+        states = {tail: uncorrected.showing(tails.sums[tail]) for tail in {t for _, t in suspects}}
         requests = [
             Request(
                 places[at],
