@@ -110,6 +110,7 @@ def certify_log(
         repeated id counts once, with or without ``labels``.
     time, time_format
         The column to sort by, and its format for ``strptime`` unless it is ISO 8601 or numbers.
+        Rows with the same time are shuffled, alike in every run.
     in_time_order
         False if the last rows are not the latest, so that no gate tests them. With no ``time``, a
         window or an alarm is your word that they are.

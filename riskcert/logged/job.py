@@ -40,6 +40,7 @@ _FILE_ORDER = (
     "Windows and alarms take the order of the rows for that of time, on your word. They are wrong "
     "if the log was sorted otherwise; then pass {time}."
 )
+_TIES = "Rows with the same time are shuffled, so a window that starts among them holds a sample."
 _GROUP_MEANS = (
     "Each group of {name!r} counts as one row, with its own mean, so groups weigh equally. The "
     "bounds are about a new group, if the groups are drawn alike and the model learned none."
@@ -109,6 +110,8 @@ def fed(plan: Plan, predictions: Iterable[Any], labels: Iterable[Any] | None) ->
 def _notes(plan: Plan, guessed_floor: bool) -> Iterator[tuple[str, str]]:
     """What the report says of any such log, by topic."""
     yield "source", _SOURCE
+    if plan.time and plan.over_time and not plan.has_timed_window:
+        yield "ties", _TIES
     if plan.probability and not plan.drawn:
         yield "probability", worded(_WEIGHTED)
     if guessed_floor:
@@ -122,13 +125,21 @@ def _notes(plan: Plan, guessed_floor: bool) -> Iterator[tuple[str, str]]:
         )
 
 
+def _reads_order(plan: Plan, summary: Summary) -> bool:
+    """Whether a window, an alarm or a bound that was asked for by name reads the rows' order."""
+    if plan.over_time or plan.compares or summary.monitor is None:
+        return bool(plan.over_time)
+    columns = summary.monitor.columns
+    return any(map(columns.needs_order, columns.bounds))
+
+
 def _caveats(plan: Plan, summary: Summary, decoder: Decoder) -> Iterator[Caveat]:
     """What a reader must know before trusting the figures."""
     if summary.account.counts["unlabelled"]:
         yield Caveat(Kind.LABELS, _AT_RANDOM, "unlabelled")
     if summary.account.has(Kind.PROBABILITIES) and not plan.drawn:
         yield Caveat(Kind.LABELS, worded(_UNFINISHED), "drawn")
-    if plan.over_time and not plan.time:
+    if _reads_order(plan, summary) and not plan.time:
         yield Caveat(Kind.DEPENDENCE, worded(_FILE_ORDER), "order")
     if plan.group:
         text = _GROUP_MEANS if plan.averages_groups else _GROUP_ROWS

@@ -43,6 +43,10 @@ SELECT *, row_number() OVER (PARTITION BY "group" ORDER BY {scored}{order}) = 1 
     row_number() OVER (PARTITION BY "group" ORDER BY {scored}hash("row")) = 1 AS is_sampled
 FROM ({rows})
 """
+# An export may be sorted by day and then by outcome, so rows of one time are shuffled, by another
+# hash than the one that samples a group. The first of an id or a group is still the file's first:
+# if that order is true, the model may have learned it before the others.
+_SHUFFLED_TIES = '"time", hash(~"row"), "row"'
 _NOT_SAID = ("id", "label", "label_time", "time", "dated", "row")
 
 
@@ -92,6 +96,8 @@ def _query(names: list[str], has_label_times: bool) -> str:
         scored = "repeated, "
     if "group" in names:
         rows = _GROUPED.format(rows=rows, scored=scored, order=order)
+    if "time" in names:
+        order = _SHUFFLED_TIES
     return f"FROM ({rows}) ORDER BY {order}"
 
 
@@ -103,6 +109,7 @@ def arranged(
 ) -> Iterator[Any]:
     """Batches with one row for each id, if there are ids, in the order of their times, if any.
 
+    Rows of one time come in a random order, which is the same in every run.
     With groups, ``is_first`` and ``is_sampled`` each mark one row of every group.
     ``schema_of`` is `Decoder.schema`. What is set aside is added to ``counts``.
     """
