@@ -39,6 +39,15 @@ class _Ahead(NamedTuple):
     labelled: int
 
 
+def _either(**spellings: Any) -> Any:
+    """The value of an option that has two names."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) > 1:
+        names = "= and ".join(spellings)
+        raise ValueError(f"{names}= mean the same; give one. Nothing was recorded.")
+    return next(iter(given), None)
+
+
 class Scorecard(View):
     """Labels and predictions in, intervals out: overall, by class and by segment.
 
@@ -246,6 +255,8 @@ class Scorecard(View):
         probability: Any = None,
         guess: Any = None,
         time: Any = None,
+        probabilities: Any = None,
+        guesses: Any = None,
         times: Any = None,
         unknown: Any = False,
     ) -> None:
@@ -255,17 +266,18 @@ class Scorecard(View):
         ----------
         y_true, y_pred, segment, probability, guess, time
             Columns of one length: lists, or NumPy, pandas, polars or Arrow arrays. One time may
-            serve for all rows. ``times`` is ``time``, as on a monitor.
+            serve for all rows.
+        probabilities, guesses, times
+            The last three, under the names that a monitor's batches use.
         score
             A column; or class probabilities as a dict of columns, a list of dicts, a data frame or
             a matrix whose columns follow ``classes=``.
         unknown
             True if the missing labels are ones that never came, or a mask of those that are.
         """
-        if time is None:
-            time = times
-        elif times is not None:
-            raise ValueError("time= and times= mean the same; give one. Nothing was recorded.")
+        probability = _either(probability=probability, probabilities=probabilities)
+        guess = _either(guess=guess, guesses=guesses)
+        time = _either(time=time, times=times)
         with self.lock:
             given = Given(y_true, y_pred, score, segment, probability, guess, time, unknown)
             few = single_rows(given)
