@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from riskcert import RiskMonitor, merge
+from riskcert import RiskMonitor, Scorecard, merge
 from riskcert.bounds import Stats, Weighted
 from riskcert.monitor.calibration import Calibration
 
@@ -169,3 +169,36 @@ class TestAnUnfinishedQueue:
         monitor.record_many(raw, probabilities=CHANCE, labelled=~np.isnan(raw))
         assert monitor.gate(0.6)
         assert monitor.upper > RISK
+
+
+@pytest.mark.parametrize("probability", [CHANCE, 0.5, 1.0])
+@pytest.mark.parametrize("guess", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("first_guess", [0.0, 0.5])
+def test_a_merge_takes_a_row_that_is_pending_by_hand_at_its_worst(probability, guess, first_guess):
+    def part(guesses):
+        monitor = RiskMonitor(min_probability=CHANCE)
+        losses = np.tile([1.0, *[np.nan] * 19], 100)
+        monitor.update_many(losses, probabilities=CHANCE, guesses=guesses or None)
+        return monitor
+
+    waiting = part(first_guess)
+    waiting.pending = 1
+    merged = merge([waiting, part(0.5)])
+    for loss in 0.0, 1.0:
+        answered = part(first_guess)
+        answered.update(loss, probability=probability, guess=guess)
+        truth = merge([answered, part(0.5)])
+        assert merged.lower <= truth.lower + 1e-9
+        assert merged.upper >= truth.upper - 1e-9
+
+
+def test_a_scorecard_takes_a_monitors_names_for_its_columns():
+    losses = np.tile([1.0, 0.0, 0.0, 0.0], 100)
+    single, plural = (Scorecard(["accuracy"], min_probability=0.5) for _ in range(2))
+    columns = losses, np.zeros(400)
+    single.update_many(*columns, probability=np.full(400, 0.5), guess=losses)
+    plural.update_many(*columns, probabilities=np.full(400, 0.5), guesses=losses)
+    assert plural["accuracy"] == single["accuracy"]
+    with pytest.raises(ValueError, match="guess= and guesses= mean the same"):
+        plural.update_many(*columns, probabilities=np.full(400, 0.5), guess=losses, guesses=losses)
+    assert plural.n == 400

@@ -218,3 +218,44 @@ def test_a_pickled_summary_names_its_format_and_no_class_for_its_sources(tmp_pat
     data = pickle.dumps(summary)
     assert (b"riskcert.summary" in data, b"Identity" in data) == (True, False)
     assert pickle.loads(data).sources == summary.sources
+
+
+def by_day_then_outcome(errors_first, risks=(0.2, 0.2, 0.2, 0.2)):
+    day = np.arange(20_000) // 5000
+    is_wrong = np.random.default_rng(0).random(20_000) < np.array(risks)[day]
+    log = pd.DataFrame({"y": 1, "p": 1 - is_wrong, "t": np.datetime64("2025-01-01") + day})
+    log = log.sort_values(["t", "p"], ascending=[True, errors_first])
+    return log.assign(id=np.arange(20_000), user=np.arange(20_000) // 2)
+
+
+@pytest.mark.parametrize("errors_first", [True, False])
+@pytest.mark.parametrize("more", [{}, {"id": "id"}, {"group": "user"}])
+def test_the_order_among_rows_of_one_time_misleads_no_window_alarm_or_gate(errors_first, more):
+    log = by_day_then_outcome(errors_first)
+    options = {"time": "t", "window": 1000, "tolerance": 0.3, "watch": "accuracy >= 0.7"}
+    summary, again = (
+        certify_log(log, **COLUMNS, metrics=["accuracy"], **options, **more) for _ in range(2)
+    )
+    assert 0.2 < summary.monitor.row()["recent"] < 0.3
+    assert summary.scorecard.recent["accuracy"].value == pytest.approx(0.8, abs=0.04)
+    assert (summary.monitor.alarm_at, summary.scorecard.alarms) == (None, [])
+    assert summary.monitor.gate(0.25)
+    assert summary.scorecard.meets("accuracy >= 0.75")
+    assert summary.monitor.row() == again.monitor.row()
+
+
+def test_a_bad_last_day_is_refuted_though_its_right_rows_come_last():
+    log = by_day_then_outcome(True, risks=(0.05, 0.05, 0.05, 0.5))
+    monitor = certify_log(log, **COLUMNS, time="t", window=1000).monitor
+    assert monitor.upper < 0.25 < 0.5 < monitor.row()["recent"]
+    assert "latest rows refute it" in str(monitor.gate(0.25))
+
+
+def test_a_bound_that_reads_the_order_is_refused_or_says_what_it_takes_on_trust():
+    log = by_day_then_outcome(True)
+    with pytest.raises(ValueError, match="empirical_bernstein is too narrow"):
+        certify_log(log, **COLUMNS, bounds=["empirical_bernstein"])
+    with pytest.raises(ValueError, match="empirical_bernstein is too narrow"):
+        RiskMonitor(bounds=["empirical_bernstein"], any_order=True)
+    caveats = certify_log(log, **COLUMNS, bounds=["recent"]).account.caveats
+    assert "order" in [caveat.subject for caveat in caveats]

@@ -18,6 +18,7 @@ from riskcert.bounds import any_order
 from riskcert.bounds.anytime import Anytime, deviation
 from riskcert.bounds.base import Bound, Recurrence, Stats
 from riskcert.bounds.bercu_touati import Choice
+from riskcert.bounds.empirical_bernstein import EmpiricalBernstein
 from riskcert.bounds.recent import HOPS, Recent, RecentInTime
 from riskcert.bounds.weighted import Weighted
 from riskcert.martingale.weights import weight
@@ -145,6 +146,11 @@ class Columns:
                 f"The rows are not in the order of time, which these need: "
                 f"{', '.join(needing_order)}."
             )
+        if self.any_order and any(isinstance(b, EmpiricalBernstein) for b in self.bounds.values()):
+            raise ValueError(
+                "empirical_bernstein is too narrow on rows that were sorted by their outcome, as a "
+                "log's may be. The bounds anytime and bernoulli hold in any order."
+            )
         if any(not type(b).__module__.startswith("riskcert.") for b in self.bounds.values()):
             self._try_out()
 
@@ -159,6 +165,10 @@ class Columns:
         """Whether every column can replace a loss, which a user's own state cannot."""
         others = [rule for key, rule in self.rules.items() if key.startswith("bound:")]
         return self.truth is None and all(type(rule) is Recent for rule in others)
+
+    @property
+    def has_guesses(self) -> bool:
+        return self.weighted is not None and not self.weighted.nonnegative
 
     def allow_guesses(self) -> None:
         """From now on a weighted value may be negative. The bets that it could ruin are lost."""

@@ -123,6 +123,13 @@ def unknown(
     return entry if probability is None else _weighted(*entry, probability, guess, True)
 
 
+def unseen(columns: Columns, floor: float, has_guesses: bool) -> tuple[float, dict[str, Any]]:
+    """`unknown`, if its probability and guess are not known either. Each side takes its worst."""
+    value, amounts = unknown(columns, floor, 0.0)
+    least = weighted_loss(0.0, floor, float(has_guesses))
+    return value, amounts | {"lower_gap": value - least, "square_gap": value**2 - least**2}
+
+
 def per_row(name: str, values: Any, size: int) -> Any:
     """A column of ``size`` values, from such a column or from one value for all rows."""
     given = np.asarray(values)
@@ -202,8 +209,7 @@ def _changes(columns: Columns, old: Floats, new: Floats, probability: Numeric) -
     """
     change = (new - old) / probability
     falls = change < 0
-    has_guesses = columns.weighted is not None and not columns.weighted.nonnegative
-    value = weighted_loss(old, probability, 1.0 * (falls & has_guesses))
+    value = weighted_loss(old, probability, 1.0 * (falls & columns.has_guesses))
     error = value - falls
     powers = np.array([[2], [3], [4]])
     added = (error + change) ** powers * (change != 0)

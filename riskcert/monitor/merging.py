@@ -30,11 +30,11 @@ class _Part(NamedTuple):
     baselines: dict[str, float]
 
 
-def _read(monitor: MonitorCore) -> _Part:
+def _read(monitor: MonitorCore, has_guesses: bool) -> _Part:
     with monitor.lock:
         monitor.note_alarms()
         ledgers = [(None, monitor.ledger), *monitor.views.in_play.items()]
-        sums = {name: _closed(ledger, monitor) for name, ledger in ledgers}
+        sums = {name: _closed(ledger, monitor, has_guesses) for name, ledger in ledgers}
         account = Account.from_state(monitor.account.to_state())
         account.pending -= sums[None].n - monitor.n
         account.counts.setdefault("parts", 1)
@@ -49,25 +49,29 @@ def _read(monitor: MonitorCore) -> _Part:
         return _Part(sums, account, set(monitor.runs), dict(monitor.baselines))
 
 
-def _closed(ledger: Ledger, monitor: MonitorCore) -> Checkpoint:
+def _closed(ledger: Ledger, monitor: MonitorCore, has_guesses: bool) -> Checkpoint:
     """The sums, with the row that the part was waiting for at each side's worst value.
 
     To end just before that row would be a choice by result, if errors' labels are slower.
     """
     account = monitor.account
-    weighted = monitor.columns.weighted
+    columns = monitor.columns
     end = ledger.block.checkpoint()
     if account.is_waiting and not account.counts["parts"]:
-        probability = None
-        guess = 0.0
-        ledger = Ledger(monitor.columns.rules, start=end)
-        if weighted is not None:
-            # If the row's own probability and guess are not known, the least favourable stand in.
-            probability, guess = account.next_pending or (weighted.min_probability, 0.0)
+        ledger = Ledger(columns.rules, start=end)
+        if columns.weighted is None:
+            entry = entries.unknown(columns, None, 0.0)
+        else:
+            if account.next_pending is None:
+                probability = columns.weighted.min_probability
+                entry = entries.unseen(columns, probability, has_guesses)
+            else:
+                probability, guess = account.next_pending
+                entry = entries.unknown(columns, probability, guess)
             ledger.set_level(LEAST, min(probability, end.levels.get(LEAST, 1.0)))
-        ledger.append(*entries.unknown(monitor.columns, probability, guess))
+        ledger.append(*entry)
         end = ledger.block.checkpoint()
-    return end if monitor.columns.in_time_order else end._replace(stretches=Stretches.of())
+    return end if columns.in_time_order else end._replace(stretches=Stretches.of())
 
 
 def _latest(parts: list[Checkpoint], scales: list[float], first: MonitorCore) -> Stretches:
@@ -160,14 +164,15 @@ def _columns(each: list[Columns]) -> Columns:
         any_order=True,
         in_time_order=any(other.in_time_order for other in each),
     )
-    if any(other.weighted and not other.weighted.nonnegative for other in each):
+    if any(other.has_guesses for other in each):
         columns.allow_guesses()
     return columns
 
 
 def merge_into(merged: MonitorCore, monitors: Sequence[MonitorCore]) -> None:
     """Build ``merged`` from the monitors, which stay as they are."""
-    parts = list(map(_read, monitors))
+    has_guesses = any(monitor.columns.has_guesses for monitor in monitors)
+    parts = [_read(monitor, has_guesses) for monitor in monitors]
     _check(monitors, parts)
     first = monitors[0]
     columns = _columns([monitor.columns for monitor in monitors])
