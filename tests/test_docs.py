@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FOR_LOOKING_UP = ("index", "glossary", "proofs", "benchmarks")
+FOR_LOOKING_UP = ("index", "glossary", "architecture", "proofs", "benchmarks")
 PRINTS = {
     "champion_challenger": "Better by 0.05: challenger",
     "compare_certificates": "wald",
