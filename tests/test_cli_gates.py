@@ -307,3 +307,22 @@ def test_merge_reads_what_workers_saved(cli, tmp_path):
     ):
         status, output = cli(line, "[]")
         assert (status, message in output) == (2, True), output
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--cap 2 --metrics rmse",
+        "--cap 2 --metrics mae rmse",
+        "--cap 2 --loss absolute --metrics rmse",
+        "--cap 4 --loss squared --metrics rmse",
+        "--cap 4 --metrics mse rmse",
+    ],
+)
+def test_rmse_is_capped_in_the_errors_units_unless_a_squared_loss_is_named(cli, options):
+    y = np.random.default_rng(0).lognormal(size=500)
+    found = values(cli(f"{CLASSES} {options} --json", csv(y=y, p=0.0)))
+    assert found["rmse", None, None] == pytest.approx(np.sqrt(np.mean(y.clip(max=2) ** 2)))
+    if "mae" in options:
+        assert found["mae", None, None] == pytest.approx(y.clip(max=2).mean())
+        assert "rmse in place of mse" in words(cli(f"{CLASSES} --cap 2 --metrics mae mse"))

@@ -63,7 +63,23 @@ def test_a_model_that_never_flags_is_read():
 
 
 @pytest.mark.parametrize(
-    "name", ["exact_match", "acc_norm", "isCorrect", "pass@1", "f1", "EM", "scores.match.value"]
+    "name",
+    [
+        "exact_match",
+        "acc_norm",
+        "isCorrect",
+        "pass@1",
+        "f1",
+        "EM",
+        "scores.match.value",
+        "top1",
+        "val_top_5",
+        "r2",
+        "R_squared",
+        "P@10",
+        "mAP",
+        "kappa",
+    ],
 )
 def test_a_column_named_like_a_grade_needs_a_choice(cli, name):
     status, output = cli(f"bound data --column {name} --max-risk 0.05", f"{name}\n" + "0\n" * 500)
@@ -72,7 +88,19 @@ def test_a_column_named_like_a_grade_needs_a_choice(cli, name):
     assert cli(f"bound data --column {name} --lower-is-better --max-risk 0.05")[0] == 0
 
 
-@pytest.mark.parametrize("name", ["incorrect", "brier_score", "scores.loss", "item", "not_correct"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "incorrect",
+        "brier_score",
+        "scores.loss",
+        "item",
+        "not_correct",
+        "top1_error",
+        "layer2",
+        "stop1",
+    ],
+)
 def test_other_names_are_losses(name):
     assert (
         certify_log(pd.DataFrame({name: [0, 0, 0, 1]}), column=name).monitor.empirical_risk == 0.25

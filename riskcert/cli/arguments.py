@@ -86,7 +86,11 @@ def _add_outcome_options(command: Any) -> None:
 def _add_shared_options(command: Any) -> None:
     add = command.add_argument_group("loss").add_argument
     add("--loss", choices=LOSSES, help="default: zero_one, or absolute if --cap is given")
-    add("--cap", type=float, help="largest loss counted, for log, absolute and squared")
+    add(
+        "--cap",
+        type=float,
+        help="largest error or log loss counted; squared with mse or --loss squared",
+    )
     add("--eps", type=float, help="largest error let pass, for the tolerance loss")
     add = command.add_argument_group("scorecard").add_argument
     add(

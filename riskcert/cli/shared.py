@@ -14,7 +14,7 @@ _CAPPED: dict[str, Callable[[float], losses.Loss]] = {
     "absolute": losses.Absolute,
     "squared": losses.Squared,
 }
-_LOSS_OF = {"mae": "absolute", "mse": "squared", "rmse": "squared", "log_loss": "log"}
+_LOSS_OF = {"mae": "absolute", "mse": "squared", "log_loss": "log"}
 
 
 def _implied_loss(args: Namespace, default_cap: float | None) -> str:
@@ -52,15 +52,29 @@ def metric_names(args: Namespace) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def _lender(args: Namespace, names: list[str], default_cap: float | None) -> losses.Loss:
+    """The loss, which lends its cap to the metrics. ``rmse`` can borrow that of mae or of mse."""
+    needed = {_LOSS_OF[name] for name in names if name in _LOSS_OF}
+    named = needed | ({args.loss} - {None})
+    if "rmse" in names and not named:
+        errors = chosen_loss(args, default_cap, "absolute")
+        return losses.Squared(errors.range[1] ** 2)
+    if "rmse" in names and named.isdisjoint({"absolute", "squared"}):
+        named.add("squared")
+    if len(named) > 1:
+        raise ValueError(
+            f"--cap is of one loss, and these options need it for {' and '.join(sorted(named))}."
+            + " Beside mae, ask for rmse in place of mse." * ({"mae", "mse"} <= set(names))
+        )
+    return chosen_loss(args, default_cap, next(iter(named), None))
+
+
 def loss_and_metrics(
     args: Namespace, default_cap: float | None = None
 ) -> tuple[losses.Loss | None, dict[str, Measure]]:
     """Quantiles of the error need no loss."""
     names = metric_names(args)
-    lenders = {_LOSS_OF[name] for name in names if name in _LOSS_OF}
-    if len(lenders | {args.loss} - {None}) > 1 and lenders:
-        raise ValueError(f"--cap is of one loss, and these metrics need it for {sorted(lenders)}.")
-    loss = chosen_loss(args, default_cap, next(iter(lenders), None))
+    loss = _lender(args, names, default_cap)
     if args.by and not names:
         return loss, resolve("accuracy" if isinstance(loss, losses.ZeroOne) else loss)
     metrics = resolve(names, loss=loss) if names else {}

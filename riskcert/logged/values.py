@@ -18,7 +18,13 @@ _GRADE = re.compile(
     r"acc|accura(cy|te)|(exact)?match(e[sd])?|exact|em|(is)?correct(ness)?|right|ok|hits?|"
     r"pass(e[sd])?|success(ful)?|(re)?solved|w[io]ns?|scores?|grades?|marks?|ratings?|rewards?|"
     r"quality|similarity|precision|recall|auc|bleu|rouge|ndcg|mrr|iou|faithfulness|relevan(ce|cy)|"
-    r"bertscore|sacrebleu|chrf|meteor|dice|ssim|psnr|auroc|mcc|valid"
+    r"bertscore|sacrebleu|chrf|meteor|dice|ssim|psnr|auroc|mcc|valid|rsquared|rsq|topk|fbeta|"
+    r"fscore|fmeasure|map|ap|auprc|kappa|jaccard|miou|sensitivity|specificity|tpr|tnr|ppv|npv|"
+    r"corr(elation)?|pearson|spearman|cider|comet|agree(s|ment)?"
+)
+# Names that fall apart into words which say nothing: top1, R2, r_squared, F0.5, P@10.
+_GRADE_SYMBOL = re.compile(
+    r"f1|(?<![a-z])(top[_ @-]?(\d|k\b)|r[_^-]?(2(?!\d)|²|squared)|f(2|0[._]?5)(?!\d)|[pr]@)"
 )
 _LOSS = re.compile(
     r"loss(es)?|err|errors?|wrong|incorrect|mismatch|miss(e[sd])?|fail(ed|ures?)?|cost|risk|"
@@ -32,7 +38,7 @@ def is_named_like_a_grade(name: str) -> bool:
         words = [word.lower() for word in _WORD.findall(part)]
         if any(map(_LOSS.fullmatch, words)):
             return False
-        if any(map(_GRADE.fullmatch, words)) or "f1" in part.lower():
+        if any(map(_GRADE.fullmatch, words)) or _GRADE_SYMBOL.search(part.lower()):
             return True
     return False
 
