@@ -41,7 +41,10 @@ def test_two_columns_are_compared_alike_whole_joined_merged_and_on_dask():
     summaries = [
         certify_log(frame, **RACE),
         certify_log(frame.drop(columns="y"), labels=frame, id="id", **RACE),
-        Summary.merged(certify_log(part, **RACE).to_dict() for _, part in frame.groupby("new")),
+        Summary.merged(
+            certify_log(part, **RACE, in_time_order=False).to_dict()
+            for _, part in frame.groupby("new")
+        ),
         certify_log(dd.from_pandas(frame, 3), **RACE),
     ]
     for summary in summaries:

@@ -11,7 +11,7 @@ from river import metrics as river_metrics
 from sklearn import metrics as sk
 from support import leaving_out
 
-from riskcert import PairedScorecard, merge
+from riskcert import PairedScorecard, certify_log, merge
 from riskcert.judging import Caveat, Kind
 from riskcert.metrics import Metric
 from riskcert.monitor.views import Findings, Marks
@@ -342,3 +342,45 @@ def test_names_stay_text_in_a_notebook():
     card.update(1, {"<a>": 1, "b": 0}, segment="<i>")
     assert "<a>" not in card._repr_html_()
     assert "&lt;i&gt;" in card._repr_html_()
+
+
+def ending_badly(bad, seed=0):
+    """A log in which a is always right, until it is wrong on the ``bad`` last rows."""
+    other = np.random.default_rng(seed).random(5000) < 0.8
+    columns = {"y": 1, "a": [1] * 5000 + [0] * bad, "b": np.r_[other, [1] * bad]}
+    return pd.DataFrame(columns)
+
+
+def part_ending_badly(bad, seed=0, segment="FR", **options):
+    log = ending_badly(bad, seed)
+    card = PairedScorecard("ab", ["accuracy"], **options)
+    card.update_many(log.y, log[["a", "b"]], segment=[segment] * len(log))
+    return card
+
+
+def test_one_broken_part_among_many_takes_a_merged_verdict_away():
+    sound = [part_ending_badly(0, seed, ["DE", "FR"][seed % 2]) for seed in range(30)]
+    broken = part_ending_badly(200)
+    assert merge(sound).verdict("a", "b", "accuracy") == "a"
+    whole = merge([*sound, broken])
+    nested = merge([merge([broken, *sound[:10]]), merge(sound[10:])])
+    saved = PairedScorecard.from_dict(json.loads(json.dumps(whole.to_dict())))
+    beside_unordered = merge([*sound, broken, part_ending_badly(0, in_time_order=False)])
+    for card in whole, nested, saved, beside_unordered:
+        for pair in "ab", "ba":
+            verdict = card.verdict(*pair, "accuracy")
+            assert verdict == "undecided"
+            assert "of a merged part refute it" in str(verdict.reasons)
+        assert card.verdict("a", "b", "accuracy", segment="FR") == "undecided"
+        assert card.verdict("a", "b", "accuracy", segment="DE") == "a"
+
+
+def test_only_a_log_with_no_time_is_told_to_disown_its_order():
+    log = ending_badly(200).assign(t=np.arange(5200))
+    options = {"label": "y", "prediction": ["a", "b"], "metrics": ["accuracy"]}
+    cards = [certify_log(log, time=time, **options).scorecard for time in (None, "t")]
+    reasons = [
+        str(c.verdict("a", "b", "accuracy").reasons) for c in (*cards, part_ending_badly(200))
+    ]
+    assert all("refute it" in text for text in reasons)
+    assert ["in_time_order" in text for text in reasons] == [True, False, False]

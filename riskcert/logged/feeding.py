@@ -78,6 +78,7 @@ def _scorecard(plan: Plan) -> Any:
         segments = None if plan.by else ()  # so that all of δ goes to the overall intervals
         paired = PairedScorecard(plan.prediction, plan.metrics, segments=segments, **options)
         paired.state.reader.checks_classes = plan.positive is None
+        paired.state.may_be_sorted = not plan.time
         return paired
     options |= {name: plan.monitor_options.get(name) for name in ("window", "log", "every")}
     if plan.has_monitor and options["log"] is not None:

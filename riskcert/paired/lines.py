@@ -1,7 +1,6 @@
 """One difference on a paired scorecard: its share of δ, its interval and its verdict."""
 
 import functools
-import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from riskcert.monitor.gate import order_remedy
 from riskcert.paired import intervals, rates
 from riskcert.paired.intervals import Cell, Slack, Span
 from riskcert.paired.state import State
-from riskcert.paired.tally import Counts, Key
+from riskcert.paired.tally import Counts, Key, Stretch, own_rates
 from riskcert.scorecard.rows import ALL
 
 # Of a metric's δ. A segment's interval is wide anyway, and a smaller share costs it little.
@@ -79,18 +78,6 @@ def _delta(state: State, segment: int) -> float:
     return delta * _SEGMENT_SPREAD / ((last - 1) * last)
 
 
-def _values(cells: Counter[Cell]) -> tuple[float, float]:
-    """Each model's own rate, on the rows whose scores are known."""
-    known = [(cell[0], count) for cell, count in cells.items() if len(cell) == 1]
-
-    def rate(at: int) -> float:
-        hits = math.fsum(score[at] * count for score, count in known)
-        misses = math.fsum(score[at + 1] * count for score, count in known)
-        return hits / (hits + misses) if hits + misses else math.nan
-
-    return rate(0), rate(2)
-
-
 class Question:
     """What the counts say of the rate of ``pair[0]`` minus that of ``pair[1]``."""
 
@@ -110,7 +97,7 @@ class Question:
         return counts.cells.get(self._key, Counter())
 
     def _values(self, cells: Counter[Cell]) -> tuple[float, float]:
-        first, second = _values(cells)
+        first, second = own_rates(cells)
         return (second, first) if self._is_swapped else (first, second)
 
     def _bound(self, cells: Counter[Cell], delta: float, slack: Slack, weight: float = 1.0) -> Span:
@@ -139,17 +126,28 @@ class Question:
     def interval(self) -> Span:
         return self.allowing(LeftOut())
 
+    def _stretches(self) -> Iterator[tuple[Stretch, str]]:
+        """After a merge, the pooled rows and the single parts each have half of δ."""
+        state = self._state
+        part = 1 / 2 if state.inherited.timelines else 1.0
+        for stretch in state.inherited.latest(self._key):
+            yield stretch._replace(share=part * stretch.share), " of a merged part"
+        if state.timeline is not None:
+            for stretch in state.timeline.latest(self._key):
+                yield stretch._replace(share=part * stretch.share), ""
+
     def _doubts(self, requirement: Requirement) -> Iterator[Caveat]:
         """A caveat if some stretch of the latest rows refutes the requirement."""
-        timeline = self._state.timeline
-        for share, rows, cells, unplaced in () if timeline is None else timeline.latest(self._key):
+        for (share, rows, cells, unplaced), whose in self._stretches():
             first, second = self._values(cells)
             if requirement.holds(first - second):
                 continue
             span = self._bound(cells, share * self._delta, Slack(overturned=unplaced))
             if not requirement.holds(requirement.best(*span)):
-                remedy = order_remedy(is_merged=False)
-                yield Caveat(Kind.LATEST_ROWS, f"the latest {rows:,} rows refute it{remedy}")
+                text = f"the latest {rows:,} rows{whose} refute it"
+                if self._state.may_be_sorted:
+                    text += order_remedy(is_merged=self._state.parts > 1)
+                yield Caveat(Kind.LATEST_ROWS, text)
                 return
 
     def verdict(self, account: Account, margin: float = 0.0, pending: bool = True) -> Winner:

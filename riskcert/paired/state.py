@@ -12,6 +12,7 @@ from riskcert.metrics import resolve
 from riskcert.monitor.pairs import check_alike
 from riskcert.monitor.views import FIRST, OUTSIDE, Findings, Marks, Views
 from riskcert.paired import intervals, rates
+from riskcert.paired.inherited import Inherited
 from riskcert.paired.reading import Batch, Reader
 from riskcert.paired.tally import Counts, Timeline
 from riskcert.scorecard import OTHER
@@ -39,6 +40,10 @@ class State:
     ----------
     timeline : Timeline or None
         None if the rows are not in the order of time.
+    inherited : Inherited
+        After a merge, the latest rows of single parts. The timeline then pools them all.
+    may_be_sorted : bool
+        Whether the rows are a log's, in an order that is only presumed to be that of time.
     gaps : Counter
         Rows that are ``failed`` under some model, or whose label is ``unknown``.
     cut : int
@@ -56,6 +61,8 @@ class State:
         self.whole = Counts()
         self.views: Views[Counts] = Views()
         self.timeline = Timeline() if in_time_order else None
+        self.inherited = Inherited()
+        self.may_be_sorted = False
         self.gaps: Counter[str] = Counter()
         self.cut = 0
         self.parts = 1
@@ -94,6 +101,7 @@ class State:
             self._correct_hops(old, new, np.asarray(rows).tolist())
         elif self.timeline is not None and new.rows:
             self.timeline.hop_of(self.whole.n).unplaced += len(new.rows)
+        self.inherited.allow_corrections(len(new.rows))
 
         self.reader.keep(new)
         for counts, mask in holders:
@@ -165,7 +173,9 @@ class State:
             timelines = [part.timeline or Timeline() for part in parts]
             whole.timeline = Timeline.merged(zip(timelines, codes, strict=True))
         whole.parts = sum(part.parts for part in parts)
-        for part, account in zip(parts, accounts, strict=True):
+        whole.may_be_sorted = any(part.may_be_sorted for part in parts)
+        for part, account, segments in zip(parts, accounts, codes, strict=True):
+            whole.inherited.absorb(part.inherited, part.timeline, segments)
             whole.gaps += part.gaps
             whole.runs |= part.runs
             whole.cut += part.cut + (account.is_waiting and account.pending > part.cut)
@@ -185,6 +195,8 @@ class State:
             "counts": self.whole.to_state(),
             "views": self.views.to_state(Counts.to_state),
             "hops": hops,
+            "inherited": self.inherited.to_state(),
+            "may_be_sorted": self.may_be_sorted,
             "gaps": dict(self.gaps),
             "cut": self.cut,
             "parts": self.parts,
@@ -209,6 +221,8 @@ class State:
             state.timeline = Timeline.of(map(Counts.from_state, saved["hops"]))
             rows = sum(hop.n for hop in state.timeline.hops.values())
             require(rows == state.whole.n, "its latest rows do not add up")
+        state.inherited = Inherited.from_state(saved["inherited"])
+        state.may_be_sorted = bool(saved["may_be_sorted"])
         state.gaps = Counter(saved["gaps"])
         state.cut = saved["cut"]
         state.parts = saved["parts"]

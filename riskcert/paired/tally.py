@@ -72,10 +72,7 @@ class Counts:
         """Rows keep their weight: the twin goes on to cover the rows that the guard tracks."""
 
     def to_state(self) -> dict[str, Any]:
-        lines = [
-            [*key, [[list(map(list, cell)), count] for cell, count in cells.items()]]
-            for key, cells in self.cells.items()
-        ]
+        lines = [[*key, dump_cells(cells)] for key, cells in self.cells.items()]
         return {"n": self.n, "lines": lines, "unplaced": self.unplaced}
 
     @classmethod
@@ -85,14 +82,35 @@ class Counts:
         counts.unplaced = saved["unplaced"]
         require(type(counts.n) is int and counts.n >= 0, "its number of rows is impossible")
         for *key, listed in saved["lines"]:
-            cells = Counter({tuple(map(tuple, cell)): count for cell, count in listed})
-            scores = [score for cell in cells for score in cell]
-            require(all(map(_is_score, scores)), "a row's score is impossible")
-            require(all(type(n) is int and n > 0 for n in cells.values()), "a count is impossible")
+            cells = load_cells(listed)
             is_whole = key[0] != ALL or cells.total() == counts.n
             require(is_whole and cells.total() <= counts.n, "its counts do not add up")
             counts.cells[Key(*key)] = cells
         return counts
+
+
+def dump_cells(cells: Counter[Cell]) -> list[Any]:
+    return [[list(map(list, cell)), count] for cell, count in cells.items()]
+
+
+def load_cells(listed: Iterable[Any]) -> Counter[Cell]:
+    cells = Counter({tuple(map(tuple, cell)): count for cell, count in listed})
+    scores = [score for cell in cells for score in cell]
+    require(all(map(_is_score, scores)), "a row's score is impossible")
+    require(all(type(n) is int and n > 0 for n in cells.values()), "a count is impossible")
+    return cells
+
+
+def own_rates(cells: Counter[Cell]) -> tuple[float, float]:
+    """Each model's own rate, on the rows whose scores are known."""
+    known = [(cell[0], count) for cell, count in cells.items() if len(cell) == 1]
+
+    def rate(at: int) -> float:
+        hits = math.fsum(score[at] * count for score, count in known)
+        misses = math.fsum(score[at + 1] * count for score, count in known)
+        return hits / (hits + misses) if hits + misses else math.nan
+
+    return rate(0), rate(2)
 
 
 def _is_score(score: Sequence[float]) -> bool:
@@ -108,6 +126,17 @@ def starts(n: int) -> set[int]:
         found |= {last, last - size}
         size *= 2
     return found
+
+
+class Stretch(NamedTuple):
+    """One interval's counts from some row to the latest."""
+
+    share: float
+    """Of the interval's δ."""
+    rows: int
+    cells: Counter[Cell]
+    unplaced: int
+    """Corrections that may be of its rows, and are not in its counts."""
 
 
 class Timeline:
@@ -142,8 +171,8 @@ class Timeline:
     def hop_of(self, row: int) -> Counts:
         return self.hops[max(start for start in self.hops if start <= row)]
 
-    def latest(self, key: Key) -> Iterator[tuple[float, int, Counter[Cell], int]]:
-        """Each stretch short of all rows: its share of δ, length, counts and `unplaced`."""
+    def latest(self, key: Key) -> Iterator[Stretch]:
+        """Each stretch short of all rows."""
         rows = 0
         unplaced = 0
         cells: Counter[Cell] = Counter()
@@ -151,7 +180,7 @@ class Timeline:
             rows += hop.n
             cells = cells + hop.cells.get(key, Counter())
             unplaced += hop.unplaced
-            yield share_at(FINEST * math.ceil(start / _SHORTEST)), rows, cells, unplaced
+            yield Stretch(share_at(FINEST * math.ceil(start / _SHORTEST)), rows, cells, unplaced)
 
     @classmethod
     def merged(cls, parts: Iterable[tuple["Timeline", Mapping[int, int]]]) -> Self:
