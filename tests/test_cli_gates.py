@@ -326,3 +326,16 @@ def test_rmse_is_capped_in_the_errors_units_unless_a_squared_loss_is_named(cli, 
     if "mae" in options:
         assert found["mae", None, None] == pytest.approx(y.clip(max=2).mean())
         assert "rmse in place of mse" in words(cli(f"{CLASSES} --cap 2 --metrics mae mse"))
+
+
+@pytest.mark.parametrize(
+    ("command", "has_option"), [("run data --target y", False), (CLASSES, True)]
+)
+def test_a_verdict_suggests_no_option_that_its_command_lacks(cli, command, has_option):
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=2200)
+    p = np.r_[y[:2000], random.integers(2, size=200)]
+    log = csv(y=y, p=p, noise=random.random(2200))
+    output = words(cli(f"{command} --require accuracy>=0.85", log))
+    assert "refute it" in output
+    assert ("--not-in-time-order" in output) == has_option

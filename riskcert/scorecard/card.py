@@ -119,7 +119,6 @@ class Scorecard(View):
 
     _due = 0
     """The step at which `_catch_up` next has work."""
-    _is_shared = False
     _is_checked = False
     """Whether rows are checked before they are handed over, so that none is refused twice."""
 

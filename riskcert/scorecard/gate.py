@@ -50,12 +50,13 @@ def verdict(
     asked: Sequence[Condition],
     every_segment: bool,
     pending: bool,
+    is_shared: bool,
 ) -> Verdict:
-    """``tallies`` are the card's and its twins'."""
+    """``tallies`` are the card's and its twins'. A wrapper's card ``is_shared``, as is a log's."""
     checks: list[Check] = []
     for condition in asked:
         places = _places(tallies[0], condition, every_segment)
-        checks += _checks(tallies, account, condition, places, every_segment, pending)
+        checks += _checks(tallies, account, condition, places, every_segment, pending, is_shared)
     return Verdict(tuple(checks), _coverage(tallies[0], checks, every_segment))
 
 
@@ -82,6 +83,7 @@ def _checks(
     places: list[Place],
     every_segment: bool,
     pending: bool,
+    is_shared: bool,
 ) -> Iterator[Check]:
     tally, requirement = tallies[0], condition.requirement
     shown = reading.lines(tallies, places)
@@ -93,7 +95,7 @@ def _checks(
     @functools.cache
     def latest() -> dict[int, Caveat]:
         return {
-            at: _latest_caveat(found, shown[at], each is tally, tally.settings.any_order)
+            at: _latest_caveat(found, shown[at], each is tally, tally.settings.any_order, is_shared)
             for each in reversed(tallies)
             for at, found in _refuted_lately(each, places, requirement).items()
         }
@@ -228,7 +230,9 @@ def _suspects(
         yield from ((at, tail) for tail in suspect.nonzero()[0].tolist())
 
 
-def _latest_caveat(found: _Refutation, line: Line, is_own: bool, is_log: bool) -> Caveat:
+def _latest_caveat(
+    found: _Refutation, line: Line, is_own: bool, is_log: bool, is_shared: bool
+) -> Caveat:
     rows = f"the latest {found.rows:,} rows"
     since = [f"row {found.since.start + 1:,}"] if is_own and not found.is_merged else []
     if when := moment(found.since.time):
@@ -241,6 +245,8 @@ def _latest_caveat(found: _Refutation, line: Line, is_own: bool, is_log: bool) -
         rows += f", since {' at '.join(since)},"
     interval = f"from {rounded_down(found.estimate.lower)} to {rounded_up(found.estimate.upper)}"
     text = f"{rows} refute it: there {line.title} is {interval}"
-    if not (when and is_log):  # a log with dates was sorted by them
+    is_sorted = when and is_log  # a log with dates was sorted by them
+    is_live = is_shared and not is_log  # a wrapper's rows are in order, and it has no such option
+    if not (is_sorted or is_live):
         text += order_remedy(found.is_merged)
     return Caveat(Kind.LATEST_ROWS, text)

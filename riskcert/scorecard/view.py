@@ -34,6 +34,7 @@ class View(Accounted, LoggedTable):
     """For a window: which rows it has, in words."""
     _history: History | None = None
     _twins_alarm = True
+    _is_shared = False
 
     def __init__(self, tally: Tally, twins: dict[str, Tally], account: Account) -> None:
         self._intake = tally
@@ -149,6 +150,7 @@ class View(Accounted, LoggedTable):
             tally, hop = self._tally.recent()
             twins = {name: twin.recent()[0].copy() for name, twin in self._twins.items()}
             view = View(tally.copy(), twins, Account.merged([self.account]))
+        view._is_shared = self._is_shared
         view.span = f"the latest {tally.n:,} rows"
         if window.is_timed:
             view.span = f"the {tally.n:,} rows since {moment(hop * window.hop):%Y-%m-%d %H:%M} UTC"
@@ -374,7 +376,9 @@ class View(Accounted, LoggedTable):
         with self.lock:
             self.note_alarms()
             asked = self.conditions(*conditions)
-            return gate.verdict(self._tallies, self.account, asked, every_segment, pending)
+            return gate.verdict(
+                self._tallies, self.account, asked, every_segment, pending, self._is_shared
+            )
 
     def choose_threshold(
         self, *, max_fpr: float | None = None, min_recall: float | None = None
