@@ -134,7 +134,8 @@ def split_log(random):
     """The positive rows of a log: first the file of those flagged, and then of those passed."""
     missed = np.sort(random.random(ROWS) < 0.2)
     files = [pd.DataFrame({"y": 1, "p": 1 - part}) for part in np.split(missed * 1, [sum(~missed)])]
-    parts = [riskcert.certify_log(file, label="y", prediction="p").monitor for file in files]
+    with warnings.catch_warnings(action="ignore"):  # that every prediction in one file is wrong
+        parts = [riskcert.certify_log(file, label="y", prediction="p").monitor for file in files]
     return Run(missed * 1.0, np.full(ROWS, riskcert.merge(parts).upper), 0.2)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from riskcert._signals import signals_held
-from riskcert.judging import Kind
+from riskcert.judging import Caveat, Kind
 from riskcert.monitor import PairedMonitor
 from riskcert.monitor.views import Findings, Marks
 from riskcert.paired import PairedScorecard
@@ -251,6 +251,10 @@ class Pairing:
             for caveat in own.caveats:
                 if caveat.kind in _FAULTS:
                     account.note(caveat._replace(text=f"{name}: {caveat.text}", subject=name))
+                elif caveat.kind is Kind.ALARM:
+                    # It is shown and does not block: the loser's alarm must not stop a verdict.
+                    text = f"{name}: {caveat.text}"
+                    account.note(Caveat(Kind.FAILURE, text, f"{name} {caveat.subject}"))
 
     def _correct(self) -> None:
         """Correct the rows that every learner has. Any other changed label is overturned."""

@@ -25,14 +25,15 @@ def stopping_rule(model: Any, at: Any, on: str | None) -> Rule | None:
         return lambda: model.monitor.best is not None
     if isinstance(at, str | list | tuple):
         return _on_conditions(model, at, on)
+    if on == "alarm":
+        results = model.scorer.results
+        if at is not None or not results.watched:
+            raise ValueError('stop_on="alarm" needs tolerance= or watch=, and takes no stop_at.')
+        return partial(_has_alarm, results.parts[0])
     if not hasattr(model, "monitor"):
         raise ValueError('With no loss=, stop_at must be a condition such as "p95 <= 3".')
 
     monitor = model.monitor
-    if on == "alarm":
-        if at is not None or not model.scorer.results.watched:
-            raise ValueError('stop_on="alarm" needs tolerance= or watch=, and takes no stop_at.')
-        return partial(_has_alarm, monitor)
     target = check_target("stop_at", at, monitor.loss_range)
     column = on or ("snapshot" if model.snapshots else "anytime")
     if column == "anytime":
@@ -58,9 +59,9 @@ def _on_conditions(model: Any, at: Any, on: str | None) -> Rule:
     return lambda: card.may_stop(conditions) and bool(card.meets(conditions))
 
 
-def _has_alarm(monitor: RiskMonitor) -> bool:
-    with monitor.lock:
-        return monitor.account.has(Kind.ALARM)
+def _has_alarm(part: Any) -> bool:
+    with part.lock:
+        return bool(part.account.has(Kind.ALARM))
 
 
 def _on_snapshot(model: Any, target: float) -> bool:

@@ -6,8 +6,8 @@ share one account, so that every verdict allows for the same rows.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, Self, TypeVar
 
 from riskcert._wording import worded
 from riskcert.judging.caveats import GROUPS, Caveat, Kind
@@ -24,6 +24,14 @@ SET_ASIDE = {
     "pooled": "Further rows of the groups, averaged into them: {:,}.",
 }
 """The counts of a log's rows and labels that are not scored one by one, with their sentences."""
+
+Ruled = TypeVar("Ruled")
+
+_AHEAD = Caveat(
+    Kind.LATEST_ROWS,
+    "The latest predictions, which are pending or were rejected, already refute it.",
+    "ahead",
+)
 
 
 class LeftOut(NamedTuple):
@@ -67,6 +75,8 @@ class Account:
         self.failed_unknown = 0
         self.next_pending: tuple[float, float] | None = None
         self.seeds: set[int] = set()
+        self.outlook: Callable[[], Any] = lambda: None
+        """In a wrapper, a weak reference to its `riskcert.stream.outlook.Outlook`."""
         self._caveats: dict[tuple[Kind, str], Caveat] = {}
 
     @property
@@ -103,6 +113,23 @@ class Account:
         if pending:
             uncovered += self.pending
         return LeftOut(uncovered, self.overturned_weight, self.counts["unmatched"])
+
+    def with_outlook(
+        self, rule: Callable[[], Ruled], refutes: Callable[[Any], bool], pending: bool
+    ) -> Ruled:
+        """The verdict of ``rule``, which does not pass if a wrapper's unscored rows refute it.
+
+        ``refutes`` is asked of the `Results` over each run of such rows.
+        """
+        verdict = rule()
+        outlook = self.outlook()
+        if not verdict or outlook is None or not any(map(refutes, outlook(pending))):
+            return verdict
+        self.note(_AHEAD)
+        try:
+            return rule()
+        finally:
+            self.withdraw(_AHEAD.kind, _AHEAD.subject)
 
     def states(self, scored: int, failed: int, unknown: int, unlabelled: int) -> dict[str, int]:
         """The rows in each state. The last three arguments are parts of ``scored``."""

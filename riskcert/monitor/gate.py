@@ -124,7 +124,13 @@ def decide(monitor: MonitorCore, max_risk: float, pending: bool) -> Gate:
     trivial = notes.trivial(monitor, upper)
     caveat = "" if trivial is None else trivial.text
     scope = notes.scope(monitor)[1]
-    return gate_on(evidence, limit, account, pending, "the anytime bound", scope, caveat)
+    rule = partial(gate_on, evidence, limit, account, pending, "the anytime bound", scope, caveat)
+    return account.with_outlook(rule, partial(_refutes, limit), pending)
+
+
+def _refutes(limit: float, ahead: Any) -> bool:
+    monitor = ahead.monitor
+    return monitor.lower > limit or any(latest_rows(monitor, limit, "the risk"))
 
 
 def gate_on(

@@ -4,13 +4,14 @@ import math
 import sys
 from collections.abc import Hashable, Mapping
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from riskcert._numeric import checked
 from riskcert._wording import worded
-from riskcert.judging import Account, Accounted, Caveat, Kind
+from riskcert.judging import REFUTED, Account, Accounted, Caveat, Kind
 from riskcert.metrics import Measure
 from riskcert.scorecard import conditions as parsing
 from riskcert.scorecard import gaps, gate, history, quantiles, reading, report
@@ -25,6 +26,15 @@ from riskcert.scorecard.settings import FOR_FROZEN, NEEDS_ALL_LABELS, Settings
 from riskcert.scorecard.tally import Tally
 from riskcert.scorecard.verdict import Condition, Verdict
 from riskcert.sinks import LoggedTable
+
+
+def _refutes(conditions: Any, every_segment: bool, ahead: Any) -> bool:
+    """Whether the results over a wrapper's unscored rows refute a condition, or their latest do."""
+    if ahead.card is None:
+        return False
+    checks = ahead.card.meets(conditions, every_segment=every_segment).checks
+    reasons = [reason.kind for check in checks for reason in check.reasons]
+    return Kind.LATEST_ROWS in reasons or any(check.status == REFUTED for check in checks)
 
 
 class View(Accounted, LoggedTable):
@@ -376,9 +386,9 @@ class View(Accounted, LoggedTable):
         with self.lock:
             self.note_alarms()
             asked = self.conditions(*conditions)
-            return gate.verdict(
-                self._tallies, self.account, asked, every_segment, pending, self._is_shared
-            )
+            terms = asked, every_segment, pending, self._is_shared
+            rule = partial(gate.verdict, self._tallies, self.account, *terms)
+            return self.account.with_outlook(rule, partial(_refutes, asked, every_segment), pending)
 
     def choose_threshold(
         self, *, max_fpr: float | None = None, min_recall: float | None = None

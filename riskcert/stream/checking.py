@@ -5,8 +5,10 @@ mean. So before it is asked about a class that has not come before, it is brough
 """
 
 import math
+from contextlib import suppress
 from typing import Any
 
+from riskcert.monitor.views import Column
 from riskcert.results import Observations, Results
 from riskcert.results.observations import as_list
 from riskcert.results.results import card_columns, score
@@ -23,7 +25,7 @@ class Checker:
         self._loss = results.loss
         self._card = results.card
         self._lock = lock
-        self._has_classes = results.card is not None and results.card.for_classes is not False
+        self.has_classes = results.card is not None and results.card.for_classes is not False
         # A budget's own probabilities need no check, and may not be drawn yet.
         is_weighted = results.card is not None and results.card.settings.weighted
         self._probability = 1.0 if is_weighted else None
@@ -55,30 +57,36 @@ class Checker:
             return self._check_row(card, rows)
         labels = [None] * len(rows) if rows.label is None else rows.label
         chances = self._probability and [self._probability] * len(rows)
-        with self._lock:
-            columns = card_columns(rows)
-            card.check_many(labels, **columns, probability=chances, unknown=rows.label is None)
+        columns = card_columns(rows) | {"probability": chances, "time": rows.time}
+        card.check_many(labels, **columns, unknown=rows.label is None)
 
     def _check_row(self, card: Scorecard, rows: Any) -> None:
         label = None if rows.label is None else rows.label[0]
         prediction = rows.prediction[0]
-        if self._has_classes:
-            self._meet(label, prediction)
         card.check(
             label,
             math.nan if prediction is None else prediction,
             score=None if rows.scores is None else as_list(rows.scores)[0],
             segment=None if rows.segment is None else rows.segment[0],
             probability=self._probability,
+            time=None if rows.time is None else rows.time[0],
             unknown=label is None,
         )
 
-    def _meet(self, label: Any, prediction: Any) -> None:
-        try:
-            if label in self._classes and prediction in self._classes:
+    def prepare(self, rows: Observations) -> None:
+        """Bring the scorecard up to date, if these rows may bring it a new class.
+
+        That records rows and may trim the queue, so it comes before any step on the queue.
+        """
+        values = [*as_list(_or_none(rows.label)), *as_list(_or_none(rows.prediction))]
+        with suppress(TypeError):  # the scorecard will say that it cannot use such a value
+            if self._classes.issuperset(values):
                 return
-        except TypeError:  # the scorecard will say that it cannot use this value
-            return
-        with self._lock:
             if len(self._classes) < _MOST_CLASSES:
-                self._classes.update((label, prediction))
+                self._classes.update(values)
+        with self._lock:
+            return
+
+
+def _or_none(column: Column | None) -> Column:
+    return [] if column is None else column

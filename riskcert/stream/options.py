@@ -11,9 +11,14 @@ from riskcert._numeric import whole
 from riskcert.bounds.bercu_touati import Choice
 from riskcert.bounds.catalogue import Selection
 from riskcert.monitor.history import Length
+from riskcert.results.raw import is_missing
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+def _is_name(feature: Any) -> bool:
+    return isinstance(feature, Hashable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +112,12 @@ class Options:
         elif self.max_delay <= timedelta(0):
             raise ValueError("max_delay must be a time above 0.")
         whole("memory", self.memory)
+        if self.default_label is not None and is_missing(self.default_label):
+            raise ValueError(f"default_label must be a label; got {self.default_label!r}.")
+        if isinstance(self.by, list) and not (self.by and all(map(_is_name, self.by))):
+            raise ValueError("by= takes a feature's name or a function, or a list of those.")
+        if not _is_name(self.group):
+            raise ValueError("group= takes one feature's name, or a function of the row.")
         self._check_combinations()
 
     def _check_combinations(self) -> None:

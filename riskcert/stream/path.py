@@ -5,6 +5,7 @@ changes nothing, and one whose update fails is rejected and not scored. `Recorde
 """
 
 import time
+import weakref
 from collections.abc import Iterable
 from copy import copy
 from functools import partial
@@ -13,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from riskcert._time import seconds
 from riskcert.monitor.views import Views
 from riskcert.results import Observations, State
 from riskcert.results.observations import LABELLED, PENDING, UNLABELLED, as_list
@@ -23,11 +23,12 @@ from riskcert.storage import require
 from riskcert.storage.waiting_rows import WaitingRows
 from riskcert.stream import assembly
 from riskcert.stream.adapter import Adapter
-from riskcert.stream.features import group_keys, segments
+from riskcert.stream.features import group_keys, listed_ids, segments, times
 from riskcert.stream.guard import ReplayGuard
 from riskcert.stream.labels import Match
 from riskcert.stream.options import DEFAULTS, Options
 from riskcert.stream.oracles import Oracle
+from riskcert.stream.outlook import Outlook
 from riskcert.stream.recorder import Recorder
 from riskcert.stream.served import LastServed, Served
 from riskcert.stream.snapshots import Snapshots
@@ -72,6 +73,9 @@ class Scorer:
                 budgeted=self._budget is not None,
             )
         self.recorder = Recorder(options, results, self.guard, self._budget)
+        self._outlook = Outlook(options, adapter, self._budget, results, self.recorder.queue)
+        # Weakly, so that a monitor which outlives its wrapper does not keep the learner.
+        self._account.outlook = weakref.ref(self._outlook)
         self.readers_lock = self.recorder.lock
         self.lock = self.readers_lock.plain
         self._checker = self.recorder.checker
@@ -170,7 +174,7 @@ class Scorer:
         if options.group is not None:
             rows.group = group_keys(adapter.feature(X, options.group))
         if options.moment is not None:
-            rows.time = [seconds(moment) for moment in adapter.feature(X, options.moment)]
+            rows.time = times(adapter.feature(X, options.moment))
         elif options.is_timed:
             rows.time = [time.time()] * len(rows)
 
@@ -180,6 +184,7 @@ class Scorer:
             adapter.note_failure(error)
             self._report_faults(adapter)
             self.recorder.leave_out(rows, State.REJECTED)
+            self._outlook.note_failures(len(rows))
 
     def _keep(self, served: Served, thread: int, last: Served | None, adapter: Adapter) -> None:
         """The prediction is pending from now on, in place of the thread's ``last``."""
@@ -201,6 +206,10 @@ class Scorer:
             self._served[thread] = served
             if last is not None:
                 self._pass_over(last)
+            if self.is_cold:  # until it has once predicted
+                self.is_cold = all(self._have_failed(rows))
+            if served.has_raised:
+                adapter.report_faults(self._account, self.learned)
         if adapter.failure or adapter.saw_nan:
             self._report_faults(adapter)
 
@@ -208,12 +217,9 @@ class Scorer:
         """No label has followed this prediction. It stays pending, unless it raised."""
         rows = served.rows
         self.recorder.catch_up()  # so that the records of earlier rows do not count this one
-        if not served.has_raised:
+        if not served.has_raised or self.is_cold:
             return
         self._account.pending -= len(rows)
-        if self.is_cold:
-            self._account.counts["unscored"] += len(rows)
-            return
         # Its loss is the worst whatever its label, so it need not wait for one.
         rows.row_id = None
         rows.state = [State.UNKNOWN] * len(rows)
@@ -233,6 +239,8 @@ class Scorer:
 
     def _hold(self, served: Observations) -> None:
         """Queue predictions for their late labels. Under a budget, toss the coins for those."""
+        if self._checker.has_classes:
+            self._checker.prepare(served)
         rows = self.recorder.queue.not_yet_held(served)
         if self.is_cold:
             # A model that has once predicted is not cold, even if no label has reached it yet.
@@ -279,8 +287,8 @@ class Scorer:
             else:
                 self._learn_at_once(adapter, X, y, kwargs, ids)
             if self.snapshots is not None:
-                waiting = self._account.pending if self._is_delayed else 0
-                self.snapshots.consider(partial(self.adapter.copy, self.model), waiting)
+                freeze = partial(self.adapter.copy, self.model)
+                self.snapshots.consider(freeze, self._is_delayed)
 
     def _learn_at_once(self, adapter: Adapter, X: Any, y: Any, kwargs: Any, ids: Any) -> None:
         served = self._served.pop(get_ident(), None)
@@ -296,6 +304,8 @@ class Scorer:
         size = len(rows.key)
         try:
             rows.label = adapter.labels(y, size)
+            if self._checker.has_classes:
+                self._checker.prepare(rows)
             self._checker.check(rows)
         except Exception as error:
             if served is not None:  # it stays pending, and may yet get a proper label
@@ -321,6 +331,8 @@ class Scorer:
             self._train(adapter, X, y, kwargs, rows)
         except Exception:
             self.recorder.leave_out(fresh, State.REJECTED)
+            if is_scored:
+                self._outlook.note_failures(sum(self._have_failed(fresh)))
             raise
         if not is_scored:
             self.recorder.leave_out(fresh, State.UNSCORED)
@@ -360,6 +372,8 @@ class Scorer:
 
     def _learn_late(self, adapter: Adapter, X: Any, y: Any, kwargs: Any, ids: Any) -> None:
         rows = self._labelled(adapter, X, y, ids)
+        if self._checker.has_classes:
+            self._checker.prepare(rows)
         match = self.recorder.queue.match(rows)
         try:
             self._train(adapter, X, y, kwargs, rows)
@@ -374,6 +388,9 @@ class Scorer:
         is_scored = was_learned or self._budget is not None
         queue.settle(rows, match, LABELLED if is_scored else State.REJECTED)
         self.recorder.touch()
+        if not is_scored and match.awaited is not None:
+            with self.readers_lock:
+                self._outlook.note_failures(sum(self._have_failed(match.awaited[1])))
         strays = match.others and [at for at in match.others if match.found[at] is None]
         if strays:
             state = State.UNSCORED if was_learned else State.REJECTED
@@ -469,6 +486,7 @@ class Scorer:
                 "card": results.card,
                 "card_views": results.card_views.to_state(lambda card: card),
                 "learned": self.learned,
+                "failures": list(self._outlook.failures),
                 "is_cold": self.is_cold,
             }
 
@@ -487,6 +505,7 @@ class Scorer:
         self.recorder.restore(saved["recorder"])
         self._served.restore(saved["served"])
         self._checker.done = saved["learned"]
+        self._outlook.failures.extend(saved["failures"])
         self.is_cold = saved["is_cold"]
         if saved["earlier"] is not None:
             self.earlier = WaitingRows(**saved["earlier"])
@@ -500,7 +519,7 @@ def _observe(adapter: Adapter, X: Any, ids: Any) -> Observations:
 
 
 def _listed(ids: Any, rows: int) -> list[Any]:
-    listed = list(ids) if type(ids) is list or not hasattr(ids, "tolist") else ids.tolist()
+    listed = list(ids) if type(ids) is list else listed_ids(ids)
     if len(listed) != rows:
         raise ValueError(f"There are {rows} rows but {len(listed)} row_ids.")
     return listed

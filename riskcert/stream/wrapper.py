@@ -15,6 +15,7 @@ from riskcert.scorecard import Scorecard
 from riskcert.sinks import Destinations
 from riskcert.storage import opened, seal
 from riskcert.stream.adapter import Adapter
+from riskcert.stream.features import listed_ids
 from riskcert.stream.guard import lineage
 from riskcert.stream.options import DEFAULTS, Options, check_names
 from riskcert.stream.path import Scorer
@@ -125,7 +126,7 @@ class Certified:
         if row_id is None:
             return scorer.wants_last()
         if isinstance(row_id, list | range) or len(getattr(row_id, "shape", ())):
-            return np.array(scorer.wants_label(list(row_id)), bool)  # type: ignore[arg-type]
+            return np.array(scorer.wants_label(listed_ids(row_id)), bool)
         return scorer.wants_label([row_id])[0]
 
     def best_snapshot(self) -> Snapshot | None:

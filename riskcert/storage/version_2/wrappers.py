@@ -111,6 +111,8 @@ def _queue(late: Mapping[str, Any] | None, has_loss: bool, has_budget: bool) -> 
         "last_time": math.nan,
         "corrections": {},
         "reused_ids": 0,
+        "superseded": {},
+        "has_leapt": False,
     }
 
 
@@ -143,7 +145,14 @@ def _snapshots(old: Mapping[str, Any] | None, monitor: Any) -> dict[str, Any] | 
         return None
     frozen_at = [trial["frozen_at"] for trial in old["trials"] if trial]
     alarm_at = monitor.alarm_at
-    return {**old, "upsets": int(alarm_at is not None and min(frozen_at, default=0) >= alarm_at)}
+    left_out = monitor.account.counts["rejected"]
+    trials = [trial and {**trial, "left_out_before": 0} for trial in old["trials"]]
+    return {
+        **old,
+        "trials": trials,
+        "left_out": left_out,
+        "upsets": int(alarm_at is not None and min(frozen_at, default=0) >= alarm_at),
+    }
 
 
 def _scorer(old: Mapping[str, Any]) -> dict[str, Any]:
@@ -168,6 +177,7 @@ def _scorer(old: Mapping[str, Any]) -> dict[str, Any]:
         "snapshots": _snapshots(old["snapshots"], monitor),
         "served": _served(old["served"]),
         "learned": old["rows"][0],
+        "failures": [],
         "earlier": earlier and {"is_river": earlier["is_river"], "keys": set(earlier["waiting"])},
         "recorder": {
             "queue": _queue(old["late"], has_loss, old["budget"] is not None)

@@ -21,12 +21,17 @@ class Deadline:
         self.now = -math.inf
         self.last = math.nan
         """The time of the last row, which may be misdated."""
+        self.has_leapt = False
+        """Whether that was a long jump ahead. A second one shows that the rows are far apart."""
 
     def see(self, times: list[float]) -> None:
         """Move the present on to that of these predictions."""
         for moment in times:
-            if not abs(moment - self.last) > self._limit:
+            gap = moment - self.last
+            is_leap = gap > self._limit and self.last >= self.now
+            if not abs(gap) > self._limit or (is_leap and self.has_leapt):
                 self.now = moment
+            self.has_leapt = is_leap
             self.last = moment
 
     def overdue(self, times: Any, start: int, end: int) -> int:

@@ -29,11 +29,13 @@ _WANTING = (PENDING, State.COLD)
 _EXPECTING = (*_WANTING, State.UNKNOWN, State.DEFAULTED)
 """States in which a row's own label has not come."""
 _UNNAMED_MEMORY = 10_000  # rows without ids, if max_delay is a time
-_REUSED = 3  # ids that come again for other rows, after which a second label is no correction
+# If ids come again for other rows this often, as a batch's own numbers do, they name no one row.
+_LEAST_REUSES = 3
+_REUSED_SHARE = 0.05
 
 
-_Labelled = tuple[list[int], Index, Observations]
-"""Rows of the queue with new labels and losses: their positions, as an index too, and the rows."""
+_Labelled = tuple[list[int], Observations]
+"""Rows of the queue with new labels and losses: their positions, and the rows."""
 
 
 class Match(NamedTuple):
@@ -90,6 +92,8 @@ class LabelQueue:
         """By position, the label and the loss that will replace a row's once it is released."""
         self._correction_order: list[int] = []
         self._reused_ids = 0
+        self._superseded: dict[int, int] = {}
+        """For a prediction that repeats a labelled row under its id, that row's position."""
         self._least_probability = least_probability(options.label_budget or 1.0)
 
     def _index(self, positions: Sequence[int]) -> Index:
@@ -152,11 +156,17 @@ class LabelQueue:
         ):
             return rows
         keys: dict[Hashable, int] = {}
-        fresh = []
+        fresh: list[int] = []
         for place, (row_id, key) in enumerate(ids_and_keys(rows)):
             position = self._matcher.by_id.get(row_id, -1)
-            if self._state(position) in _WANTING:
+            state = self._state(position)
+            if state in _WANTING:
                 keys[row_id] = self._rows.key[position - self.start]
+            elif state is LABELLED and row_id not in keys:
+                if key == self._rows.key[position - self.start]:
+                    self._superseded[self.end + len(fresh)] = position
+                else:
+                    self._reused_ids += 1
             if row_id is None or row_id not in keys:
                 fresh.append(place)
                 keys[row_id] = key
@@ -203,14 +213,25 @@ class LabelQueue:
             return
         self._matcher.is_lenient = True
         if default is None:
-            self.put(positions, "state", [State.UNKNOWN] * len(positions))
-            return
-        defaulted = self._scored(dict.fromkeys(positions, default))
-        assert defaulted is not None
-        self._label(defaulted, State.DEFAULTED)
+            return self.put(positions, "state", [State.UNKNOWN] * len(positions))
+        if not self._default(positions, default):
+            for position in positions:
+                if not self._default([position], default):
+                    self.put([position], "state", [State.UNKNOWN])
+
+    def _default(self, positions: list[int], default: Any) -> bool:
+        """Let the default label stand in, unless the loss has no value for some prediction."""
+        try:
+            defaulted = self._scored(dict.fromkeys(positions, default))
+        except ValueError:
+            return False
+        if defaulted is not None:
+            self._label(defaulted, State.DEFAULTED)
+        return True
 
     def _label(self, labelled: _Labelled, state: State) -> None:
-        positions, index, rows = labelled
+        positions, rows = labelled
+        index = self._index(positions)
         self._rows.put(index, "label", rows.label)
         self._rows.put(index, "loss", rows.loss)
         if rows.snapshot_losses is not None:
@@ -244,20 +265,36 @@ class LabelQueue:
                 changed[position] = labels[place]
             else:
                 others.append(place)
-        if changed and not self._options.is_delayed and self._reused_ids >= _REUSED:
+        if changed and not self._options.is_delayed and self._are_ids_reused():
             changed = {}
+        if self._superseded:
+            changed |= self._of_superseded(awaited)
         return Match(found, self._scored(awaited), self._scored(changed), others)
+
+    def _are_ids_reused(self) -> bool:
+        return self._reused_ids >= max(_LEAST_REUSES, _REUSED_SHARE * self.end)
+
+    def _of_superseded(self, labels: dict[int, Any]) -> dict[int, Any]:
+        """A row that was predicted again under its id gets the new label too."""
+        earlier = {self._superseded.get(position): label for position, label in labels.items()}
+        return {
+            position: label
+            for position, label in earlier.items()
+            if position is not None
+            and self._state(position) is LABELLED
+            and label != self._latest_label(position)
+            and not self._are_ids_reused()
+        }
 
     def _scored(self, labels: dict[int, Any]) -> _Labelled | None:
         """The rows at these positions, with these labels and their losses."""
         if not labels:
             return None
         positions = list(labels)
-        index = self._index(positions)
-        rows = self._rows.take(index)
+        rows = self.take(positions)
         rows.label = list(labels.values())
         self._score(rows)
-        return positions, index, rows
+        return positions, rows
 
     def _latest_label(self, position: int) -> Any:
         if position in self.corrections:
@@ -273,12 +310,10 @@ class LabelQueue:
             earlier = self._latest_label(position)
         else:
             return False
-        if label == earlier:
-            return False
         if key != self._rows.key[position - self.start]:
             self._reused_ids += 1
             return False
-        return True
+        return bool(label != earlier)
 
     def settle(self, labelled: Observations, match: Match, state: State) -> None:
         """Take the labels. The awaited rows go to ``state``, which says if the update failed."""
@@ -292,7 +327,7 @@ class LabelQueue:
         self.advance()
 
     def _note_corrections(self, changed: _Labelled) -> None:
-        positions, _, rows = changed
+        positions, rows = changed
         labels = as_list(rows.label)  # type: ignore[arg-type]
         losses = [None] * len(rows) if rows.loss is None else as_list(rows.loss)
         for position, label, loss in zip(positions, labels, losses, strict=True):
@@ -329,6 +364,8 @@ class LabelQueue:
         if is_by_label and label != self._latest_label(position):
             chances = self._rows.probability
             self._account.overturn(1, 1 / chances[position - self.start] if chances else 1.0)
+            if position < self.released:  # it only keeps its place now, and so is counted once
+                self.put([position], "state", [State.UNSCORED])
         self._account.counts["unscored"] += 1
         self._account.counted_twice += 1
 
@@ -368,6 +405,7 @@ class LabelQueue:
         stop = self.released - memory
         old = self.between(self.start, stop)
         self._matcher.forget(old, stop)
+        self._superseded = {new: at for new, at in self._superseded.items() if at >= stop}
         if self._options.is_delayed:
             self._leave_trace(old)
         kept = self.between(stop, self.end)
@@ -402,6 +440,8 @@ class LabelQueue:
             "forgotten": self._forgotten.to_state(),
             "corrections": dict(self.corrections),
             "reused_ids": self._reused_ids,
+            "superseded": dict(self._superseded),
+            "has_leapt": self._deadline.has_leapt,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -419,6 +459,8 @@ class LabelQueue:
         self.corrections = dict(saved["corrections"])
         self._correction_order = sorted(self.corrections)
         self._reused_ids = saved["reused_ids"]
+        self._superseded = dict(saved["superseded"])
+        self._deadline.has_leapt = saved["has_leapt"]
         self.advance()
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from riskcert.bounds.frozen import IID_ROWS, Wager
-from riskcert.judging import Kind
+from riskcert.judging import Kind, LeftOut, mean_allowing
 from riskcert.losses import Loss
 from riskcert.monitor import Certificate, RiskMonitor
 from riskcert.monitor.views import Marks
@@ -49,6 +49,7 @@ _SCHEDULE = (
     "look_every",
     "dependent",
     "upsets",
+    "left_out",
 )
 
 
@@ -114,6 +115,8 @@ class Snapshots:
         self._last_freeze = 0
         self._next_freeze = _FIRST
         self._look_every = _LEAST_LOOK
+        self._left_out = 0
+        self._abandoned = 0
         self._upsets = 0
         """The alarms and the changed labels that have been answered for."""
         self._dependent = False
@@ -152,6 +155,9 @@ class Snapshots:
         if served is not None:
             upper = low + (high - low) * served.wager.upper
             n = served.wager.n
+            # Rows that were rejected, or never labelled, are seldom typical.
+            left_out = LeftOut(max(self._left_out - served.left_out_before, 0))
+            upper = mean_allowing(low, upper, n, (low, high), left_out)[1]
             covers = f"the risk of the one model that was frozen after row {served.frozen_at:,}"
         return Certificate("snapshot", upper, n, self._monitor.delta, True, covers, IID_ROWS)
 
@@ -216,6 +222,10 @@ class Snapshots:
             self._withdraw(self._monitor.n, "an alarm fired or a label changed")
             self._changed()
         self._upsets = upsets
+        left_out = account.counts["rejected"] + self._abandoned
+        if left_out > self._left_out:
+            self._left_out = left_out
+            self._changed()
 
     def _look(self, now: int) -> None:
         settings = self._monitor.delta, *self._monitor.loss_range
@@ -270,8 +280,11 @@ class Snapshots:
             f"as {reason}. The rows are probably not i.i.d., as snapshots assume."
         )
 
-    def consider(self, freeze: Callable[[], Any], waiting: int) -> None:
-        """Freeze the model if it is time. ``waiting`` earlier predictions are not counted yet."""
+    def consider(self, freeze: Callable[[], Any], is_delayed: bool) -> None:
+        """Freeze the model if it is time. Pending rows will be scored only if labels are late."""
+        pending = self._monitor.pending
+        waiting = pending if is_delayed else 0
+        self._abandoned = pending - waiting
         self._heed_the_account()
         now = self._monitor.n
         if now < self._next_freeze or (self._dependent and self.trials):
@@ -281,6 +294,7 @@ class Snapshots:
         age = now - self._origin
         wager = Wager(self._monitor.delta * share, max(round(_HORIZON * age), _FIRST))
         self._candidate = Trial(self._count, freeze(), now, wager)
+        self._candidate.left_out_before = self._left_out
         self._last_freeze = now + waiting
         self._next_freeze = self._last_freeze + max(age, _FIRST)
         self._changed()

@@ -15,6 +15,7 @@ from riskcert.monitor.alarm import AlarmRule
 from riskcert.monitor.views import Marks, Views
 from riskcert.results import Observations
 from riskcert.results.observations import as_list
+from riskcert.results.raw import unknown_losses
 
 _MEMORIES = (64, 256, 1024, 4096)  # rows over which the live model's lead is averaged
 _CAUTION = 0.75  # standard errors taken off that lead
@@ -66,6 +67,8 @@ class Trial:
         self.number = number
         self.model = model
         self.frozen_at = frozen_at
+        self.left_out_before = 0
+        """The rows that had been left out when it was frozen."""
         self._whole = _Bet(wager)
         self._views = Views[_Bet]()
         self.unread: list[tuple[float, float, bool]] = []
@@ -93,7 +96,11 @@ class Trial:
         is_own = [self.number in (each or ()) for each in answers]
         # A row whose label is unknown has no losses.
         losses = rows.snapshot_losses or [{}] * len(rows)
-        raw = [(each or {}).get(self.number, UNKNOWN_LOSS) for each in losses]
+        unlabelled = unknown_losses([(each or {}).get(self.number) for each in answers])
+        raw = [
+            (each or {}).get(self.number, loss)
+            for each, loss in zip(losses, unlabelled, strict=True)
+        ]
 
         for bet, mask in (*self._views.route(self._whole, marks), (self._whole, None)):
             chosen = is_own if mask is None else map(and_, is_own, mask)
@@ -157,6 +164,7 @@ class Trial:
             "number": self.number,
             "model": self.model,
             "frozen_at": self.frozen_at,
+            "left_out_before": self.left_out_before,
             "whole": self._whole.to_state(),
             "views": self._views.to_state(_Bet.to_state),
             "unread": list(self.unread),
@@ -172,4 +180,5 @@ class Trial:
         trial._whole, trial._views = whole, Views.from_state(saved["views"], _Bet.from_state)
         trial.unread, trial.recent = saved["unread"], np.array(saved["recent"], float)
         trial._leads, trial._evidence = saved["leads"], saved["evidence"]
+        trial.left_out_before = saved["left_out_before"]
         return trial
