@@ -12,6 +12,7 @@ from river import datasets
 from support import learn, logistic
 
 from riskcert import certify
+from riskcert.cli import main
 
 VALUES = [0.25, 0.0, 1.0, 0.125]
 CLEAN = "step,loss\n1,0.25\n2,0\n3,1\n4,0.125\n"
@@ -222,3 +223,15 @@ def test_mistakes_get_a_message(cli, line, message):
     status, output = cli(line, table().to_csv(index=False))
     assert status == 2
     assert message in output
+
+
+@pytest.mark.parametrize("columns", [["p"], ["p", "q"]])
+@pytest.mark.parametrize("count", [1, 2])
+def test_files_may_follow_the_prediction_columns(tmp_path, capsys, columns, count):
+    files = [str(tmp_path / f"{number}.csv") for number in range(count)]
+    for number, file in enumerate(files):
+        pd.DataFrame({"y": [0, 1] * (50 + number), "p": 1, "q": 0}).to_csv(file, index=False)
+    assert main(["bound", *files, "--label", "y", "--prediction", *columns]) == 0
+    expected = capsys.readouterr().out
+    assert main(["bound", "--label", "y", "--prediction", *columns, *files]) == 0
+    assert capsys.readouterr().out == expected

@@ -66,7 +66,7 @@ def test_rejected_rows_fail_it_only_if_they_could_change_the_verdict():
     model = learn(certify(Echo()), [({"guess": 1, "i": i}, 1) for i in range(900)])
     for i in range(100):
         with pytest.raises(RuntimeError):
-            model.learn_one({"bad": True, "i": i}, 1)
+            model.learn_one({"guess": 1, "bad": True, "i": i}, 1)
     assert model.monitor.gate(0.2).upper == pytest.approx(0.9 * model.monitor.upper + 0.1)
     assert model.monitor.gate(0.2)
     assert "does not cover 100 predictions" in str(model.monitor.gate(0.05))

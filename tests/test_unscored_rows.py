@@ -26,7 +26,7 @@ def batch(rows, fault, seed):
 
 
 def after_good_rows(**options):
-    model = certify(adapt(is_positive), metrics=["accuracy"], **options)
+    model = certify(adapt(is_positive), **{"metrics": ["accuracy"]} | options)
     X, y = batch(GOOD, 0, 0)
     model.predict(X, row_ids=range(GOOD))
     model.partial_fit(X, y, row_ids=range(GOOD))
@@ -54,7 +54,24 @@ def test_predictions_that_raise_are_tested_while_they_wait_for_labels():
     model = after_good_rows(delayed=True, max_delay=GOOD)
     with pytest.raises(RuntimeError):
         model.predict(batch(BAD, 2, 1)[0], row_ids=np.arange(BAD) + GOOD)
-    assert not model.monitor.gate(LIMIT)
+    assert verdicts(model) == (False, False)
+
+
+def test_predictions_that_raise_and_get_no_label_reach_the_scorecard():
+    model = after_good_rows(watch="accuracy >= 0.9")
+    for seed in range(4):
+        with pytest.raises(RuntimeError):
+            model.predict(batch(BAD // 4, 2, seed)[0])
+    assert model.scorecard.alarms
+
+
+@pytest.mark.parametrize("condition", ["recall >= 0.9", "fpr <= 0.1", "f1 >= 0.9"])
+def test_an_outage_with_no_labels_meets_no_condition(condition):
+    model = after_good_rows(metrics=["recall", "fpr", "f1"])
+    assert model.scorecard.meets(condition)
+    with pytest.raises(RuntimeError):
+        model.predict(batch(BAD, 2, 1)[0])
+    assert "already refute" in str(model.scorecard.meets(condition))
 
 
 @pytest.mark.parametrize("crashes", [False, True])

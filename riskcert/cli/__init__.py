@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from riskcert._wording import in_shell
-from riskcert.cli.arguments import parser
+from riskcert.cli.arguments import parse
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """0 on success, 1 if a gate fails, and 2 for a mistake in the input."""
-    args = parser().parse_args(argv)
+    args = parse(argv)
     with in_shell(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(
             f"riskcert: warning: {message}", file=sys.stderr

@@ -2,7 +2,9 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from riskcert import __version__
@@ -184,7 +186,7 @@ def _add_log_options(bound: Any) -> None:
     add = bound.add_argument
     add(
         "files",
-        nargs="+",
+        nargs="*",
         help="files, a pattern, a folder or - (CSV, TSV, JSON, Parquet or Excel)",
     )
     add("--column", **_COLUMN, help="the column of losses (default: loss)")
@@ -239,6 +241,19 @@ def _add_log_options(bound: Any) -> None:
     add("--drawn", **_COLUMN, help="whether a row drew a label; if it then has none, it is unknown")
     add("--guess", **_COLUMN, help="a judge's guess of each row's loss, or of its --grade")
     _add_shared_options(bound)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """The arguments. Files that follow ``--prediction``'s columns are told apart from them."""
+    command_line = parser()
+    args = command_line.parse_args(argv)
+    if args.command == "bound" and not args.files:
+        words = args.prediction or []
+        while len(words) > 1 and (not args.files or Path(words[-1]).exists()):
+            args.files.insert(0, words.pop())
+        if not args.files:
+            command_line.error("bound needs a file; name it before an option that takes a list")
+    return args
 
 
 def _add_merge_options(merge: Any) -> None:

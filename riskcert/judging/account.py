@@ -29,7 +29,7 @@ Ruled = TypeVar("Ruled")
 
 _AHEAD = Caveat(
     Kind.LATEST_ROWS,
-    "The latest predictions, which are pending or were rejected, already refute it.",
+    "The latest predictions, which failed or are pending, already refute it.",
     "ahead",
 )
 
@@ -115,15 +115,23 @@ class Account:
         return LeftOut(uncovered, self.overturned_weight, self.counts["unmatched"])
 
     def with_outlook(
-        self, rule: Callable[[], Ruled], refutes: Callable[[Any], bool], pending: bool
+        self,
+        rule: Callable[[], Ruled],
+        is_refuted: Callable[[Any], bool],
+        tolerance: float,
+        pending: bool,
     ) -> Ruled:
         """The verdict of ``rule``, which does not pass if a wrapper's unscored rows refute it.
 
-        ``refutes`` is asked of the `Results` over each run of such rows.
+        ``is_refuted`` is asked of the `Results` over the rows that wait. ``tolerance`` is the share
+        of failed predictions that would alone be too many.
         """
         verdict = rule()
         outlook = self.outlook()
-        if not verdict or outlook is None or not any(map(refutes, outlook(pending))):
+        if not verdict or outlook is None:
+            return verdict
+        waiting = outlook.waiting() if pending else None
+        if not outlook.fails_more_than(tolerance) and (waiting is None or not is_refuted(waiting)):
             return verdict
         self.note(_AHEAD)
         try:

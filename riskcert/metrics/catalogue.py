@@ -129,13 +129,16 @@ def resolve(metrics: Any, *, loss: losses.Loss | None = None) -> dict[str, Measu
     if not specs:
         raise ValueError('A scorecard needs at least one metric, such as ["recall"].')
     capped: dict[str, Measure] = {}
+    error_caps = []
     for lender in (loss, *specs):
         if isinstance(lender, losses.Loss):
             capped[MeanLoss(lender).name] = MeanLoss(lender)
         if isinstance(lender, losses.Squared):
-            capped["rmse"] = RMSE(math.sqrt(lender.cap))
+            error_caps.append(math.sqrt(lender.cap))
         elif isinstance(lender, losses.Absolute):
-            capped.setdefault("rmse", RMSE(lender.cap))
+            error_caps.append(lender.cap)
+    if error_caps:
+        capped["rmse"] = RMSE(max(error_caps))  # under a lower cap it could fall below the MAE
     found = [_from_spec(spec, capped) for spec in specs]
     # river's default, True, names no class unless another of its metrics names a different one.
     if any(_positive_of(spec) not in (None, True) for spec in specs):

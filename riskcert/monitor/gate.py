@@ -125,11 +125,13 @@ def decide(monitor: MonitorCore, max_risk: float, pending: bool) -> Gate:
     caveat = "" if trivial is None else trivial.text
     scope = notes.scope(monitor)[1]
     rule = partial(gate_on, evidence, limit, account, pending, "the anytime bound", scope, caveat)
-    return account.with_outlook(rule, partial(_refutes, limit), pending)
+    low, high = monitor.loss_range
+    tolerance = (limit - low) / (high - low)
+    return account.with_outlook(rule, lambda rest: refutes(rest.monitor, limit), tolerance, pending)
 
 
-def _refutes(limit: float, ahead: Any) -> bool:
-    monitor = ahead.monitor
+def refutes(monitor: MonitorCore, limit: float) -> bool:
+    """Whether all of the monitor's rows, or its latest, show a risk above the limit."""
     return monitor.lower > limit or any(latest_rows(monitor, limit, "the risk"))
 
 

@@ -16,16 +16,16 @@ import numpy as np
 from riskcert._numeric import Floats, Numeric, where
 from riskcert._wording import worded
 from riskcert.bounds.base import State as Bets
-from riskcert.metrics import Quantile
 from riskcert.monitor.alarm import AlarmRule
 from riskcert.scorecard import conditions
 from riskcert.scorecard.columns import picked
 from riskcert.scorecard.conditions import Place
-from riskcert.scorecard.layout import Entry, Layout
+from riskcert.scorecard.layout import Layout
 from riskcert.scorecard.lines import title
 from riskcert.scorecard.names import Names
 from riskcert.scorecard.quantiles import ErrorQuantile
 from riskcert.scorecard.rows import ALL, FAILED, UNKNOWN, Rows, overall_and_by_segment
+from riskcert.scorecard.selections import Correct
 from riskcert.scorecard.verdict import Condition
 
 _SEGMENTS_SHARE = 0.5  # of δ: an outage in one segment is what an overall alarm is slow to see
@@ -77,13 +77,6 @@ def moment(seconds: float) -> datetime | None:
     return None if math.isnan(seconds) else datetime.fromtimestamp(seconds, UTC)
 
 
-def _tolerance(entry: Entry, condition: Condition) -> float:
-    """The mean loss at which the condition just holds."""
-    metric = entry.metric
-    mean = 1 - metric.q if isinstance(metric, Quantile) else metric.to_mean(condition.target)
-    return 1 - mean if condition.requirement.is_floor else mean
-
-
 def _watched(layout: Layout) -> list[Condition]:
     found = conditions.conditions(layout, layout.settings.watch)
     for condition in found:
@@ -97,7 +90,7 @@ def _watched(layout: Layout) -> list[Condition]:
         if is_by_class and layout.settings.classes is None:
             message = "To watch {name} in each class, list them as {classes}."
             raise ValueError(worded(message, name=entry.name))
-        if not 0 < _tolerance(entry, condition) < 1:
+        if not 0 < conditions.tolerance(layout, condition) < 1:
             raise ValueError(f"To watch {condition.text!r}, its target must be inside the range.")
     return found
 
@@ -156,7 +149,8 @@ class Watch:
         """Run one line's alarm over rows of: position, time, loss, whether chosen, whether out."""
         condition = self.conditions[number]
         key = number, names.classes.get(place.label, ALL), segment
-        rule = _rule(_tolerance(place.entry, condition), self._level(place, segment))
+        tolerance = conditions.tolerance(self._layout, condition)
+        rule = _rule(tolerance, self._level(place, segment))
         bets = self.bets.get(key) or rule.start()
         if bets[0]:
             return
@@ -200,6 +194,8 @@ class Watch:
         """
         entry = place.entry
         is_floor = condition.requirement.is_floor
+        is_unknown = rows.truth == UNKNOWN
+        is_known = rows.truth >= 0
         may_help: Numeric = True
         may_count: Numeric = True
         if isinstance(entry.statistic, ErrorQuantile):
@@ -215,18 +211,21 @@ class Watch:
             unflagged, flagged = entry.selection.outcomes
             is_flagged = rows.predicted == entry.selection.flagged_as(label)
             is_blank = rows.predicted == FAILED
+            if isinstance(entry.selection, Correct) and not self._layout.settings.weighted:
+                # A failed prediction is wrong whatever its label.
+                is_known = is_known | is_blank
+                is_unknown = is_unknown & (rows.predicted != FAILED)
             may_help = is_blank | where(is_flagged, is_floor in flagged, is_floor in unflagged)
             may_count = where(is_flagged, bool(flagged), bool(unflagged))
 
-        is_unknown = rows.truth == UNKNOWN
         loss = 1.0 - value if is_floor else 1.0 * value
         if self._layout.settings.weighted:
             # The bet is scaled to the floor, so that no weight can ruin it.
-            tolerance = _tolerance(entry, condition)
+            tolerance = conditions.tolerance(self._layout, condition)
             scale = self._layout.settings.floors[-1] / rows.probability
             loss = tolerance + scale * (loss - tolerance)
         loss = where(is_unknown, math.nan, loss)  # which the rule reads as 0, with no new bet
-        taken = (chosen & (rows.truth >= 0)) | (is_unknown & may_help)
+        taken = (chosen & is_known) | (is_unknown & may_help)
         return taken, loss, is_unknown & may_count
 
 

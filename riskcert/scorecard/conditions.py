@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from riskcert.losses import Loss
 from riskcert.metrics import Measure
+from riskcert.metrics.standard import Quantile
 from riskcert.scorecard.layout import Entry, Layout
 from riskcert.scorecard.names import Coded, Names
 from riskcert.scorecard.plain import dump_metric
@@ -43,6 +44,13 @@ def metric_name(layout: Layout, key: Any) -> str:
 
 def entry_of(layout: Layout, condition: Condition) -> Entry:
     return layout.overall.get(condition.metric) or layout.by_class[condition.metric]
+
+
+def tolerance(layout: Layout, condition: Condition) -> float:
+    """The mean loss, from 0 to 1, at which the condition just holds."""
+    metric = entry_of(layout, condition).metric
+    mean = 1 - metric.q if isinstance(metric, Quantile) else metric.to_mean(condition.target)
+    return 1 - mean if condition.requirement.is_floor else mean
 
 
 def conditions(layout: Layout, given: Iterable[Any]) -> list[Condition]:

@@ -30,8 +30,6 @@ from riskcert.sinks import LoggedTable
 
 def _refutes(conditions: Any, every_segment: bool, ahead: Any) -> bool:
     """Whether the results over a wrapper's unscored rows refute a condition, or their latest do."""
-    if ahead.card is None:
-        return False
     checks = ahead.card.meets(conditions, every_segment=every_segment).checks
     reasons = [reason.kind for check in checks for reason in check.reasons]
     return Kind.LATEST_ROWS in reasons or any(check.status == REFUTED for check in checks)
@@ -388,7 +386,10 @@ class View(Accounted, LoggedTable):
             asked = self.conditions(*conditions)
             terms = asked, every_segment, pending, self._is_shared
             rule = partial(gate.verdict, self._tallies, self.account, *terms)
-            return self.account.with_outlook(rule, partial(_refutes, asked, every_segment), pending)
+            layout = self._tallies[0].layout
+            tolerance = min(parsing.tolerance(layout, each) for each in asked)
+            is_refuted = partial(_refutes, asked, every_segment)
+            return self.account.with_outlook(rule, is_refuted, tolerance, pending)
 
     def choose_threshold(
         self, *, max_fpr: float | None = None, min_recall: float | None = None

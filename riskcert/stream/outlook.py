@@ -1,9 +1,8 @@
 """The latest rows that a wrapper knows of and has not scored.
 
-A gate tests the latest scored rows. But an outage can lie wholly among rows that wait behind one
-slow label, or that the model could neither predict nor learn. So when a verdict is asked for, those
-rows are given to a monitor and a scorecard of their own, with each missing label in the model's
-favour. What they refute is not met. That only takes a pass away, so no bound pays for it.
+A verdict tests the latest scored rows. But an outage can lie wholly among rows that wait behind one
+slow label, or among failed predictions that no label follows. So a verdict that would pass also
+asks here. An answer can only take a pass away, so no bound pays for it.
 """
 
 from collections import deque
@@ -12,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.monitor import UNKNOWN_LOSS
-from riskcert.results import Observations, Results, State
-from riskcert.results.raw import NO_PREDICTION
+from riskcert.monitor import RiskMonitor
+from riskcert.monitor.gate import refutes
+from riskcert.results import Results, State
 from riskcert.stream import assembly
 from riskcert.stream.adapter import Adapter
 from riskcert.stream.budget import LabelBudget
 from riskcert.stream.labels import LabelQueue
 from riskcert.stream.options import Options
 
-_REACH = 10_000  # rows back, over which failures that were rejected are remembered
+_REACH = 10_000  # rows back, over which failed predictions are remembered
 _UNUSED_OPTIONS = ("log", "watch", "tolerance", "window", "moment", "seed")
 
 
@@ -40,47 +39,47 @@ class Outlook:
         self._results = results
         self._queue = queue
         self.failures: deque[list[int]] = deque(maxlen=_REACH)
-        """Failed predictions whose rows were rejected: after how many scored rows, and how many."""
+        """Runs of failed predictions: the number of the row after each, and its length."""
+
+    @property
+    def _seen(self) -> int:
+        account = self._results.account
+        return self._results.n + account.pending + account.counts["rejected"]
+
+    @property
+    def _delta(self) -> float:
+        # The rows looked at begin elsewhere at each step, so each beginning has its own share of δ.
+        return float(self._options.delta / 4 ** (self._seen + 1).bit_length())
 
     def note_failures(self, rows: int) -> None:
+        """The last ``rows`` predictions failed. Call it once they are counted, and caught up."""
         if rows:
-            self.failures.append([self._results.n, rows])
+            self.failures.append([self._seen, rows])
 
-    def __call__(self, pending: bool) -> list[Results]:
-        """Results over each run of such rows. With ``pending=False``, not over those that wait."""
-        found = [self._rejected(), self._waiting() if pending else None]
-        return [each for each in found if each is not None]
+    def fails_more_than(self, share: float) -> bool:
+        """Whether the latest predictions provably fail more often than this."""
+        start = max(self._seen - _REACH, 0)
+        runs = [(end - start, rows) for end, rows in self.failures if end > start]
+        if not runs or not 0 < share < 1:
+            return False
+        has_failed = np.zeros(self._seen - start)
+        for end, rows in runs:
+            has_failed[max(end - rows, 0) : end] = 1
+        monitor = RiskMonitor(delta=self._delta, bounds="anytime", history=False)
+        monitor.update_many(has_failed)
+        with monitor.lock:
+            return refutes(monitor, share)
 
-    def _fresh(self, budget: LabelBudget | None, **changes: Any) -> Results:
-        # These rows begin elsewhere at each step, so each beginning has a share of δ of its own.
-        delta = self._options.delta / 4 ** (self._results.n + 1).bit_length()
-        bare: dict[str, Any] = dict.fromkeys(_UNUSED_OPTIONS)
-        bare |= {"max_delay": 1, "warm_up": 0, "history": False, "bounds": "anytime"}
-        options = replace(self._options, **bare | changes, delta=delta)
-        return assembly.results_for(options, self._adapter, budget, None, None)
-
-    def _waiting(self) -> Results | None:
+    def waiting(self) -> Results | None:
+        """Results over the rows that wait in the queue, with each missing label unknown."""
         queue = self._queue
         if queue.waiting == queue.end:
             return None
         rows = queue.between(queue.waiting, queue.end)
         rows.state = [State.UNKNOWN if s is State.PENDING else s for s in rows.state or ()]
-        results = self._fresh(self._budget)
+        bare: dict[str, Any] = dict.fromkeys(_UNUSED_OPTIONS)
+        bare |= {"max_delay": 1, "warm_up": 0, "history": False, "bounds": "anytime"}
+        options = replace(self._options, **bare, delta=self._delta)
+        results = assembly.results_for(options, self._adapter, self._budget, None, None)
         results.add(rows.where([state.is_scored for state in rows.state]))
-        return results
-
-    def _rejected(self) -> Results | None:
-        end = self._results.n
-        failures = [each for each in self.failures if each[0] > end - _REACH]
-        if not failures or self._results.loss is None:
-            return None
-        # The scored rows among them are taken in the model's favour too.
-        starts, counts = np.array(failures).T
-        between = np.diff(starts, append=end)
-        runs = np.column_stack([counts, between]).ravel()
-        losses = np.tile([NO_PREDICTION, UNKNOWN_LOSS], len(counts)).repeat(runs)[-_REACH:]
-        rows = Observations([0] * len(losses))
-        rows.loss = losses
-        results = self._fresh(None, metrics=None, by=None, positive=None)
-        results.add(rows)
         return results

@@ -212,6 +212,9 @@ class Scorer:
                 adapter.report_faults(self._account, self.learned)
         if adapter.failure or adapter.saw_nan:
             self._report_faults(adapter)
+        if served.has_raised and not self.is_cold:
+            self.recorder.catch_up()
+            self._outlook.note_failures(len(rows))
 
     def _pass_over(self, served: Served) -> None:
         """No label has followed this prediction. It stays pending, unless it raised."""
@@ -388,9 +391,6 @@ class Scorer:
         is_scored = was_learned or self._budget is not None
         queue.settle(rows, match, LABELLED if is_scored else State.REJECTED)
         self.recorder.touch()
-        if not is_scored and match.awaited is not None:
-            with self.readers_lock:
-                self._outlook.note_failures(sum(self._have_failed(match.awaited[1])))
         strays = match.others and [at for at in match.others if match.found[at] is None]
         if strays:
             state = State.UNSCORED if was_learned else State.REJECTED
