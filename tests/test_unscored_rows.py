@@ -123,3 +123,35 @@ def test_a_comparison_shows_the_alarm_of_a_member():
     for i in range(300):
         comparison.learn_one({"guess": 1, "i": i}, 0)
     assert any("a: " in caveat.text for caveat in comparison.monitor.account.caveats)
+
+
+@pytest.mark.parametrize("labels_follow", [False, True])
+@pytest.mark.parametrize("metric", ["accuracy", "recall"])
+def test_an_outage_counts_in_its_own_segment_and_in_no_other(labels_follow, metric):
+    model = certify(Echo(), metrics=[metric], by="s")
+    for i in range(8000):
+        segment = "a" if i % 5 else "b"
+        x = {"guess": 1, "i": i, "s": segment, "crash": segment == "b" and i > 7700}
+        with suppress(RuntimeError):
+            model.predict_one(x)
+        if labels_follow or not x["crash"]:
+            model.learn_one(x, 1)
+    assert model.scorecard.meets(f"{metric}[a] >= 0.9")
+    assert model.scorecard[metric, "b"].lower > 0.85
+    assert not model.scorecard.meets(f"{metric}[b] >= 0.85")
+
+
+def test_missing_predictions_with_no_label_fail_the_gate():
+    model = certify(Echo())
+    for i in range(4000):
+        model.learn_one({"guess": 1, "i": i}, 1)
+    for i in range(100):
+        model.predict_one({"i": i})
+    assert not model.monitor.gate(LIMIT)
+
+
+def test_a_window_sees_the_rows_that_wait():
+    model = after_good_rows(delayed=True, max_delay=GOOD, window=GOOD)
+    with pytest.raises(RuntimeError):
+        model.predict(batch(BAD, 2, 1)[0], row_ids=np.arange(BAD) + GOOD)
+    assert not model.scorecard.recent.meets("accuracy >= 0.95")

@@ -124,14 +124,11 @@ class Account:
         """The verdict of ``rule``, which does not pass if a wrapper's unscored rows refute it.
 
         ``is_refuted`` is asked of the `Results` over the rows that wait. ``tolerance`` is the share
-        of failed predictions that would alone be too many.
+        of rejected failures that would alone be too many.
         """
         verdict = rule()
         outlook = self.outlook()
-        if not verdict or outlook is None:
-            return verdict
-        waiting = outlook.waiting() if pending else None
-        if not outlook.fails_more_than(tolerance) and (waiting is None or not is_refuted(waiting)):
+        if not verdict or outlook is None or not outlook.refutes(is_refuted, tolerance, pending):
             return verdict
         self.note(_AHEAD)
         try:

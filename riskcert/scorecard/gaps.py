@@ -90,6 +90,7 @@ class Gaps(Source):
             )
             for rung in range(len(settings.floors))
         ]
+        self.blank = self._floors[0].blank
         self.blocks = [STATES, COINS, *(block for floor in self._floors for block in floor)]
 
     def terms(self, state: State, rows: Rows) -> Iterator[Term]:

@@ -25,6 +25,7 @@ from riskcert.scorecard.alarms import moment
 from riskcert.scorecard.conditions import Place
 from riskcert.scorecard.gaps import COINS
 from riskcert.scorecard.lines import Line
+from riskcert.scorecard.outages import outages
 from riskcert.scorecard.reading import Request
 from riskcert.scorecard.recent import Bucket, Latest, Tails
 from riskcert.scorecard.rows import ALL, UNSEEN
@@ -67,6 +68,20 @@ def is_clear(tallies: Sequence[Tally], condition: Condition) -> bool:
     return all(requirement.holds(requirement.worst(line.lower, line.upper)) for line in found)
 
 
+def is_refuted(tallies: Sequence[Tally], condition: Condition, every_segment: bool) -> bool:
+    """Whether all the rows, or the latest of them, go against the condition on some line."""
+    tally, requirement = tallies[0], condition.requirement
+    places = _places(tally, condition, every_segment)
+    lines = reading.lines(tallies, places)
+    if not all(requirement.holds(requirement.best(line.lower, line.upper)) for line in lines):
+        return True
+    return bool(_refuted_lately(tally, places, requirement) or _outages(tally, places, condition))
+
+
+def _outages(tally: Tally, places: Sequence[Place], condition: Condition) -> dict[int, Caveat]:
+    return dict(outages(tally, places, conditions.tolerance(tally.layout, condition)))
+
+
 def _places(tally: Tally, condition: Condition, every_segment: bool) -> list[Place]:
     found = []
     for place in conditions.places(tally.layout, tally.names, condition):
@@ -94,7 +109,7 @@ def _checks(
 
     @functools.cache
     def latest() -> dict[int, Caveat]:
-        return {
+        return _outages(tally, places, condition) | {
             at: _latest_caveat(found, shown[at], each is tally, tally.settings.any_order, is_shared)
             for each in reversed(tallies)
             for at, found in _refuted_lately(each, places, requirement).items()

@@ -11,7 +11,7 @@ import numpy as np
 
 from riskcert._numeric import checked
 from riskcert._wording import worded
-from riskcert.judging import REFUTED, Account, Accounted, Caveat, Kind
+from riskcert.judging import Account, Accounted, Caveat, Kind
 from riskcert.metrics import Measure
 from riskcert.scorecard import conditions as parsing
 from riskcert.scorecard import gaps, gate, history, quantiles, reading, report
@@ -30,9 +30,8 @@ from riskcert.sinks import LoggedTable
 
 def _refutes(conditions: Any, every_segment: bool, ahead: Any) -> bool:
     """Whether the results over a wrapper's unscored rows refute a condition, or their latest do."""
-    checks = ahead.card.meets(conditions, every_segment=every_segment).checks
-    reasons = [reason.kind for check in checks for reason in check.reasons]
-    return Kind.LATEST_ROWS in reasons or any(check.status == REFUTED for check in checks)
+    with ahead.card.lock:
+        return any(gate.is_refuted(ahead.card._tallies, each, every_segment) for each in conditions)
 
 
 class View(Accounted, LoggedTable):
@@ -159,6 +158,7 @@ class View(Accounted, LoggedTable):
             twins = {name: twin.recent()[0].copy() for name, twin in self._twins.items()}
             view = View(tally.copy(), twins, Account.merged([self.account]))
         view._is_shared = self._is_shared
+        view.account.outlook = self.account.outlook
         view.span = f"the latest {tally.n:,} rows"
         if window.is_timed:
             view.span = f"the {tally.n:,} rows since {moment(hop * window.hop):%Y-%m-%d %H:%M} UTC"

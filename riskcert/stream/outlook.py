@@ -1,11 +1,13 @@
 """The latest rows that a wrapper knows of and has not scored.
 
 A verdict tests the latest scored rows. But an outage can lie wholly among rows that wait behind one
-slow label, or among failed predictions that no label follows. So a verdict that would pass also
+slow label, or among failed predictions whose rows were rejected. So a verdict that would pass also
 asks here. An answer can only take a pass away, so no bound pays for it.
 """
 
 from collections import deque
+from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +15,13 @@ import numpy as np
 
 from riskcert.monitor import RiskMonitor
 from riskcert.monitor.gate import refutes
-from riskcert.results import Results, State
+from riskcert.results import Observations, Results, State
 from riskcert.stream import assembly
 from riskcert.stream.adapter import Adapter
 from riskcert.stream.budget import LabelBudget
 from riskcert.stream.labels import LabelQueue
 from riskcert.stream.options import Options
+from riskcert.stream.served import LastServed, have_failed
 
 _REACH = 10_000  # rows back, over which failed predictions are remembered
 _UNUSED_OPTIONS = ("log", "watch", "tolerance", "window", "moment", "seed")
@@ -32,14 +35,16 @@ class Outlook:
         budget: LabelBudget | None,
         results: Results,
         queue: LabelQueue,
+        served: LastServed,
     ) -> None:
         self._options = options
         self._adapter = adapter
         self._budget = budget
         self._results = results
         self._queue = queue
+        self._served = served
         self.failures: deque[list[int]] = deque(maxlen=_REACH)
-        """Runs of failed predictions: the number of the row after each, and its length."""
+        """Runs of rejected rows whose predictions failed: the end of each, and its length."""
 
     @property
     def _seen(self) -> int:
@@ -56,7 +61,17 @@ class Outlook:
         if rows:
             self.failures.append([self._seen, rows])
 
-    def fails_more_than(self, share: float) -> bool:
+    def refutes(
+        self, is_refuted: Callable[[Results], bool], tolerance: float, pending: bool
+    ) -> bool:
+        """As `Account.with_outlook` asks. With ``pending=False``, waiting rows are passed over."""
+        # A card's window has a lock of its own, and may ask while the wrapper trains.
+        with self._results.parts[0].lock:
+            if self._fails_more_than(tolerance):
+                return True
+            return pending and any(map(is_refuted, map(self._results_over, self._waiting())))
+
+    def _fails_more_than(self, share: float) -> bool:
         """Whether the latest predictions provably fail more often than this."""
         start = max(self._seen - _REACH, 0)
         runs = [(end - start, rows) for end, rows in self.failures if end > start]
@@ -70,16 +85,23 @@ class Outlook:
         with monitor.lock:
             return refutes(monitor, share)
 
-    def waiting(self) -> Results | None:
-        """Results over the rows that wait in the queue, with each missing label unknown."""
+    def _waiting(self) -> Iterator[Observations]:
+        """The rows in the queue or, if labels are not late, each thread's last failed batch."""
         queue = self._queue
-        if queue.waiting == queue.end:
-            return None
-        rows = queue.between(queue.waiting, queue.end)
-        rows.state = [State.UNKNOWN if s is State.PENDING else s for s in rows.state or ()]
+        if queue.waiting < queue.end:
+            rows = queue.between(queue.waiting, queue.end)
+            rows.state = [State.UNKNOWN if s is State.PENDING else s for s in rows.state or ()]
+            yield rows.where([state.is_scored for state in rows.state])
+        for served in () if self._options.is_delayed else self._served.values():
+            if any(have_failed(self._results.loss, served.rows)):
+                rows = copy(served.rows)
+                rows.state = [State.UNKNOWN] * len(rows)
+                yield rows
+
+    def _results_over(self, rows: Observations) -> Results:
         bare: dict[str, Any] = dict.fromkeys(_UNUSED_OPTIONS)
         bare |= {"max_delay": 1, "warm_up": 0, "history": False, "bounds": "anytime"}
         options = replace(self._options, **bare, delta=self._delta)
         results = assembly.results_for(options, self._adapter, self._budget, None, None)
-        results.add(rows.where([state.is_scored for state in rows.state]))
+        results.add(rows)
         return results

@@ -16,8 +16,8 @@ import numpy as np
 
 from riskcert.monitor.views import Views
 from riskcert.results import Observations, State
-from riskcert.results.observations import LABELLED, PENDING, UNLABELLED, as_list
-from riskcert.results.raw import NO_PREDICTION, check_labels, failed, unknown_losses
+from riskcert.results.observations import LABELLED, PENDING, UNLABELLED
+from riskcert.results.raw import NO_PREDICTION, check_labels, unknown_losses
 from riskcert.results.results import answers_for
 from riskcert.storage import require
 from riskcert.storage.waiting_rows import WaitingRows
@@ -30,7 +30,7 @@ from riskcert.stream.options import DEFAULTS, Options
 from riskcert.stream.oracles import Oracle
 from riskcert.stream.outlook import Outlook
 from riskcert.stream.recorder import Recorder
-from riskcert.stream.served import LastServed, Served
+from riskcert.stream.served import LastServed, Served, have_failed
 from riskcert.stream.snapshots import Snapshots
 from riskcert.stream.unscored import OPEN_BLOCKS, announce, is_unscored
 
@@ -73,8 +73,10 @@ class Scorer:
                 budgeted=self._budget is not None,
             )
         self.recorder = Recorder(options, results, self.guard, self._budget)
-        self._outlook = Outlook(options, adapter, self._budget, results, self.recorder.queue)
-        # Weakly, so that a monitor which outlives its wrapper does not keep the learner.
+        self._served = LastServed()
+        queue = self.recorder.queue
+        self._outlook = Outlook(options, adapter, self._budget, results, queue, self._served)
+        # Weakly, as a cycle would keep a dropped wrapper's log from being closed.
         self._account.outlook = weakref.ref(self._outlook)
         self.readers_lock = self.recorder.lock
         self.lock = self.readers_lock.plain
@@ -87,7 +89,6 @@ class Scorer:
         described = options.by, options.group, options.moment
         self._describes = options.snapshots or options.is_timed or described != (None, None, None)
         self._inspects = True
-        self._served = LastServed()
         self.is_cold = not adapter.is_trained(model)
         """Whether the model may be excused for having no prediction."""
         self.serial: int | None = None
@@ -212,15 +213,12 @@ class Scorer:
                 adapter.report_faults(self._account, self.learned)
         if adapter.failure or adapter.saw_nan:
             self._report_faults(adapter)
-        if served.has_raised and not self.is_cold:
-            self.recorder.catch_up()
-            self._outlook.note_failures(len(rows))
 
     def _pass_over(self, served: Served) -> None:
-        """No label has followed this prediction. It stays pending, unless it raised."""
+        """No label has followed this prediction. It stays pending, unless it failed."""
         rows = served.rows
         self.recorder.catch_up()  # so that the records of earlier rows do not count this one
-        if not served.has_raised or self.is_cold:
+        if self.is_cold or not all(self._have_failed(rows)):
             return
         self._account.pending -= len(rows)
         # Its loss is the worst whatever its label, so it need not wait for one.
@@ -237,8 +235,7 @@ class Scorer:
             rows.loss = [NO_PREDICTION] * len(rows) if answers is None else unknown_losses(answers)
 
     def _have_failed(self, rows: Observations) -> list[bool]:
-        answers = answers_for(self.results.loss, rows)
-        return [True] * len(rows) if answers is None else as_list(failed(answers))
+        return have_failed(self.results.loss, rows)
 
     def _hold(self, served: Observations) -> None:
         """Queue predictions for their late labels. Under a budget, toss the coins for those."""
@@ -391,6 +388,9 @@ class Scorer:
         is_scored = was_learned or self._budget is not None
         queue.settle(rows, match, LABELLED if is_scored else State.REJECTED)
         self.recorder.touch()
+        if not is_scored and match.awaited is not None:
+            self.recorder.catch_up()
+            self._outlook.note_failures(sum(self._have_failed(match.awaited[1])))
         strays = match.others and [at for at in match.others if match.found[at] is None]
         if strays:
             state = State.UNSCORED if was_learned else State.REJECTED

@@ -3,11 +3,20 @@
 from threading import get_ident
 from typing import Any
 
-from riskcert.losses import Probabilities
+from riskcert.losses import Loss, Probabilities
 from riskcert.results import Observations
+from riskcert.results.observations import as_list
+from riskcert.results.raw import failed
+from riskcert.results.results import answers_for
 from riskcert.stream.adapter import Adapter
 
 _SAVED = ("method", "also_asked", "trace", "context", "has_raised", "wanted")
+
+
+def have_failed(loss: Loss | None, rows: Observations) -> list[bool]:
+    """For each row, whether the model gave nothing that can be scored."""
+    answers = answers_for(loss, rows)
+    return [True] * len(rows) if answers is None else as_list(failed(answers))
 
 
 class Served:
