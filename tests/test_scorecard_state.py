@@ -441,7 +441,9 @@ def test_any_card_with_a_window_and_alarms_is_consistent(seed):
         "any_order": seed % 3 == 0,
         "history": False,
     }
-    columns["time"] = np.datetime64("2026-01-01T00") + np.sort(rng.integers(24, size=n))
+    columns["time"] = np.datetime64("2026-01-01T00") + np.sort(rng.integers(24, size=n)).astype(
+        "m8[h]"
+    )
     columns["segment"] = np.where(np.arange(n) < n * (seed % 3) // 2, None, columns["segment"])
     if "probability" in columns:
         columns["guess"] = rng.random(n)
