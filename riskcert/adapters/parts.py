@@ -24,6 +24,13 @@ def can_be_followed(thing: Any) -> bool:
     return bool(type(thing).__weakrefoffset__)
 
 
+def _parameters(estimator: Any) -> list[Any]:
+    try:
+        return list(estimator.get_params().values())
+    except AttributeError:  # it was pickled before scikit-learn added one of them
+        return list(vars(estimator).values())
+
+
 def _held_by(thing: Any) -> list[Any]:
     if isinstance(thing, Certified):
         return [getattr(thing, "estimator_", getattr(thing, "model", None))]
@@ -31,7 +38,7 @@ def _held_by(thing: Any) -> list[Any]:
         return [thing.estimator]
     if isinstance(thing, BaseEstimator):
         # Any other estimator among its parameters is only a pattern, which fit clones.
-        frozen = [p for p in thing.get_params().values() if isinstance(p, FrozenEstimator)]
+        frozen = [p for p in _parameters(thing) if isinstance(p, FrozenEstimator)]
         return [*incremental.steps(thing), *incremental.fitted_parts(thing), *frozen]
     if hasattr(thing, "_supervised"):
         from riskcert.river import kinds
